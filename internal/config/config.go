@@ -1,0 +1,188 @@
+// Package config reads a server's settings from where ZooKeeper keeps them:
+// zoo.cfg, -D flags, myid, the dynamic config file and the JAAS file.
+//
+// A setting that bears on security or on what counts as a quorum is honoured,
+// or Read fails. No error or warning holds a secret. Nothing is written.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"rookery/internal/auth"
+	"rookery/internal/membership"
+)
+
+// Config is a checked set of settings, with every default filled in.
+type Config struct {
+	DataDir, DataLogDir string
+	// ClientAddress is the host:port to listen on. The host 0.0.0.0 means every
+	// interface, IPv6 included; the port 0 means any free one.
+	ClientAddress string
+
+	Tick, MinSessionTimeout, MaxSessionTimeout time.Duration
+	// MaxClientCnxns is per address and MaxCnxns in all. Zero is no limit.
+	MaxClientCnxns, MaxCnxns int
+	MaxBuffer                int
+	ClientTCPKeepAlive       bool
+
+	// PurgeInterval is zero if old files are kept.
+	PurgeInterval   time.Duration
+	SnapRetainCount int
+	// SnapCount is zero if not set.
+	SnapCount int
+	// SnapSizeLimitBytes is zero if the log's size never causes a snapshot.
+	SnapSizeLimitBytes int64
+	PreAllocBytes      int64
+	// SnapshotCompression is "", "gz" or "snappy".
+	SnapshotCompression string
+	TrustEmptySnapshot  bool
+	// NoAutoCreate is db.autocreate=false: a server with no data must not vote
+	// unless it finds an "initialize" file.
+	NoAutoCreate bool
+	NoSync       bool
+	FsyncWarning time.Duration
+
+	FourLetter Whitelist
+	Auth       auth.Options
+
+	ExtendedTypes, EnforceQuota bool
+	// ContainerMaxNeverUsed is zero if a container that never had a child stays.
+	ContainerCheckInterval, ContainerMaxNeverUsed time.Duration
+	ContainerMaxPerMinute                         int
+
+	// Reactors is zero for one per core.
+	Reactors int
+
+	// ServerID is the number in myid. A standalone server has 1, which Java puts
+	// in the top byte of its session ids.
+	ServerID membership.ServerID
+	// Ensemble is nil for a standalone server.
+	Ensemble *Ensemble
+
+	// Warnings are for the log, one line each.
+	Warnings []string
+}
+
+// Ensemble holds the settings of a replicated server.
+type Ensemble struct {
+	// Members includes this server.
+	Members *membership.Config
+	// InitLimit and SyncLimit are in ticks.
+	InitLimit, SyncLimit                       int
+	ListenOnAllIPs, TCPKeepAlive, LeaderServes bool
+	ConnectTimeout                             time.Duration
+}
+
+// Whitelist is the set of four-letter words that a server may answer.
+type Whitelist []string
+
+// Allows reports whether word may be answered. ZooKeeper's own scripts depend
+// on srvr, so it always may.
+func (w Whitelist) Allows(word string) bool {
+	return word == "srvr" || slices.Contains(w, word)
+}
+
+// reader holds what Read knows so far.
+type reader struct {
+	Config
+	file     string
+	settings map[string]setting
+
+	// The rest are settings that count only in combination with others.
+	ensemble                      Ensemble
+	clientHost                    string
+	clientPort                    int
+	standaloneEnabled             bool
+	createDirs                    bool
+	peerType, dynamicFile         string
+	jaasFile, jaasSection         string
+	requireSASL, enforceAuth      bool
+	enforcedSchemes               []string
+	digestEnabled, digestProvider bool
+	principalRules                []setting
+	properties                    map[string]string
+}
+
+// Read returns the settings in file, which may be "". The zoo.cfg keys in
+// overrides replace the file's. Unless getenv is nil, the -D flags in
+// SERVER_JVMFLAGS and JVMFLAGS count too.
+func Read(file string, overrides map[string]string, getenv func(string) string) (*Config, error) {
+	r := &reader{file: file, settings: map[string]setting{}}
+	if err := r.gather(overrides, getenv); err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{r.applyKeys, r.finishStorage, r.finishSessions, r.finishMembers, r.finishAuth} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	config := r.Config // A copy, so that the other settings' secrets can be collected.
+	return &config, nil
+}
+
+// applyKeys reports every bad value at once.
+func (r *reader) applyKeys() error {
+	var errs []error
+	for _, k := range keys {
+		if k.fallback != "" {
+			errs = append(errs, k.apply(r, setting{name: k.name, value: k.fallback}))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.settings)) {
+		s := r.settings[name]
+		if k := findKey(name); k == nil {
+			r.warnUnknown(s)
+		} else if err := k.apply(r, s); err != nil {
+			errs = append(errs, fmt.Errorf("%v: %w", s, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *reader) finishStorage() error {
+	if r.DataDir == "" {
+		return r.missing("dataDir", "name the folder for this server's data")
+	}
+	r.DataLogDir = cmp.Or(r.DataLogDir, r.DataDir)
+	if r.createDirs {
+		return nil
+	}
+	for _, dir := range []string{r.DataDir, r.DataLogDir} {
+		if _, err := os.Stat(filepath.Join(dir, "version-2")); err != nil {
+			return fmt.Errorf("%v: %w; create the folder", r.settings["datadir.autocreate"], printable(err))
+		}
+	}
+	return nil
+}
+
+func (r *reader) finishSessions() error {
+	r.MinSessionTimeout = cmp.Or(r.MinSessionTimeout, 2*r.Tick)
+	r.MaxSessionTimeout = cmp.Or(r.MaxSessionTimeout, 20*r.Tick)
+	if r.MinSessionTimeout > r.MaxSessionTimeout {
+		return fmt.Errorf("minSessionTimeout is %d and maxSessionTimeout only %d in %s; by default they are 2 and 20 times tickTime",
+			r.MinSessionTimeout.Milliseconds(), r.MaxSessionTimeout.Milliseconds(), r.source())
+	}
+	return nil
+}
+
+func (r *reader) missing(name, advice string) error {
+	return fmt.Errorf("%s is not set in %s; %s", name, r.source(), advice)
+}
+
+func (r *reader) source() string {
+	if r.file == "" {
+		return overridesSource
+	}
+	return quoteIfOdd(r.file)
+}
+
+func (r *reader) warnf(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}

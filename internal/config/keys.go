@@ -1,0 +1,198 @@
+package config
+
+import (
+	"math"
+	"strings"
+	"time"
+)
+
+// key describes one setting, or with a final "*", all that start alike.
+type key struct {
+	name string
+	// fallback is the default, written as a user would write it.
+	fallback string
+	traits   traits
+	apply    applier
+}
+
+type traits uint8
+
+const (
+	// guard bears on security or on what counts as a quorum, so it stops the
+	// start when written in a place where it would not count.
+	guard traits = 1 << iota
+	// secret has a value that no message may show.
+	secret
+	// fileOnly is not a system property in Java, so no -D flag sets it.
+	fileOnly
+	// bareFlag is a system property without "zookeeper." before it.
+	bareFlag
+	// eitherFlag is a system property with or without that prefix.
+	eitherFlag
+)
+
+const (
+	maxInt  = math.MaxInt32
+	maxPort = math.MaxUint16
+	kib     = int64(1024)
+	// maxTick keeps the default session timeout within the protocol's 32 bits.
+	maxTick     = maxInt / 20
+	maxReactors = 1024
+
+	noAdmin   = "there is no AdminServer, so no port is opened"
+	noMetrics = "there is no metrics endpoint, so no port is opened"
+	noTLS     = "no port uses TLS"
+)
+
+// findKey returns the first entry that covers name, or nil.
+func findKey(name string) *key {
+	for i := range keys {
+		prefix, isFamily := strings.CutSuffix(keys[i].name, "*")
+		if name == prefix || (isFamily && strings.HasPrefix(name, prefix)) {
+			return &keys[i]
+		}
+	}
+	return nil
+}
+
+// keys is filled by init because its appliers look keys up.
+var keys []key
+
+func init() {
+	keys = append(append(honouredKeys(), refusedKeys()...), idleKeys()...)
+}
+
+func honouredKeys() []key {
+	return []key{
+		{"dataDir", "", fileOnly, path(func(r *reader) *string { return &r.DataDir })},
+		{"dataLogDir", "", fileOnly, path(func(r *reader) *string { return &r.DataLogDir })},
+		{"datadir.autocreate", "true", 0, boolean(func(r *reader) *bool { return &r.createDirs })},
+		{"db.autocreate", "true", guard, negated(boolean, func(r *reader) *bool { return &r.NoAutoCreate })},
+		{"autopurge.purgeInterval", "0", fileOnly, scaled(time.Hour, -maxInt, 1_000_000, func(r *reader) *time.Duration { return &r.PurgeInterval })},
+		{"autopurge.snapRetainCount", "3", fileOnly, atLeast(3, func(r *reader) *int { return &r.SnapRetainCount })},
+		{"snapCount", "", 0, atLeast(2, func(r *reader) *int { return &r.SnapCount })},
+		{"snapSizeLimitInKb", "4194304", 0, scaled(kib, -maxInt, math.MaxInt64/kib, func(r *reader) *int64 { return &r.SnapSizeLimitBytes })},
+		{"preAllocSize", "65536", 0, scaled(kib, -maxInt, maxInt, func(r *reader) *int64 { return &r.PreAllocBytes })},
+		{"snapshot.compression.method", "", 0, oneOf(func(r *reader) *string { return &r.SnapshotCompression }, "gz", "snappy", "")},
+		{"snapshot.trust.empty", "false", 0, boolean(func(r *reader) *bool { return &r.TrustEmptySnapshot })},
+		{"forceSync", "yes", 0, negated(yesOrNo, func(r *reader) *bool { return &r.NoSync })},
+		{"fsync.warningthresholdms", "1000", eitherFlag, millis(0, func(r *reader) *time.Duration { return &r.FsyncWarning })},
+
+		{"clientPort", "", fileOnly, number(0, maxPort, func(r *reader) *int { return &r.clientPort })},
+		{"clientPortAddress", "", fileOnly | guard, clientHost},
+		{"tickTime", "3000", fileOnly, scaled(time.Millisecond, 1, maxTick, func(r *reader) *time.Duration { return &r.Tick })},
+		{"minSessionTimeout", "", fileOnly, millis(-1, func(r *reader) *time.Duration { return &r.MinSessionTimeout })},
+		{"maxSessionTimeout", "", fileOnly, millis(-1, func(r *reader) *time.Duration { return &r.MaxSessionTimeout })},
+		{"maxClientCnxns", "60", fileOnly, atLeast(0, func(r *reader) *int { return &r.MaxClientCnxns })},
+		{"maxCnxns", "0", 0, atLeast(0, func(r *reader) *int { return &r.MaxCnxns })},
+		{"jute.maxbuffer", "1048575", bareFlag, number(1, maxInt, func(r *reader) *int { return &r.MaxBuffer })},
+		{"clientTcpKeepAlive", "false", 0, boolean(func(r *reader) *bool { return &r.ClientTCPKeepAlive })},
+		{"4lw.commands.whitelist", "srvr", guard, whitelist},
+		{"rookery.reactors", "0", eitherFlag, number(0, maxReactors, func(r *reader) *int { return &r.Reactors })},
+
+		{"extendedTypesEnabled", "false", 0, boolean(func(r *reader) *bool { return &r.ExtendedTypes })},
+		{"enforceQuota", "false", guard, boolean(func(r *reader) *bool { return &r.EnforceQuota })},
+		{"znode.container.checkIntervalMs", "60000", bareFlag, millis(1, func(r *reader) *time.Duration { return &r.ContainerCheckInterval })},
+		{"znode.container.maxPerMinute", "10000", bareFlag, number(1, maxInt, func(r *reader) *int { return &r.ContainerMaxPerMinute })},
+		{"znode.container.maxNeverUsedIntervalMs", "0", bareFlag, scaled(time.Millisecond, 0, math.MaxInt64/int64(time.Millisecond), func(r *reader) *time.Duration { return &r.ContainerMaxNeverUsed })},
+
+		// finishMembers reads the first four as a whole.
+		{"server.*", "", fileOnly | guard, noEffect},
+		{"group.*", "", fileOnly | guard, noEffect},
+		{"weight.*", "", fileOnly | guard, noEffect},
+		{"version", "", fileOnly, noEffect},
+		{"dynamicConfigFile", "", fileOnly | guard, path(func(r *reader) *string { return &r.dynamicFile })},
+		{"standaloneEnabled", "true", fileOnly | guard, boolean(func(r *reader) *bool { return &r.standaloneEnabled })},
+		{"peerType", "", fileOnly, oneOf(func(r *reader) *string { return &r.peerType }, "participant", "observer")},
+		{"initLimit", "", fileOnly, number(0, maxInt, func(r *reader) *int { return &r.ensemble.InitLimit })},
+		{"syncLimit", "", fileOnly, number(0, maxInt, func(r *reader) *int { return &r.ensemble.SyncLimit })},
+		{"quorumListenOnAllIPs", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.ListenOnAllIPs })},
+		{"tcpKeepAlive", "false", 0, boolean(func(r *reader) *bool { return &r.ensemble.TCPKeepAlive })},
+		{"leaderServes", "yes", 0, yesOrNo(func(r *reader) *bool { return &r.ensemble.LeaderServes })},
+		{"cnxTimeout", "5000", 0, millis(1, func(r *reader) *time.Duration { return &r.ensemble.ConnectTimeout })},
+
+		{"skipACL", "no", guard, yesOrNo(func(r *reader) *bool { return &r.Auth.SkipACL })},
+		{"DigestAuthenticationProvider.enabled", "true", guard, boolean(func(r *reader) *bool { return &r.digestEnabled })},
+		{"DigestAuthenticationProvider.digestAlg", "SHA1", guard, digestAlgorithm},
+		{"DigestAuthenticationProvider.superDigest", "", guard | secret, superDigest},
+		{"authProvider.*", "", guard, authProvider},
+		{"java.security.auth.login.config", "", guard | bareFlag, path(func(r *reader) *string { return &r.jaasFile })},
+		{"sasl.serverconfig", "Server", guard, text(func(r *reader) *string { return &r.jaasSection })},
+		{"superUser", "", guard, superUser},
+		{"superUser.*", "", guard, superUser},
+		{"SASLAuthenticationProvider.superPassword", "", guard | secret, text(func(r *reader) *string { return &r.Auth.SASLSuperPassword })},
+		{"letAnySaslUserDoX", "", guard, text(func(r *reader) *string { return &r.Auth.AnySASLUserID })},
+		{"allowSaslFailedClients", "false", guard, boolean(func(r *reader) *bool { return &r.Auth.AllowSASLFailed })},
+		{"sessionRequireClientSASLAuth", "false", guard, boolean(func(r *reader) *bool { return &r.requireSASL })},
+		{"enforce.auth.enabled", "false", guard, boolean(func(r *reader) *bool { return &r.enforceAuth })},
+		{"enforce.auth.schemes", "", guard, list(func(r *reader) *[]string { return &r.enforcedSchemes })},
+		{"ensembleAuthName", "", guard, list(func(r *reader) *[]string { return &r.Auth.EnsembleNames })},
+	}
+}
+
+// refusedKeys ask for what is not built, and what is not safe to go without.
+func refusedKeys() []key {
+	return []key{
+		{"secureClientPort", "", fileOnly | guard, refused("TLS")},
+		{"secureClientPortAddress", "", fileOnly | guard, refused("TLS")},
+		{"client.portUnification", "", guard, refused("TLS", "false")},
+		{"sslQuorum", "", fileOnly | guard, refused("TLS", "false")},
+		{"portUnification", "", fileOnly | guard, refused("TLS", "false")},
+		{"quorum.auth.enableSasl", "", fileOnly | guard, refused("SASL between servers", "false")},
+		{"quorum.auth.learnerRequireSasl", "", fileOnly | guard, refused("SASL between servers", "false")},
+		{"quorum.auth.serverRequireSasl", "", fileOnly | guard, refused("SASL between servers", "false")},
+		{"kerberos.removeHostFromPrincipal", "", guard, principalRule("false")},
+		{"kerberos.removeRealmFromPrincipal", "", guard, principalRule("false")},
+		{"security.auth_to_local", "", guard, principalRule("DEFAULT")},
+		{"audit.enable", "", guard, refused("the audit log", "false")},
+		{"reconfigEnabled", "", fileOnly | guard, refused("dynamic reconfiguration", "false")},
+		{"oraclePath", "", fileOnly | guard, refused("a quorum oracle")},
+		{"multiAddress.enabled", "", guard, refused("more than one address for a server", "false")},
+		{"observerMasterPort", "", fileOnly | guard, refused("serving observers from a follower", "0", "-1")},
+		{"electionAlg", "", fileOnly | guard, refused("any election algorithm but 3", "3")},
+		{"readonlymode.enabled", "", bareFlag | guard, refused("read-only mode", "false")},
+		{"localSessionsEnabled", "", fileOnly | guard, refused("keeping sessions local", "false")},
+		{"localSessionsUpgradingEnabled", "", fileOnly | guard, refused("keeping sessions local", "false")},
+		{"emulate353TTLNodes", "", guard, refused("the TTL format of ZooKeeper 3.5.3", "false")},
+	}
+}
+
+// idleKeys are known to Java and change nothing here.
+func idleKeys() []key {
+	idle := []key{
+		{"requireClientAuthScheme", "", 0, warned("it enforces nothing, here or in Java ZooKeeper; set sessionRequireClientSASLAuth=true to turn away clients that do not log in")},
+		{"admin.enableServer", "", 0, warned(noAdmin, "false")},
+		{"admin.*", "", 0, warned(noAdmin)},
+		{"metricsProvider.className", "", 0, warned(noMetrics,
+			"org.apache.zookeeper.metrics.impl.DefaultMetricsProvider", "org.apache.zookeeper.metrics.impl.NullMetricsProvider")},
+		{"metricsProvider.*", "", secret, warned(noMetrics)},
+		{"ssl.*", "", secret, warned(noTLS)},
+		{"client.certReload", "", 0, warned(noTLS, "false")},
+		{"sslQuorumReloadCertFiles", "", 0, warned(noTLS, "false")},
+		{"X509AuthenticationProvider.superUser", "", 0, warned(noTLS)},
+		{"fips-mode", "", 0, warned(noTLS, "false")},
+		{"java.security.krb5.conf", "", bareFlag, warned("Kerberos is not supported")},
+		{"quorum.auth.*", "", 0, warned("servers do not log in to each other")},
+		{"digest.enabled", "", 0, warned("the tree digest is always kept", "true")},
+		{"connection_throttle_tokens", "", 0, warned("new connections are limited in number, not in rate", "0")},
+		{"txnLogSizeLimitInKb", "", 0, warned("a new log file starts with each snapshot", "-1", "0")},
+	}
+	for _, name := range javaTuningKeys {
+		idle = append(idle, key{name: name, apply: noEffect})
+	}
+	return idle
+}
+
+var javaTuningKeys = strings.Fields(`
+	audit.impl.class bitHashCacheSize client.secure clientCnxnSocket clientPortListenBacklog
+	closeSessionTxn.enabled commitLogCount commitProcessor.* connectToLearnerMasterLimit connection_throttle_*
+	electionPortBindRetry enableEagerACLCheck fastleader.* flushDelay follower.skipLearnerRequestToNextProcessor
+	forceSnapshotSync forward_learner_requests_to_commit_processor_disabled globalOutstandingLimit
+	intBufferStartingSizeBytes IPAuthenticationProvider.usexforwardedfor jmx.* jute.maxbuffer.extrasize
+	jvm.pause.* kerberos.* kinit largeRequestMaxBytes largeRequestThreshold leader.*
+	leaderConnectDelayDuringRetryMs learner.* log.* maxBatchSize maxGetChildrenResponseCacheSize
+	maxInProcessingDeadWatchers maxResponseCacheSize maxWriteQueuePollTime messageTracker.*
+	multiAddress.* netty.* nio.* observer.* observerMaster.sizeLimit pathStats.* quorum.cnxn.threads.size
+	quorumCnxnTimeoutMs request_stale_* request_throttle* requireKerberosConfig root.logger sasl.client*
+	serializeLastProcessedZxid.enabled serverCnxnFactory snapshotSizeFactor syncEnabled
+	throttled_op_wait_time watchManagerName watcherClean*`)

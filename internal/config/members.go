@@ -1,0 +1,205 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"rookery/internal/membership"
+)
+
+const (
+	anyHost            = "0.0.0.0"
+	standaloneServerID = 1
+	// maxExtendedServerID leaves the top byte 0xff of an owner to TTL nodes.
+	maxExtendedServerID = 254
+)
+
+func (r *reader) finishMembers() error {
+	members, source, err := r.readMembers()
+	if err != nil {
+		return err
+	}
+	voters := len(members.Voters())
+	switch {
+	case r.standaloneEnabled && len(members.Members) <= 1:
+		return r.finishStandalone(members)
+	case voters == 0:
+		return fmt.Errorf("%v: there is no server.N line in %s", r.settings["standaloneEnabled"], source)
+	case r.standaloneEnabled && voters == 1:
+		return fmt.Errorf("%s has observers and only one participant; set standaloneEnabled=false to allow that", source)
+	}
+	if r.ServerID, err = r.readMyID(); err != nil {
+		return fmt.Errorf("a server in an ensemble needs the N of its server.N line in a myid file: %w", err)
+	}
+	self, found := members.Member(r.ServerID)
+	if !found {
+		return fmt.Errorf("%s says %d, but %s has no server.%d line", quoteIfOdd(r.myIDPath()), r.ServerID, source, r.ServerID)
+	}
+	if r.ExtendedTypes && r.ServerID > maxExtendedServerID {
+		return fmt.Errorf("%v: server ids then stop at %d, and %s says %d",
+			r.settings["extendedTypesEnabled"], maxExtendedServerID, quoteIfOdd(r.myIDPath()), r.ServerID)
+	}
+	if r.peerType != "" && (r.peerType == "observer") != self.Observer {
+		r.warnf("%v is overruled by the role in the server.%d line", r.settings["peerType"], r.ServerID)
+	}
+	if voters == 2 {
+		r.warnf("%s has two participants, so the loss of either stops the ensemble; use three", source)
+	}
+	ensemble := r.ensemble
+	ensemble.Members = members
+	r.Ensemble = &ensemble
+	return errors.Join(
+		r.checkLimit("initLimit", ensemble.InitLimit, 10),
+		r.checkLimit("syncLimit", ensemble.SyncLimit, 5),
+		r.chooseClientAddress(self))
+}
+
+// finishStandalone still looks at a single server line, which is where the
+// official container image puts the client port.
+func (r *reader) finishStandalone(members *membership.Config) error {
+	r.ServerID = standaloneServerID
+	if len(members.Members) == 0 {
+		return r.chooseClientAddress(membership.Member{})
+	}
+	only := members.Members[0]
+	id, err := r.readMyID()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if _, hasPort := r.settings["clientPort"]; hasPort && (err != nil || id != only.ID) {
+		return r.chooseClientAddress(membership.Member{})
+	}
+	return r.chooseClientAddress(only)
+}
+
+func (r *reader) checkLimit(name string, ticks, usual int) error {
+	if ticks == 0 {
+		return r.missing(name, fmt.Sprintf("an ensemble needs it, and %d is usual", usual))
+	}
+	if int64(ticks)*r.Tick.Milliseconds() > maxInt {
+		return fmt.Errorf("%v: that many ticks are over the limit of %d ms", r.settings[name], maxInt)
+	}
+	return nil
+}
+
+// readMembers also returns the name of the file that lists the members.
+func (r *reader) readMembers() (members *membership.Config, source string, err error) {
+	lines := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(r.settings)) {
+		if !membership.IsKey(name) {
+			continue
+		}
+		if r.dynamicFile != "" && name != "version" {
+			return nil, "", fmt.Errorf("%v: with dynamicConfigFile set, this line belongs in that file", r.settings[name])
+		}
+		lines[name] = r.settings[name].value
+	}
+	source = r.source()
+	if r.dynamicFile != "" {
+		source = quoteIfOdd(r.dynamicFile)
+		if lines, err = r.readDynamicFile(); err != nil {
+			return nil, "", fmt.Errorf("%v: %w", r.settings["dynamicConfigFile"], err)
+		}
+	}
+	if members, err = membership.Parse(lines); err != nil {
+		return nil, "", fmt.Errorf("%s: %w", source, err)
+	}
+	return members, source, nil
+}
+
+func (r *reader) readDynamicFile() (map[string]string, error) {
+	inFile, err := readProperties(r.dynamicFile)
+	if err != nil {
+		return nil, err
+	}
+	lines := map[string]string{}
+	for _, s := range settingsOf(inFile, "that file") {
+		if !membership.IsKey(s.name) {
+			return nil, fmt.Errorf("%v is not a server.N, group.N or weight.N line", s)
+		}
+		lines[s.name] = s.value
+	}
+	suffix := strings.TrimPrefix(filepath.Ext(r.dynamicFile), ".")
+	if _, err := strconv.ParseUint(suffix, 16, 63); err == nil {
+		if inside, found := lines["version"]; found && !strings.EqualFold(inside, suffix) {
+			return nil, fmt.Errorf("the file's name gives the version %s, but it holds version=%q; remove that line", suffix, inside)
+		}
+		lines["version"] = suffix
+	}
+	// Java counts the members proposed in this file towards a quorum.
+	next := r.file + ".dynamic.next"
+	if _, err := os.Stat(next); r.file != "" && err == nil {
+		return nil, fmt.Errorf("%s holds an unfinished reconfiguration; let Java ZooKeeper finish it first", quoteIfOdd(next))
+	}
+	return lines, nil
+}
+
+func (r *reader) myIDPath() string { return filepath.Join(r.DataDir, "myid") }
+
+func (r *reader) readMyID() (membership.ServerID, error) {
+	content, err := readText(r.myIDPath())
+	if err != nil {
+		return 0, err
+	}
+	line, _, _ := strings.Cut(strings.TrimSpace(content), "\n")
+	id, err := strconv.ParseInt(strings.TrimSpace(line), 10, 64)
+	if err != nil || id < 0 {
+		return 0, fmt.Errorf("%s holds %.64q; want a whole number from 0 up", quoteIfOdd(r.myIDPath()), line)
+	}
+	return membership.ServerID(id), nil
+}
+
+var hostName = regexp.MustCompile(`^[\w.-]+$`)
+
+func clientHost(r *reader, s setting) error {
+	r.clientHost = strings.TrimSuffix(strings.TrimPrefix(s.value, "["), "]")
+	if _, err := netip.ParseAddr(r.clientHost); err != nil && !hostName.MatchString(r.clientHost) {
+		return errors.New("want a host name or an IP address, without a port" + commentAdvice(s))
+	}
+	return nil
+}
+
+// chooseClientAddress reconciles clientPort and clientPortAddress with the end
+// of this server's own line. Where both speak, they must agree.
+func (r *reader) chooseClientAddress(self membership.Member) error {
+	port, hasPort := r.settings["clientPort"]
+	host, hasHost := r.settings["clientPortAddress"]
+	inLine := net.JoinHostPort(self.ClientHost, strconv.Itoa(self.ClientPort))
+	disagrees := func(s setting) error {
+		return fmt.Errorf("%v: the server.%d line gives the client address %s; make them agree", s, self.ID, inLine)
+	}
+	switch {
+	case !hasPort && self.ClientPort == 0:
+		return r.missing("clientPort", "2181 is usual")
+	case self.ClientPort == 0:
+		r.ClientAddress = net.JoinHostPort(cmp.Or(r.clientHost, anyHost), strconv.Itoa(r.clientPort))
+	case hasPort && r.clientPort != self.ClientPort:
+		return disagrees(port)
+	case hasHost && !net.ParseIP(r.clientHost).IsUnspecified() && !sameHost(r.clientHost, self.ClientHost):
+		return disagrees(host)
+	default:
+		r.ClientAddress = inLine
+	}
+	return nil
+}
+
+func sameHost(a, b string) bool {
+	if strings.EqualFold(a, b) {
+		return true
+	}
+	// A name that does not resolve has no address in common with another.
+	ofA, _ := net.LookupIP(a)
+	ofB, _ := net.LookupIP(b)
+	return slices.ContainsFunc(ofA, func(ip net.IP) bool { return slices.ContainsFunc(ofB, ip.Equal) })
+}
