@@ -26,6 +26,10 @@ type Span struct {
 	First, Last jute.Zxid
 }
 
+// NoHistory is the Base of a replica that found no data and may not assume that it is
+// new (db.autocreate=false). It neither votes nor leads until a SNAP has filled it.
+const NoHistory jute.Zxid = -1
+
 // History is the shape of what a replica holds on disk: a state at Base, and
 // every txn after it. The log before Base may have holes and is never served.
 type History struct {
@@ -72,6 +76,8 @@ type Disk interface {
 	// leader's link may call it.
 	WaitForRoom(cancel <-chan struct{})
 	// Commit lets txns through zxid be applied, each once it is durable here too.
+	// A zxid that is already committed does nothing. Out of service, a Commit may be
+	// taken back: Truncate and install lower the mark to where they leave the history.
 	// It never blocks. Txns that stay uncommitted wait for the next leader's verdict.
 	Commit(jute.Zxid)
 	// Flush returns once everything appended is durable and reported to OnLogged,
