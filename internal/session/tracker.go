@@ -1,0 +1,134 @@
+package session
+
+import (
+	"time"
+
+	"rookery/internal/replication"
+	"rookery/jute"
+)
+
+// Route is the way by which a session's requests reach the leader: a learner's link, or Local.
+type Route = replication.LinkID
+
+const (
+	// Local is the route of the leader's own clients.
+	Local Route = 0
+	// Unclaimed lets the first route that is used claim the session.
+	Unclaimed = ^Route(0)
+)
+
+// Tracker is a leader's list of live sessions. One goroutine owns it.
+//
+// Its time is a count of slots that moves only in Advance. A session sits in
+// the bucket of the slot at which it was once due; a touch only rewrites its
+// due slot, and it changes bucket when the old one comes up.
+type Tracker struct {
+	slot     time.Duration
+	now      slotNumber
+	partial  time.Duration
+	sessions map[jute.SessionID]*tracked
+	buckets  map[slotNumber]map[jute.SessionID]struct{}
+}
+
+type slotNumber int64
+
+type tracked struct {
+	due, bucket slotNumber
+	route       Route
+}
+
+// NewTracker returns a Tracker whose Advance will be called about once a slot.
+func NewTracker(slot time.Duration) *Tracker {
+	return &Tracker{slot: slot, sessions: map[jute.SessionID]*tracked{}, buckets: map[slotNumber]map[jute.SessionID]struct{}{}}
+}
+
+// Add starts to track a session, with a full timeout.
+func (t *Tracker) Add(id jute.SessionID, timeoutMillis int32, route Route) {
+	t.Remove(id)
+	s := &tracked{due: t.dueAfter(timeoutMillis), route: route}
+	t.sessions[id] = s
+	t.file(id, s)
+}
+
+// Remove forgets a session.
+func (t *Tracker) Remove(id jute.SessionID) {
+	if s := t.sessions[id]; s != nil {
+		t.unfile(id, s)
+		delete(t.sessions, id)
+	}
+}
+
+// Touch gives a session a full timeout from now, and reports whether it is live.
+func (t *Tracker) Touch(id jute.SessionID, timeoutMillis int32) bool {
+	s := t.sessions[id]
+	if s == nil {
+		return false
+	}
+	if s.due = t.dueAfter(timeoutMillis); s.due < s.bucket { // A resume shortened the timeout.
+		t.unfile(id, s)
+		t.file(id, s)
+	}
+	return true
+}
+
+// Resume is Touch for a session that has reconnected. It makes route the only one accepted.
+func (t *Tracker) Resume(id jute.SessionID, timeoutMillis int32, route Route) bool {
+	live := t.Touch(id, timeoutMillis)
+	if live {
+		t.sessions[id].route = route
+	}
+	return live
+}
+
+// Check says whether a session may write by route.
+func (t *Tracker) Check(id jute.SessionID, route Route) jute.Code {
+	switch s := t.sessions[id]; {
+	case s == nil:
+		return jute.SessionExpired
+	case s.route == Unclaimed:
+		s.route = route
+	case s.route != route:
+		return jute.SessionMoved
+	}
+	return jute.OK
+}
+
+// Advance lets time pass and returns the sessions that are now due, which it forgets.
+//
+// A call counts for two slots at most. After the server itself has stalled, its
+// clients' pings are still unread, and they should not pay for that.
+func (t *Tracker) Advance(elapsed time.Duration) (expired []jute.SessionID) {
+	for t.partial += min(elapsed, 2*t.slot); t.partial >= t.slot; t.partial -= t.slot {
+		t.now++
+		for id := range t.buckets[t.now] {
+			if s := t.sessions[id]; s.due > t.now {
+				t.file(id, s)
+			} else {
+				delete(t.sessions, id)
+				expired = append(expired, id)
+			}
+		}
+		delete(t.buckets, t.now)
+	}
+	return expired
+}
+
+// dueAfter rounds up, and allows for the time since the last Advance, so that no session expires early.
+func (t *Tracker) dueAfter(timeoutMillis int32) slotNumber {
+	wait := t.partial + time.Duration(max(timeoutMillis, 0))*time.Millisecond
+	return t.now + slotNumber((wait+t.slot-1)/t.slot) + 2
+}
+
+func (t *Tracker) file(id jute.SessionID, s *tracked) {
+	s.bucket = s.due
+	if t.buckets[s.due] == nil {
+		t.buckets[s.due] = map[jute.SessionID]struct{}{}
+	}
+	t.buckets[s.due][id] = struct{}{}
+}
+
+func (t *Tracker) unfile(id jute.SessionID, s *tracked) {
+	if delete(t.buckets[s.bucket], id); len(t.buckets[s.bucket]) == 0 {
+		delete(t.buckets, s.bucket)
+	}
+}

@@ -1,0 +1,218 @@
+package tree
+
+import (
+	"hash/crc32"
+	"hash/maphash"
+	"iter"
+)
+
+// node holds no pointer. Siblings form a doubly linked list.
+type node struct {
+	Meta
+	blob                           blobRef
+	pathLen                        uint32
+	acl                            aclID
+	parent, firstChild, next, prev NodeID
+}
+
+func (n *node) path(slabs [][]byte) []byte {
+	end := n.blob.offset + n.pathLen
+	return slabs[n.blob.slab][n.blob.offset:end:end]
+}
+
+func (n *node) data(slabs [][]byte) []byte {
+	if n.dataLen < 0 {
+		return nil
+	}
+	start := n.blob.offset + n.pathLen
+	end := start + uint32(n.dataLen)
+	return slabs[n.blob.slab][start:end:end]
+}
+
+// nodesPerPage is the unit of copying while a View is open.
+const nodesPerPage = 64
+
+type page struct {
+	nodes [nodesPerPage]node
+	// generation is that of the newest view when this copy was made.
+	generation generation
+	// sharedBlobs has a bit for each node whose blob a view may be reading.
+	sharedBlobs uint64
+}
+
+type pageTable []*page
+
+func (p pageTable) at(id NodeID) *node { return &p[id/nodesPerPage].nodes[id%nodesPerPage] }
+
+// subtree yields top and all below it, parents first. It uses no stack, since
+// a path can be half a million levels deep.
+func (p pageTable) subtree(top NodeID) iter.Seq2[NodeID, *node] {
+	return func(yield func(NodeID, *node) bool) {
+		for id := top; ; {
+			n := p.at(id)
+			if !yield(id, n) {
+				return
+			}
+			if n.firstChild != 0 {
+				id = n.firstChild
+				continue
+			}
+			for id != top && n.next == 0 {
+				id = n.parent
+				n = p.at(id)
+			}
+			if id == top {
+				return
+			}
+			id = n.next
+		}
+	}
+}
+
+type nodeStore struct {
+	pages    pageTable
+	highest  NodeID
+	freeList NodeID // Linked through next.
+	live     int
+}
+
+// at returns a node for reading. The pointer is stale after a call of mutable.
+func (s *nodeStore) at(id NodeID) *node { return s.pages.at(id) }
+
+// mutable returns a node for writing, after copying its page if a view shares it.
+func (t *Tree) mutable(id NodeID) *node {
+	p := t.nodes.pages[id/nodesPerPage]
+	if t.views.any() && p.generation != t.views.newest {
+		p = &page{nodes: p.nodes, generation: t.views.newest, sharedBlobs: ^uint64(0)}
+		t.nodes.pages[id/nodesPerPage] = p
+	}
+	return &p.nodes[id%nodesPerPage]
+}
+
+// blobIsShared must follow mutable(id).
+func (t *Tree) blobIsShared(id NodeID) bool {
+	return t.views.any() && t.nodes.pages[id/nodesPerPage].sharedBlobs&(1<<(id%nodesPerPage)) != 0
+}
+
+func (t *Tree) allocNode() NodeID {
+	s := &t.nodes
+	s.live++
+	if id := s.freeList; id != 0 {
+		s.freeList = s.at(id).next
+		return id
+	}
+	s.highest++
+	if s.highest == 0 {
+		panic("tree: more than 2^32 znodes")
+	}
+	if int(s.highest/nodesPerPage) == len(s.pages) {
+		s.pages = append(s.pages, &page{generation: t.views.newest})
+	}
+	return s.highest
+}
+
+// newBlob gives a mutable node fresh space and copies path into it.
+func (t *Tree) newBlob(id NodeID, n *node, path []byte, size int) {
+	n.blob = t.blobs.alloc(size)
+	copy(t.blobs.slabs[n.blob.slab][n.blob.offset:], path)
+	t.nodes.pages[id/nodesPerPage].sharedBlobs &^= 1 << (id % nodesPerPage)
+}
+
+func (t *Tree) dropBlob(ref blobRef, shared bool) {
+	if shared {
+		t.views.retire(ref)
+	} else {
+		t.blobs.free(ref)
+	}
+}
+
+// fillBlob writes data behind the path.
+func (t *Tree) fillBlob(n *node, data []byte) {
+	content := t.blobs.slabs[n.blob.slab][n.blob.offset:][:int(n.pathLen)+len(data)]
+	copy(content[n.pathLen:], data)
+	n.setContent(crc32.ChecksumIEEE(content), data)
+}
+
+// storeData replaces a node's value and leaves its Stat and the digest alone.
+func (t *Tree) storeData(id NodeID, data []byte) *node {
+	n := t.mutable(id)
+	size := int(n.pathLen) + len(data)
+	if shared := t.blobIsShared(id); shared || !t.blobs.fits(n.blob, size) {
+		old := n.blob
+		t.newBlob(id, n, n.path(t.blobs.slabs), size)
+		t.dropBlob(old, shared)
+	}
+	t.fillBlob(n, data)
+	return n
+}
+
+// insert adds a node and takes over a reference to acl. Of the parent it changes only the child count.
+func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) NodeID {
+	id := t.allocNode()
+	n := t.mutable(id)
+	*n = node{Meta: meta, pathLen: uint32(len(path)), acl: acl, parent: parent}
+	t.newBlob(id, n, path, len(path)+len(data))
+	t.fillBlob(n, data)
+	if parent != 0 {
+		p := t.mutable(parent)
+		if n.next = p.firstChild; n.next != 0 {
+			t.mutable(n.next).prev = id
+		}
+		p.firstChild = id
+		p.Children++
+	}
+	hash := maphash.Bytes(t.seed, path)
+	t.shard(hash).insert(uint32(hash), uint32(id))
+	t.digest += t.hasher.of(path, &n.Meta)
+	t.listByOwner(id, meta.Owner)
+	return id
+}
+
+// remove undoes insert for a node with no children.
+func (t *Tree) remove(id NodeID) {
+	n := t.mutable(id)
+	path := n.path(t.blobs.slabs)
+	t.digest -= t.hasher.of(path, &n.Meta)
+	hash := maphash.Bytes(t.seed, path)
+	t.shard(hash).remove(uint32(hash), uint32(id))
+	t.unlistByOwner(id, n.Owner)
+	t.acls.release(n.acl)
+
+	parent := t.mutable(n.parent)
+	parent.Children--
+	if n.prev != 0 {
+		t.mutable(n.prev).next = n.next
+	} else {
+		parent.firstChild = n.next
+	}
+	if n.next != 0 {
+		t.mutable(n.next).prev = n.prev
+	}
+
+	t.dropBlob(n.blob, t.blobIsShared(id))
+	*n = node{next: t.nodes.freeList}
+	t.nodes.freeList = id
+	t.nodes.live--
+}
+
+func (t *Tree) listByOwner(id NodeID, owner Owner) {
+	if session := t.Session(owner); session != 0 {
+		if t.ephemerals[session] == nil {
+			t.ephemerals[session] = map[NodeID]struct{}{}
+		}
+		t.ephemerals[session][id] = struct{}{}
+	} else if owner != 0 {
+		t.reapable[id] = struct{}{}
+	}
+}
+
+func (t *Tree) unlistByOwner(id NodeID, owner Owner) {
+	if session := t.Session(owner); session != 0 {
+		delete(t.ephemerals[session], id)
+		if len(t.ephemerals[session]) == 0 {
+			delete(t.ephemerals, session)
+		}
+	} else if owner != 0 {
+		delete(t.reapable, id)
+	}
+}

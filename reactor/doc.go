@@ -1,0 +1,11 @@
+// Package reactor runs connections on a few epoll loops: bytes in, bytes out,
+// and back-pressure both ways. It knows nothing of the protocol.
+//
+// Each Loop owns its connections, one read buffer and one write buffer. A
+// connection holds memory of its own only for input not yet consumed and output
+// that the kernel refused. Everything written during a turn goes out in one
+// write per connection when the turn ends.
+//
+// Handlers run on their loop's goroutine and must not block. Only Loop.Post and
+// Loop.Wake may be called from elsewhere. The package works on Linux only.
+package reactor

@@ -1,0 +1,191 @@
+package reactor
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cloudwego/netpoll"
+	"golang.org/x/sys/unix"
+
+	"rookery/internal/mpsc"
+)
+
+const (
+	// readSize bounds one connection's turn.
+	readSize = 64 << 10
+	// deadlineResolution is how often deadlines are checked while any is set.
+	deadlineResolution = 100 * time.Millisecond
+)
+
+// Loop is one epoll instance and the goroutine that waits on it.
+type Loop struct {
+	group   *Group
+	handler Handler
+	poll    netpoll.Poll
+	ended   chan struct{}
+
+	readBuffer []byte
+	writer     writer
+	conns      map[*Conn]struct{}
+
+	// netpoll cannot register or free an operator inside that operator's own
+	// callback, so such work waits in unsettled for the mailbox's callback.
+	unsettled, settling []*Conn
+	deadlines           map[*Conn]deadline
+	timerSet            bool
+
+	// The mailbox. Each connection has at most a few tasks in it.
+	tasks     mpsc.Queue[func()]
+	spent     []func()
+	signalled atomic.Bool
+	eventLock sync.RWMutex // Keeps a late Wake from writing to a reused descriptor.
+	eventFD   int
+}
+
+type deadline struct {
+	at     time.Time
+	reason error
+}
+
+func newLoop(group *Group) (*Loop, error) {
+	eventFD, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return nil, err
+	}
+	poll, err := openPoll()
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(eventFD))
+	}
+	l := &Loop{
+		group: group, poll: poll, ended: make(chan struct{}), eventFD: eventFD,
+		readBuffer: make([]byte, readSize), conns: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
+	}
+	mailbox := poll.Alloc()
+	mailbox.FD, mailbox.OnRead = eventFD, l.openMailbox
+	if err := mailbox.Control(netpoll.PollReadable); err != nil {
+		// A poll frees its descriptors only inside Wait.
+		return nil, errors.Join(err, poll.Close(), poll.Wait(), unix.Close(eventFD))
+	}
+	return l, nil
+}
+
+func (l *Loop) run() {
+	defer close(l.ended)
+	if err := l.poll.Wait(); err != nil {
+		panic("reactor: epoll_wait on our own descriptor failed: " + err.Error())
+	}
+}
+
+func (l *Loop) stop() {
+	l.Post(func() {
+		for c := range l.conns {
+			c.Close(net.ErrClosed)
+		}
+		l.settle()
+		_ = l.poll.Close() // Writes to netpoll's own eventfd, which cannot fail.
+	})
+	<-l.ended
+	l.eventLock.Lock()
+	defer l.eventLock.Unlock()
+	_ = unix.Close(l.eventFD)
+	l.eventFD = -1
+}
+
+// Post runs task on the loop, in the order of the calls. After the group is closed it does nothing.
+func (l *Loop) Post(task func()) {
+	l.tasks.Push(task)
+	l.Wake()
+}
+
+// Wake makes the loop call its handler's Woken soon.
+func (l *Loop) Wake() {
+	if l.signalled.Swap(true) {
+		return
+	}
+	l.eventLock.RLock()
+	defer l.eventLock.RUnlock()
+	if l.eventFD >= 0 {
+		eventIO(unix.SYS_WRITE, l.eventFD)
+	}
+}
+
+func (l *Loop) openMailbox(netpoll.Poll) error {
+	eventIO(unix.SYS_READ, l.eventFD)
+	l.signalled.Store(false)
+	l.spent = l.tasks.Drain(l.spent)
+	for _, task := range l.spent {
+		task()
+	}
+	l.handler.Woken()
+	l.writer.flush()
+	l.settle()
+	return nil
+}
+
+// Spill sends what has been written so far, if that is a lot. A handler that
+// writes to very many connections in one turn calls it now and then, to bound the write buffer.
+func (l *Loop) Spill() {
+	if len(l.writer.buffer) >= spillSize {
+		l.writer.flush()
+	}
+}
+
+func (l *Loop) adopt(fd int, remote netip.AddrPort) {
+	c := &Conn{loop: l, remote: remote, operator: l.poll.Alloc(), fd: fd}
+	op := c.operator
+	op.FD, op.Inputs, op.InputAck, op.OnWrite, op.OnHup = fd, c.lendReadBuffer, c.received, c.writable, c.hungUp
+	l.conns[c] = struct{}{}
+	c.receiver = l.handler.Open(c)
+	c.register()
+}
+
+func (l *Loop) settleLater(c *Conn) {
+	if !c.unsettled {
+		c.unsettled = true
+		l.unsettled = append(l.unsettled, c)
+		l.Wake()
+	}
+}
+
+// settle gives each waiting connection one turn, so that none can starve the sockets.
+func (l *Loop) settle() {
+	l.settling, l.unsettled = l.unsettled, l.settling[:0]
+	for _, c := range l.settling {
+		if c.inputDue && !c.stalled() {
+			c.offer(nil)
+			l.writer.flush()
+		}
+		c.unsettled = false
+		if c.state == closed {
+			c.release()
+		} else {
+			c.register()
+			c.review()
+		}
+	}
+	clear(l.settling)
+}
+
+func (l *Loop) watchDeadlines() {
+	if !l.timerSet && len(l.deadlines) > 0 {
+		l.timerSet = true
+		time.AfterFunc(deadlineResolution, func() { l.Post(l.checkDeadlines) })
+	}
+}
+
+func (l *Loop) checkDeadlines() {
+	now := time.Now()
+	for c, due := range l.deadlines {
+		if now.After(due.at) {
+			c.Close(due.reason)
+		} else if c.halfClosed {
+			c.sendUnsent() // netpoll gives no more events for a half-closed socket.
+		}
+	}
+	l.timerSet = false
+	l.watchDeadlines()
+}

@@ -1,0 +1,208 @@
+// Package watch remembers which connections wait on which paths.
+//
+// Watches are sharded by connection: a Table belongs to one reactor and has no
+// lock. The reactor fires every change up to a zxid before it answers a read at
+// that zxid, so a client hears of a change before it can see the result.
+//
+// A change costs time by its path's depth and the watches that it fires, not by
+// the size of the table.
+package watch
+
+import (
+	"bytes"
+	"math/bits"
+
+	"rookery/jute"
+)
+
+// Kind is a set of watch kinds.
+type Kind uint8
+
+// Data and Child watches fire once. The others stay until they are removed.
+const (
+	Data Kind = 1 << iota
+	Child
+	Persistent
+	Recursive
+
+	kinds   = iota
+	oneShot = Data | Child
+)
+
+// overhead is roughly the memory that a watch takes beside its path.
+const overhead = 160
+
+// Watcher is one connection's side of a Table. It must not be copied once used.
+type Watcher[T any] struct {
+	// Owner is what Fire reports.
+	Owner T
+
+	watches   *watch[T]
+	bytes     int
+	lastFired uint64
+}
+
+// Bytes returns roughly the memory that the watcher's watches take, for the caller to bound.
+func (w *Watcher[T]) Bytes() int { return w.bytes }
+
+// watch is on two lists: its path's for its kind, and its watcher's.
+type watch[T any] struct {
+	key[T]
+	prevOnPath, nextOnPath       *watch[T]
+	prevOfWatcher, nextOfWatcher *watch[T]
+}
+
+type key[T any] struct {
+	path    *watchedPath[T]
+	watcher *Watcher[T]
+	kind    Kind
+}
+
+type watchedPath[T any] struct {
+	name   string
+	byKind [kinds]*watch[T]
+}
+
+func (p *watchedPath[T]) list(kind Kind) **watch[T] {
+	return &p.byKind[bits.TrailingZeros8(uint8(kind))]
+}
+
+// Table holds the watches of one reactor's connections. The zero value is empty.
+type Table[T any] struct {
+	paths     map[string]*watchedPath[T]
+	watches   map[key[T]]*watch[T]
+	recursive int
+	firings   uint64
+	// peak is the most watches held since the maps were made. Go's maps do not shrink.
+	peak int
+}
+
+// Len returns the number of watches.
+func (t *Table[T]) Len() int { return len(t.watches) }
+
+// Add sets a watch of one kind, unless it is set already. It copies path.
+func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
+	if t.paths == nil {
+		t.paths, t.watches = map[string]*watchedPath[T]{}, map[key[T]]*watch[T]{}
+	}
+	p := t.paths[string(path)]
+	if p == nil {
+		p = &watchedPath[T]{name: string(path)}
+		t.paths[p.name] = p
+	}
+	k := key[T]{p, watcher, kind}
+	if t.watches[k] != nil {
+		return
+	}
+	w := &watch[T]{key: k, nextOnPath: *p.list(kind), nextOfWatcher: watcher.watches}
+	if w.nextOnPath != nil {
+		w.nextOnPath.prevOnPath = w
+	}
+	if w.nextOfWatcher != nil {
+		w.nextOfWatcher.prevOfWatcher = w
+	}
+	*p.list(kind), watcher.watches, t.watches[k] = w, w, w
+	watcher.bytes += len(path) + overhead
+	t.peak = max(t.peak, len(t.watches))
+	if kind == Recursive {
+		t.recursive++
+	}
+}
+
+// Has reports whether watcher has a watch of any of these kinds on path.
+func (t *Table[T]) Has(watcher *Watcher[T], path []byte, among Kind) bool {
+	return t.find(watcher, path, among) != nil
+}
+
+// Remove removes watcher's watches of these kinds on path, and reports whether it had any.
+func (t *Table[T]) Remove(watcher *Watcher[T], path []byte, among Kind) (removed bool) {
+	for w := t.find(watcher, path, among); w != nil; w = t.find(watcher, path, among) {
+		t.unlink(w)
+		removed = true
+	}
+	return removed
+}
+
+// RemoveAll removes every watch of watcher.
+func (t *Table[T]) RemoveAll(watcher *Watcher[T]) {
+	for watcher.watches != nil {
+		t.unlink(watcher.watches)
+	}
+}
+
+func (t *Table[T]) find(watcher *Watcher[T], path []byte, among Kind) *watch[T] {
+	p := t.paths[string(path)]
+	for kind := Data; p != nil && kind <= Recursive; kind <<= 1 {
+		if w := t.watches[key[T]{p, watcher, kind & among}]; w != nil {
+			return w
+		}
+	}
+	return nil
+}
+
+func (t *Table[T]) unlink(w *watch[T]) {
+	if w.prevOnPath != nil {
+		w.prevOnPath.nextOnPath = w.nextOnPath
+	} else {
+		*w.path.list(w.kind) = w.nextOnPath
+	}
+	if w.nextOnPath != nil {
+		w.nextOnPath.prevOnPath = w.prevOnPath
+	}
+	if w.prevOfWatcher != nil {
+		w.prevOfWatcher.nextOfWatcher = w.nextOfWatcher
+	} else {
+		w.watcher.watches = w.nextOfWatcher
+	}
+	if w.nextOfWatcher != nil {
+		w.nextOfWatcher.prevOfWatcher = w.prevOfWatcher
+	}
+	w.watcher.bytes -= len(w.path.name) + overhead
+	if w.kind == Recursive {
+		t.recursive--
+	}
+	delete(t.watches, w.key)
+	if w.path.byKind == [kinds]*watch[T]{} {
+		delete(t.paths, w.path.name)
+	}
+	if len(t.watches) == 0 && t.peak > 1<<14 {
+		t.paths, t.watches, t.peak = nil, nil, 0
+	}
+}
+
+// firedBy lists the kinds that an event fires on its own path.
+var firedBy = [...]Kind{
+	jute.NodeCreated:         Data | Persistent | Recursive,
+	jute.NodeDataChanged:     Data | Persistent | Recursive,
+	jute.NodeDeleted:         Data | Child | Persistent | Recursive,
+	jute.NodeChildrenChanged: Child | Persistent,
+}
+
+// Fire calls notify once for each watcher with a matching watch, however many
+// it has, and removes the one-shot watches. notify must not change the table.
+func (t *Table[T]) Fire(event jute.EventType, path []byte, notify func(T)) {
+	t.firings++
+	t.fireOn(path, firedBy[event], notify)
+	for t.recursive > 0 && firedBy[event]&Recursive != 0 && len(path) > 1 {
+		path = path[:max(1, bytes.LastIndexByte(path, '/'))]
+		t.fireOn(path, Recursive, notify)
+	}
+}
+
+func (t *Table[T]) fireOn(path []byte, among Kind, notify func(T)) {
+	p := t.paths[string(path)]
+	for kind := Data; p != nil && kind <= Recursive; kind <<= 1 {
+		if kind&among == 0 {
+			continue
+		}
+		for w := *p.list(kind); w != nil; w = w.nextOnPath {
+			if kind&oneShot != 0 {
+				t.unlink(w)
+			}
+			if w.watcher.lastFired != t.firings {
+				w.watcher.lastFired = t.firings
+				notify(w.watcher.Owner)
+			}
+		}
+	}
+}
