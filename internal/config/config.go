@@ -97,6 +97,7 @@ type reader struct {
 
 	// The rest are settings that count only in combination with others.
 	ensemble                      Ensemble
+	memberLines                   []setting
 	clientHost                    string
 	clientPort                    int
 	standaloneEnabled             bool

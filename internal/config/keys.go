@@ -44,15 +44,21 @@ const (
 	noTLS     = "no port uses TLS"
 )
 
-// findKey returns the first entry that covers name, or nil.
+func (k *key) isFamily() bool { return strings.HasSuffix(k.name, "*") }
+
+// findKey returns the entry for name, or else for its family, or else nil.
 func findKey(name string) *key {
+	var family *key
 	for i := range keys {
-		prefix, isFamily := strings.CutSuffix(keys[i].name, "*")
-		if name == prefix || (isFamily && strings.HasPrefix(name, prefix)) {
-			return &keys[i]
+		k := &keys[i]
+		if k.name == name {
+			return k
+		}
+		if k.isFamily() && strings.HasPrefix(name, strings.TrimSuffix(k.name, "*")) {
+			family = k
 		}
 	}
-	return nil
+	return family
 }
 
 // keys is filled by init because its appliers look keys up.
@@ -96,11 +102,10 @@ func honouredKeys() []key {
 		{"znode.container.maxPerMinute", "10000", bareFlag, number(1, maxInt, func(r *reader) *int { return &r.ContainerMaxPerMinute })},
 		{"znode.container.maxNeverUsedIntervalMs", "0", bareFlag, scaled(time.Millisecond, 0, math.MaxInt64/int64(time.Millisecond), func(r *reader) *time.Duration { return &r.ContainerMaxNeverUsed })},
 
-		// finishMembers reads the first four as a whole.
-		{"server.*", "", fileOnly | guard, noEffect},
-		{"group.*", "", fileOnly | guard, noEffect},
-		{"weight.*", "", fileOnly | guard, noEffect},
-		{"version", "", fileOnly, noEffect},
+		{"server.*", "", fileOnly | guard, memberLine},
+		{"group.*", "", fileOnly | guard, memberLine},
+		{"weight.*", "", fileOnly | guard, memberLine},
+		{"version", "", fileOnly, memberLine},
 		{"dynamicConfigFile", "", fileOnly | guard, path(func(r *reader) *string { return &r.dynamicFile })},
 		{"standaloneEnabled", "true", fileOnly | guard, boolean(func(r *reader) *bool { return &r.standaloneEnabled })},
 		{"peerType", "", fileOnly, oneOf(func(r *reader) *string { return &r.peerType }, "participant", "observer")},
@@ -130,7 +135,7 @@ func honouredKeys() []key {
 	}
 }
 
-// refusedKeys ask for what is not built, and what is not safe to go without.
+// refusedKeys ask for what is not built and must not be dropped in silence.
 func refusedKeys() []key {
 	return []key{
 		{"secureClientPort", "", fileOnly | guard, refused("TLS")},
@@ -175,7 +180,7 @@ func idleKeys() []key {
 		{"quorum.auth.*", "", 0, warned("servers do not log in to each other")},
 		{"digest.enabled", "", 0, warned("the tree digest is always kept", "true")},
 		{"connection_throttle_tokens", "", 0, warned("new connections are limited in number, not in rate", "0")},
-		{"txnLogSizeLimitInKb", "", 0, warned("a new log file starts with each snapshot", "-1", "0")},
+		{"txnLogSizeLimitInKb", "", 0, warned("log files have no size limit of their own", "-1", "0")},
 	}
 	for _, name := range javaTuningKeys {
 		idle = append(idle, key{name: name, apply: noEffect})
@@ -194,5 +199,5 @@ var javaTuningKeys = strings.Fields(`
 	maxInProcessingDeadWatchers maxResponseCacheSize maxWriteQueuePollTime messageTracker.*
 	multiAddress.* netty.* nio.* observer.* observerMaster.sizeLimit pathStats.* quorum.cnxn.threads.size
 	quorumCnxnTimeoutMs request_stale_* request_throttle* requireKerberosConfig root.logger sasl.client*
-	serializeLastProcessedZxid.enabled serverCnxnFactory snapshotSizeFactor syncEnabled
-	throttled_op_wait_time watchManagerName watcherClean*`)
+	serializeLastProcessedZxid.enabled server.principal server.realm serverCnxnFactory
+	snapshotSizeFactor syncEnabled throttled_op_wait_time watchManagerName watcherClean*`)

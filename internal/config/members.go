@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -93,17 +92,20 @@ func (r *reader) checkLimit(name string, ticks, usual int) error {
 	return nil
 }
 
+// memberLine keeps a line for readMembers, which checks them as a whole.
+func memberLine(r *reader, s setting) error {
+	r.memberLines = append(r.memberLines, s)
+	return nil
+}
+
 // readMembers also returns the name of the file that lists the members.
 func (r *reader) readMembers() (members *membership.Config, source string, err error) {
 	lines := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(r.settings)) {
-		if !membership.IsKey(name) {
-			continue
+	for _, s := range r.memberLines {
+		if r.dynamicFile != "" && s.name != "version" {
+			return nil, "", fmt.Errorf("%v: with dynamicConfigFile set, this line belongs in that file", s)
 		}
-		if r.dynamicFile != "" && name != "version" {
-			return nil, "", fmt.Errorf("%v: with dynamicConfigFile set, this line belongs in that file", r.settings[name])
-		}
-		lines[name] = r.settings[name].value
+		lines[s.name] = s.value
 	}
 	source = r.source()
 	if r.dynamicFile != "" {

@@ -28,7 +28,7 @@ type setting struct{ name, value, source string }
 
 // String leaves out the value of a secret, and of an unknown key that may be one.
 func (s setting) String() string {
-	if k := findKey(s.name); k == nil || k.traits&secret != 0 {
+	if k := findKey(strings.TrimPrefix(s.name, propertyPrefix)); k == nil || k.traits&secret != 0 {
 		return quoteIfOdd(s.name) + " in " + s.source
 	}
 	return fmt.Sprintf("%s=%.200q in %s", quoteIfOdd(s.name), s.value, s.source)
@@ -52,11 +52,14 @@ func (r *reader) gather(overrides map[string]string, getenv func(string) string)
 			readByJava = append(readByJava, s)
 		}
 	}
-	flags := jvmFlags(getenv)
+	flags, err := jvmFlags(getenv)
+	if err != nil {
+		return err
+	}
 	r.properties = map[string]string{}
 	var errs []error
 	for _, s := range unreadByJava {
-		if findKey(strings.TrimPrefix(s.name, propertyPrefix)) != nil {
+		if k := findKey(strings.TrimPrefix(s.name, propertyPrefix)); k != nil && k.traits&fileOnly == 0 {
 			r.warnf("%v: Java ZooKeeper reads this only as a -D flag, so Java servers given the same file ignore it", s)
 		}
 		errs = append(errs, r.addProperty(s))
@@ -83,8 +86,8 @@ func (r *reader) addProperty(s setting) error {
 	k := findKey(s.name)
 	var advice string
 	switch {
-	case k == nil && !prefixed:
-		return nil // A flag for the JVM or one of its libraries.
+	case !prefixed && (k == nil || (k.isFamily() && k.traits&(guard|fileOnly) != guard)):
+		return nil // A flag for the JVM or a library, such as -Dlog.dir or -Dserver.port.
 	case k != nil && k.traits&fileOnly != 0:
 		advice = fmt.Sprintf("it works only as the zoo.cfg key %s", quoteIfOdd(s.name))
 	case k != nil && !prefixed && k.traits&(bareFlag|eitherFlag) == 0:
@@ -102,16 +105,19 @@ func (r *reader) addProperty(s setting) error {
 
 // jvmFlags lists the -D flags in the order that zkServer.sh gives them to Java,
 // which takes the last. The script splits at spaces and honours no quotes.
-func jvmFlags(getenv func(string) string) []setting {
+func jvmFlags(getenv func(string) string) ([]setting, error) {
 	if getenv == nil {
-		return nil
+		return nil, nil
 	}
 	var flags []setting
 	for _, variable := range []string{"SERVER_JVMFLAGS", "JVMFLAGS"} {
 		for _, word := range strings.Fields(getenv(variable)) {
-			// An env file keeps the quotes that a shell would have removed.
-			if word[0] == '"' || word[0] == '\'' {
-				word = word[1:]
+			// Either could hide a flag that bears on security.
+			switch word[0] {
+			case '"', '\'':
+				return nil, fmt.Errorf("a flag in %s starts with a quote, which no shell has removed; leave the quotes out", variable)
+			case '@':
+				return nil, fmt.Errorf("%s names the argument file %q, which is not read; list its -D flags instead", variable, word[1:])
 			}
 			if definition, ok := strings.CutPrefix(word, "-D"); ok {
 				name, value, _ := strings.Cut(definition, "=")
@@ -119,7 +125,7 @@ func jvmFlags(getenv func(string) string) []setting {
 			}
 		}
 	}
-	return flags
+	return flags, nil
 }
 
 func settingsOf(values map[string]string, source string) []setting {

@@ -172,7 +172,7 @@ func warned(reason string, quietValues ...string) applier {
 }
 
 func unsupported(feature string) error {
-	return fmt.Errorf("%s is not supported, and running without it is not safe; remove the setting to accept that", feature)
+	return fmt.Errorf("%s is not supported; remove the setting to run without it", feature)
 }
 
 // refused stops the start, unless the value is one of those that ask for nothing.
