@@ -5,6 +5,7 @@ package membership
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"rookery/jute"
@@ -72,6 +73,12 @@ func (c *Config) Voters() []ServerID {
 // CanLead reports whether id is a voter whose weight is not zero.
 func (c *Config) CanLead(id ServerID) bool {
 	return c.IsVoter(id) && (len(c.Groups) == 0 || c.Weights[id] > 0)
+}
+
+// SameQuorums reports whether c and other have the same voters, groups and weights.
+func (c *Config) SameQuorums(other *Config) bool {
+	sameGroup := func(a, b Group) bool { return slices.Equal(a.Servers, b.Servers) }
+	return slices.Equal(c.Voters(), other.Voters()) && slices.EqualFunc(c.Groups, other.Groups, sameGroup) && maps.Equal(c.Weights, other.Weights)
 }
 
 // IsQuorum reports whether the voters for which agrees is true make a quorum:

@@ -1,0 +1,284 @@
+package quorum
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"rookery/internal/membership"
+	"rookery/quorum/internal/core"
+	"rookery/quorum/internal/wire"
+)
+
+const (
+	// maxStrangers bounds the election links of servers that are not in the membership,
+	// such as observers that were added to their own file only.
+	maxStrangers = 256
+	// maxQueuedVotes is ample: a vote is a few hundred bytes, and the election repeats a lost one.
+	maxQueuedVotes = 16
+	redialInterval = 20 * time.Millisecond
+	// A dial from the lower id kills the link that the higher id may just be setting up.
+	knockInterval = 200 * time.Millisecond
+)
+
+type contacts struct {
+	sync.Mutex
+	byID map[membership.ServerID]*contact
+}
+
+// contact keeps the election link to one server. Only a connection dialled by the
+// higher id lives: the lower one dials just to be called back.
+type contact struct {
+	*Peer
+	id      membership.ServerID
+	member  bool
+	votes   chan []byte
+	callers chan caller
+	// gone closes when a stranger's contact has ended.
+	gone chan struct{}
+
+	// The rest belongs to run.
+	addr string
+	conn net.Conn
+	// hangUp closes conn, and lost closes when its reader has ended.
+	hangUp context.CancelFunc
+	lost   chan struct{}
+	// dialled is not nil during a dial, and redial while one waits for its turn.
+	dialled  chan net.Conn
+	redial   <-chan time.Time
+	lastDial time.Time
+	down     bool
+}
+
+// caller is an accepted connection whose greeting has been read.
+type caller struct {
+	conn net.Conn
+	addr string
+}
+
+// contact returns nil for a stranger that has not called.
+func (p *Peer) contact(id membership.ServerID) *contact { return p.findContact(id, false) }
+
+func (p *Peer) findContact(id membership.ServerID, calling bool) *contact {
+	p.contacts.Lock()
+	defer p.contacts.Unlock()
+	if c := p.contacts.byID[id]; c != nil {
+		return c
+	}
+	member, isMember := p.options.Members.Member(id)
+	if !isMember && (!calling || len(p.contacts.byID) >= len(p.options.Members.Members)+maxStrangers) {
+		return nil
+	}
+	c := &contact{
+		Peer: p, id: id, member: isMember, addr: member.ElectionAddr,
+		votes: make(chan []byte, maxQueuedVotes), callers: make(chan caller), gone: make(chan struct{}),
+	}
+	p.contacts.byID[id] = c
+	p.routines.Go(c.run)
+	return c
+}
+
+// greetContact hands a connection on the election port to the contact that it names.
+func (p *Peer) greetContact(conn net.Conn) {
+	stop := context.AfterFunc(p.ctx, func() { _ = conn.Close() })
+	defer stop()
+	_ = conn.SetReadDeadline(time.Now().Add(p.options.ConnectTimeout))
+	greeting, err := wire.ReadGreeting(conn)
+	_ = conn.SetReadDeadline(time.Time{})
+	if err == nil && greeting.ID == p.options.ID {
+		p.options.Logger.Warn("another server has this server's id", "address", conn.RemoteAddr().String())
+	} else if errors.Is(err, wire.ErrMalformed) {
+		p.options.Logger.Warn("refused a connection to the election port", "address", conn.RemoteAddr().String(), "reason", err.Error())
+	} else if err == nil && p.handOver(greeting.ID, caller{conn, greeting.ElectionAddr}) {
+		return
+	}
+	_ = conn.Close()
+}
+
+func (p *Peer) handOver(id membership.ServerID, call caller) bool {
+	c := p.findContact(id, true)
+	if c == nil {
+		return false
+	}
+	select {
+	case c.callers <- call:
+		return true
+	case <-c.gone:
+		return false
+	}
+}
+
+func (c *contact) send(vote []byte) {
+	select {
+	case c.votes <- vote:
+	default:
+	}
+}
+
+func (c *contact) run() {
+	defer c.end()
+	for {
+		select {
+		case vote := <-c.votes:
+			c.write(vote)
+		case call := <-c.callers:
+			c.answer(call)
+		case <-c.lost:
+			c.disconnect()
+			c.inbox.Push(func(n *core.Node) { n.PeerLost(c.id) })
+		case <-c.redial:
+			c.redial = nil
+			c.dial()
+		case conn := <-c.dialled:
+			c.dialled = nil
+			c.finishDial(conn)
+		case <-c.ctx.Done():
+			return
+		}
+		if !c.member && c.conn == nil && c.dialled == nil && c.redial == nil {
+			return
+		}
+	}
+}
+
+func (c *contact) end() {
+	c.disconnect()
+	if c.dialled != nil {
+		if conn := <-c.dialled; conn != nil {
+			_ = conn.Close()
+		}
+	}
+	c.inbox.Push(func(n *core.Node) { n.PeerLost(c.id) })
+	c.contacts.Lock()
+	defer c.contacts.Unlock()
+	delete(c.contacts.byID, c.id)
+	close(c.gone)
+}
+
+// write drops a vote that has no link. The state machine sends its newest when one comes up.
+func (c *contact) write(vote []byte) {
+	if c.conn == nil {
+		c.dial()
+		return
+	}
+	_ = c.conn.SetWriteDeadline(time.Now().Add(c.options.ConnectTimeout))
+	if _, err := c.conn.Write(vote); err != nil {
+		c.hangUp()
+	}
+}
+
+func (c *contact) answer(call caller) {
+	if c.id > c.options.ID {
+		c.connect(call.conn)
+		return
+	}
+	_ = call.conn.Close()
+	if !c.member {
+		c.addr = call.addr
+	}
+	// It has no link, so ours is dead, and a dial under way may be to its old address.
+	c.disconnect()
+	c.lastDial = time.Time{}
+	if pending := c.dialled; pending != nil {
+		c.dialled = nil
+		c.routines.Go(func() {
+			if conn := <-pending; conn != nil {
+				_ = conn.Close()
+			}
+		})
+	}
+	c.redial = nil
+	c.dial()
+}
+
+func (c *contact) dial() {
+	if c.conn != nil || c.dialled != nil || c.redial != nil {
+		return
+	}
+	interval := redialInterval
+	if c.id > c.options.ID && !c.down {
+		interval = knockInterval
+	}
+	if wait := interval - time.Since(c.lastDial); wait > 0 {
+		c.redial = time.After(wait)
+		return
+	}
+	addr, quiet, dialled := c.addr, c.down, make(chan net.Conn, 1)
+	c.lastDial, c.dialled = time.Now(), dialled
+	c.routines.Go(func() {
+		conn, err := c.dialer.DialContext(c.ctx, "tcp", addr)
+		if err != nil && !quiet && c.ctx.Err() == nil {
+			c.options.Logger.Warn("cannot reach an election port", "peer", int64(c.id), "reason", err.Error())
+		}
+		dialled <- conn
+	})
+}
+
+func (c *contact) finishDial(conn net.Conn) {
+	if conn == nil {
+		if c.down = c.conn == nil; c.down {
+			c.inbox.Push(func(n *core.Node) { n.PeerDown(c.id) })
+		}
+		return
+	}
+	c.down = false
+	if c.conn != nil {
+		// It has called meanwhile. A greeting now would make it drop that link.
+		_ = conn.Close()
+		return
+	}
+	_, err := conn.Write(wire.Greeting{ID: c.options.ID, ElectionAddr: c.self.ElectionAddr}.Encode())
+	if err != nil || c.id > c.options.ID {
+		_ = conn.Close()
+		return
+	}
+	c.connect(conn)
+}
+
+func (c *contact) connect(conn net.Conn) {
+	c.disconnect()
+	ctx, hangUp := context.WithCancel(c.ctx)
+	lost := make(chan struct{})
+	c.conn, c.hangUp, c.lost, c.down = conn, hangUp, lost, false
+	c.closeWith(ctx, conn.Close)
+	c.inbox.Push(func(n *core.Node) { n.PeerUp(c.id) })
+	c.routines.Go(func() {
+		defer close(lost)
+		c.read(ctx, conn)
+	})
+}
+
+// disconnect waits for the reader, so that votes from two links cannot swap places.
+func (c *contact) disconnect() {
+	if c.conn != nil {
+		c.hangUp()
+		<-c.lost
+		c.conn, c.lost = nil, nil
+	}
+}
+
+// read passes on one vote at a time, which is this link's bound on the inbox.
+func (c *contact) read(ctx context.Context, conn net.Conn) {
+	in, handled := bufio.NewReader(conn), make(chan struct{}, 1)
+	for {
+		said, err := wire.ReadNotification(in)
+		if err != nil {
+			if errors.Is(err, wire.ErrMalformed) {
+				c.options.Logger.Warn("closed an election link", "peer", int64(c.id), "reason", err.Error())
+			}
+			return
+		}
+		c.inbox.Push(func(n *core.Node) {
+			n.Notify(c.id, said)
+			handled <- struct{}{}
+		})
+		select {
+		case <-handled:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

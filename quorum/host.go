@@ -1,0 +1,101 @@
+package quorum
+
+import (
+	"fmt"
+
+	"rookery/internal/membership"
+	"rookery/internal/replication"
+	"rookery/internal/txn"
+	"rookery/jute"
+	"rookery/quorum/internal/core"
+	"rookery/quorum/internal/wire"
+)
+
+// host is the Peer as the state machine sees it, on that machine's goroutine.
+type host struct{ *Peer }
+
+func (h host) SendVote(to membership.ServerID, n wire.Notification) {
+	if c := h.contact(to); c != nil {
+		c.send(n.Append(nil))
+	}
+}
+
+func (h host) Dial(leader membership.ServerID) replication.LinkID {
+	member, _ := h.options.Members.Member(leader)
+	l := h.newLink()
+	h.links[l.id] = l
+	h.routines.Go(func() {
+		conn, err := h.dialer.DialContext(l.ctx, "tcp", member.QuorumAddr)
+		if err != nil {
+			l.fail(fmt.Errorf("%w: %w", core.ErrUnreachable, err))
+			return
+		}
+		l.serve(conn, l.readLeader)
+	})
+	return l.id
+}
+
+func (h host) Send(id replication.LinkID, m wire.Message) {
+	if l := h.links[id]; l != nil {
+		l.send(m)
+	} else {
+		m.Release()
+	}
+}
+
+func (h host) Transfer(id replication.LinkID, t core.Transfer) {
+	item := outgoing{transfer: &t}
+	if l := h.links[id]; l != nil {
+		l.out.push(item)
+	} else {
+		item.release()
+	}
+}
+
+func (h host) Close(id replication.LinkID) {
+	if l := h.links[id]; l != nil {
+		l.cancel(nil)
+		l.out.close()
+		delete(h.links, id)
+	}
+}
+
+func (h host) Admit(id replication.LinkID, sequencer replication.Sequencer) {
+	if l := h.links[id]; l != nil {
+		l.sequencer.Store(&sequencer)
+	}
+}
+
+func (h host) Leader(epoch jute.Epoch) replication.Leader { return term{h.Peer, epoch} }
+
+func (h host) Uplink(id replication.LinkID) replication.Uplink { return h.links[id].out }
+
+func (h host) Fail(err error) {
+	h.options.Logger.Error("left the ensemble because the disk failed", "reason", err.Error())
+	h.cancel()
+	if h.options.OnFatal != nil {
+		go h.options.OnFatal(err)
+	}
+}
+
+// term is the sequencer's handle on one epoch of leadership.
+type term struct {
+	*Peer
+	epoch jute.Epoch
+}
+
+func (t term) Propose(batch *txn.Batch) {
+	t.inbox.Push(func(n *core.Node) { n.Propose(t.epoch, batch) })
+}
+
+func (t term) AnswerSync(link replication.LinkID) {
+	t.inbox.Push(func(n *core.Node) { n.AnswerSync(t.epoch, link) })
+}
+
+func (t term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
+	t.inbox.Push(func(n *core.Node) { n.AnswerRevalidate(t.epoch, link, session, valid) })
+}
+
+func (t term) Exhausted() {
+	t.inbox.Push(func(n *core.Node) { n.Exhausted(t.epoch) })
+}

@@ -1,0 +1,177 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"rookery/internal/membership"
+	"rookery/internal/replication"
+	"rookery/internal/txn"
+	"rookery/jute"
+	"rookery/quorum/internal/wire"
+)
+
+// leaderOf returns nil for a call from the sequencer of a term that has ended.
+func (n *Node) leaderOf(epoch jute.Epoch) *leader {
+	if n.leading == nil || n.leading.epoch != epoch {
+		return nil
+	}
+	return n.leading
+}
+
+// Propose is replication.Leader's.
+func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
+	l := n.leaderOf(epoch)
+	if l == nil || batch.Count == 0 {
+		batch.Release()
+		return
+	}
+	if batch.First != after(l.proposed, epoch) || batch.Last.Epoch() != epoch {
+		panic(fmt.Sprintf("quorum: proposed %v to %v after %v in epoch %d", batch.First, batch.Last, l.proposed, epoch))
+	}
+	l.proposed = batch.Last
+	l.window = append(l.window, batch)
+	for _, to := range l.learners {
+		if to.stage >= announced && !to.observer {
+			l.Host.Send(to.link, wire.Message{Type: wire.Proposal, First: batch.First, Zxid: batch.Last, Batch: batch.Retain()})
+		}
+	}
+	l.Replica.Append(batch.Retain())
+}
+
+// AnswerSync is replication.Leader's.
+func (n *Node) AnswerSync(epoch jute.Epoch, link replication.LinkID) {
+	l, to := n.leaderOf(epoch), n.learnerOn(link)
+	if l == nil || to == nil {
+		return
+	}
+	if len(to.syncs) == 0 || to.syncs[len(to.syncs)-1].after != l.proposed {
+		to.syncs = append(to.syncs, pendingSyncs{after: l.proposed})
+	}
+	to.syncs[len(to.syncs)-1].count++
+	l.tellCommitted(to)
+}
+
+// AnswerRevalidate is replication.Leader's.
+func (n *Node) AnswerRevalidate(epoch jute.Epoch, link replication.LinkID, session jute.SessionID, valid bool) {
+	if n.leaderOf(epoch) != nil {
+		n.Host.Send(link, wire.Message{Type: wire.Revalidate, Zxid: -1, Data: wire.VerdictData(session, valid)})
+	}
+}
+
+// Exhausted is replication.Leader's.
+func (n *Node) Exhausted(epoch jute.Epoch) {
+	if l := n.leaderOf(epoch); l != nil {
+		l.exhausted = true
+		l.commit()
+	}
+}
+
+// acknowledged takes an ACK as cumulative: logs have no gaps, and Java acknowledges in order.
+func (l *leader) acknowledged(from *learner, zxid jute.Zxid) error {
+	start := jute.NewZxid(l.epoch, 0)
+	switch {
+	case zxid > max(l.proposed, start):
+		return fmt.Errorf("ACK of %v, which was never proposed", zxid)
+	case from.stage >= synced:
+		if zxid > max(from.acknowledged, start) {
+			from.acknowledged = zxid
+			l.commit()
+		}
+	case zxid == start:
+		from.stage, from.acknowledged = synced, from.held
+		if l.advance(); l.leading == l {
+			l.commit()
+		}
+	}
+	// Java 3.8.0 may acknowledge the txns of a DIFF even before NEWLEADER. Those count for nothing.
+	return nil
+}
+
+func (l *leader) loggedThrough(zxid jute.Zxid) {
+	if zxid > l.logged {
+		l.logged = zxid
+		l.commit()
+	}
+}
+
+// commit commits whatever a quorum has logged.
+func (l *leader) commit() {
+	through := l.raise(l.committed, l.logged)
+	for _, from := range l.learners {
+		through = l.raise(through, from.acknowledged)
+	}
+	if through > l.committed {
+		l.committed = through
+		l.Replica.Commit(through)
+		for _, to := range l.learners {
+			if to.stage >= announced {
+				l.tellCommitted(to)
+			}
+			if to.stage == synced {
+				l.admit(to)
+			}
+		}
+	}
+	l.releaseThrough(l.readable())
+	if l.exhausted && len(l.window) == 0 && l.flush() {
+		l.look(errors.New("the epoch has no zxids left"))
+	}
+}
+
+// raise returns candidate if it is higher than through and a quorum has logged it.
+func (l *leader) raise(through, candidate jute.Zxid) jute.Zxid {
+	hasLogged := func(id membership.ServerID) bool {
+		if id == l.ID {
+			return l.logged >= candidate
+		}
+		voter := l.voter(id)
+		return voter != nil && voter.acknowledged >= candidate
+	}
+	if candidate > through && l.Members.IsQuorum(hasLogged) {
+		return candidate
+	}
+	return through
+}
+
+func (l *leader) releaseThrough(zxid jute.Zxid) {
+	done := 0
+	for ; done < len(l.window) && l.window[done].Last <= zxid; done++ {
+		l.window[done].Release()
+	}
+	l.window = slices.Delete(l.window, 0, done)
+}
+
+// tellCommitted keeps each SYNC in its exact place. A Java learner matches
+// commits and syncs against its oldest open request only.
+func (l *leader) tellCommitted(to *learner) {
+	for ; len(to.syncs) > 0 && to.syncs[0].after <= l.committed; to.syncs = to.syncs[1:] {
+		l.tellThrough(to, to.syncs[0].after)
+		for range to.syncs[0].count {
+			l.Host.Send(to.link, wire.Message{Type: wire.Sync})
+		}
+	}
+	l.tellThrough(to, l.committed)
+}
+
+func (l *leader) tellThrough(to *learner, zxid jute.Zxid) {
+	if zxid <= to.told {
+		return
+	}
+	if to.observer {
+		l.sendTxns(to, wire.Inform, to.told, zxid)
+	} else {
+		l.Host.Send(to.link, wire.Message{Type: wire.Commit, First: after(to.told, l.epoch), Zxid: zxid})
+	}
+	to.told = zxid
+}
+
+// sendTxns sends the txns of the window that are above one zxid and up to another.
+func (l *leader) sendTxns(to *learner, kind wire.Type, above, through jute.Zxid) {
+	for _, batch := range l.window {
+		if first, last := max(batch.First, above+1), min(batch.Last, through); first <= last {
+			l.Host.Send(to.link, wire.Message{Type: kind, First: first, Zxid: last, Batch: batch.Retain()})
+		}
+	}
+}

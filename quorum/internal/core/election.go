@@ -1,0 +1,319 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"rookery/internal/membership"
+	"rookery/internal/replication"
+	"rookery/quorum/internal/wire"
+)
+
+const (
+	// finalizeWait gives a voter that has not been heard the chance to bring a better vote.
+	finalizeWait = 200 * time.Millisecond
+	// A Java voter starts its own wait again at every message, so voters resend more slowly than that.
+	firstVoterResend    = 250 * time.Millisecond
+	firstObserverResend = 25 * time.Millisecond
+	slowestResend       = time.Second
+)
+
+// election is the state of fast leader election. Once the Node has a role, vote
+// and round are those that it settled on.
+type election struct {
+	round int64
+	vote  wire.Vote
+	// own is the vote for this server. Its zxid is that of the flushed log.
+	own wire.Vote
+	// peers is in order of first contact. The host bounds how many strangers it reports.
+	peers []*peer
+
+	resendAt, decideAt Instant
+	resendEvery        time.Duration
+}
+
+// peer is what is known of another server from the election port.
+type peer struct {
+	id membership.ServerID
+	// said is its latest notification, if heard.
+	said   wire.Notification
+	saidAt Instant
+	heard  bool
+	// down means that it could not be dialled. lost means that it was our leader
+	// and has said nothing since. Neither is worth waiting for.
+	down, lost bool
+}
+
+func (n *Node) peer(id membership.ServerID) *peer {
+	for _, p := range n.peers {
+		if p.id == id {
+			return p
+		}
+	}
+	n.peers = append(n.peers, &peer{id: id})
+	return n.peers[len(n.peers)-1]
+}
+
+// State returns the Node's role.
+func (n *Node) State() wire.State {
+	switch {
+	case n.leading != nil:
+		return wire.Leading
+	case n.following == nil:
+		return wire.Looking
+	case n.isVoter():
+		return wire.Following
+	default:
+		return wire.Observing
+	}
+}
+
+func (n *Node) isVoter() bool { return n.Members.IsVoter(n.ID) }
+
+// canVote is false for a voter that has lost its data, and may have lost txns that it acknowledged.
+func (n *Node) canVote() bool { return n.isVoter() && n.own.Zxid != replication.NoHistory }
+
+// look starts an election.
+func (n *Node) look(reason error) {
+	n.resign()
+	// Whatever is still queued for the log must be in the zxid that we vote with.
+	if !n.flush() {
+		return
+	}
+	n.own = wire.Vote{Leader: math.MinInt64, Zxid: math.MinInt64, Epoch: math.MinInt64}
+	if n.isVoter() {
+		n.own = wire.Vote{Leader: n.ID, Zxid: n.Replica.History().Last(), Epoch: int64(n.current)}
+	}
+	n.round++
+	n.vote, n.decideAt = n.own, never
+	n.Logger.Info("role changed", "role", wire.Looking.String(), "round", n.round, "reason", reason.Error())
+
+	// A peer that noticed the same failure a moment sooner has already sent its vote.
+	for _, p := range n.peers {
+		p.heard = p.heard && p.said.State == wire.Looking && n.now-p.saidAt < finalizeWait
+		if p.heard && n.counts(p) {
+			n.adopt(p.said)
+		}
+	}
+	n.resendEvery = firstVoterResend
+	if !n.isVoter() {
+		n.resendEvery = firstObserverResend
+	}
+	n.tellVoters()
+	n.tally()
+}
+
+func (n *Node) tell(id membership.ServerID) {
+	n.Host.SendVote(id, wire.Notification{Vote: n.vote, State: n.State(), Round: n.round, Config: n.configText})
+}
+
+func (n *Node) tellVoters() {
+	n.resendAt = n.now + n.resendEvery
+	for _, member := range n.Members.Members {
+		if !member.Observer && member.ID != n.ID {
+			n.tell(member.ID)
+		}
+	}
+}
+
+// tellSeekers saves the servers that are still looking from having to ask again.
+func (n *Node) tellSeekers() {
+	for _, p := range n.peers {
+		if n.isVoter() && p.heard && p.said.State == wire.Looking {
+			n.tell(p.id)
+		}
+	}
+}
+
+// PeerUp reports a new election link.
+func (n *Node) PeerUp(id membership.ServerID) {
+	if n.stopped {
+		return
+	}
+	n.peer(id).down = false
+	if looking := n.State() == wire.Looking; (looking && n.Members.IsVoter(id)) || (!looking && n.isVoter()) {
+		n.tell(id)
+	}
+}
+
+// PeerLost reports that an election link has closed. If the Node has no leader
+// in service it tries again, and so learns whether the peer is down.
+func (n *Node) PeerLost(id membership.ServerID) {
+	if n.stopped {
+		return
+	}
+	if !n.Members.IsVoter(id) {
+		n.peers = slices.DeleteFunc(n.peers, func(p *peer) bool { return p.id == id })
+	} else if (n.leading == nil || n.leading.phase < broadcasting) && (n.following == nil || n.following.stage < joined) {
+		n.tell(id)
+	}
+}
+
+// PeerDown reports that a server's election port could not be dialled.
+func (n *Node) PeerDown(id membership.ServerID) {
+	if n.stopped || !n.Members.IsVoter(id) {
+		return
+	}
+	p := n.peer(id)
+	p.down, p.heard = true, false
+	if n.leading != nil {
+		n.leading.checkSupport()
+	} else if n.following == nil {
+		n.tally()
+	}
+}
+
+// Notify handles a notification from another server.
+func (n *Node) Notify(from membership.ServerID, said wire.Notification) {
+	if n.stopped {
+		return
+	}
+	said.Config = nil
+	p := n.peer(from)
+	repeated := p.heard && p.said.Vote == said.Vote && p.said.Round == said.Round
+	*p = peer{id: from, said: said, saidAt: n.now, heard: true}
+	if n.State() != wire.Looking {
+		n.notifySettled(p)
+		return
+	}
+	if n.counts(p) && said.State == wire.Looking {
+		switch {
+		case n.adopt(said):
+			n.tellVoters()
+		case said.Round < n.round, !repeated && n.beats(n.vote, said.Vote):
+			// It missed our vote, perhaps because it was still following.
+			n.tell(from)
+		}
+	}
+	n.tally()
+}
+
+func (n *Node) notifySettled(p *peer) {
+	if f := n.following; f != nil && f.leader == p.id && f.stage == greeting && n.hasLeft(p) {
+		f.leave(errors.New("the elected server is not going to lead"))
+		return
+	}
+	if n.leading != nil && !n.leading.checkSupport() {
+		return
+	}
+	if p.said.State == wire.Looking && n.isVoter() {
+		n.tell(p.id)
+	}
+}
+
+// hasLeft reports whether a peer has moved on from the vote that the Node settled on.
+func (n *Node) hasLeft(p *peer) bool {
+	switch {
+	case !p.heard:
+		return false
+	case p.said.State != wire.Looking:
+		return p.said.Leader != n.vote.Leader
+	case p.said.Round == n.round:
+		return p.said.Leader != n.vote.Leader && n.beats(p.said.Vote, n.vote)
+	default:
+		return p.said.Round > n.round
+	}
+}
+
+// counts reports whether a peer's latest notification may sway this server's vote.
+func (n *Node) counts(p *peer) bool {
+	return n.canVote() && n.Members.IsVoter(p.id) && n.Members.IsVoter(p.said.Leader) && p.said.Zxid >= 0
+}
+
+func (n *Node) beats(a, b wire.Vote) bool {
+	return n.Members.CanLead(a.Leader) && cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Zxid, b.Zxid), cmp.Compare(a.Leader, b.Leader)) > 0
+}
+
+// adopt takes a later round or a better vote, and reports whether it did.
+func (n *Node) adopt(said wire.Notification) (changed bool) {
+	if said.Round > n.round {
+		n.round, n.vote, changed = said.Round, n.own, true
+	}
+	if said.Round == n.round && n.beats(said.Vote, n.vote) {
+		n.vote, changed = said.Vote, true
+	}
+	if changed {
+		n.decideAt = never
+	}
+	return changed
+}
+
+// tally ends the election if it can.
+func (n *Node) tally() {
+	if leader := n.settledLeader(); leader != nil {
+		n.round, n.vote = leader.said.Round, leader.said.Vote
+		n.settle()
+		return
+	}
+	if !n.canVote() || !n.Members.IsQuorum(n.agrees) {
+		n.decideAt = never
+		return
+	}
+	awaited := func(m membership.Member) bool {
+		return !m.Observer && !n.agrees(m.ID) && !n.peer(m.ID).down && !n.peer(m.ID).lost
+	}
+	if n.now >= n.decideAt || !slices.ContainsFunc(n.Members.Members, awaited) {
+		n.settle()
+		return
+	}
+	n.decideAt = min(n.decideAt, n.now+finalizeWait)
+}
+
+func (n *Node) agrees(id membership.ServerID) bool {
+	if id == n.ID {
+		return true
+	}
+	p := n.peer(id)
+	return p.heard && p.said.Round == n.round && p.said.Vote == n.vote
+}
+
+// settledLeader finds a server that says it leads, and that a quorum has settled on.
+func (n *Node) settledLeader() *peer {
+	for _, candidate := range n.peers {
+		if !candidate.heard || candidate.said.State != wire.Leading || candidate.said.Leader != candidate.id || !n.Members.IsVoter(candidate.id) {
+			continue
+		}
+		backs := func(id membership.ServerID) bool {
+			return slices.ContainsFunc(n.peers, func(p *peer) bool {
+				return p.id == id && p.heard && p.said.State != wire.Looking && p.said.Leader == candidate.id
+			})
+		}
+		if n.Members.IsQuorum(backs) {
+			return candidate
+		}
+	}
+	return nil
+}
+
+func (n *Node) settle() {
+	if n.vote.Leader == n.ID {
+		n.leading = newLeader(n)
+	} else {
+		n.dismissLearners()
+		n.following = newFollower(n)
+	}
+	n.Logger.Info("role changed", "role", n.State().String(), "leader", int64(n.vote.Leader), "round", n.round)
+	n.tellSeekers()
+	if n.leading != nil {
+		n.leading.advance()
+	}
+}
+
+// enterService puts the new epoch in the vote. A Java server that joins later
+// needs a quorum to agree on it.
+func (n *Node) enterService() {
+	n.vote.Epoch, n.failedJoins, n.wantSnapshot = int64(n.current), 0, false
+	n.Logger.Info("serving", "role", n.State().String(), "leader", int64(n.vote.Leader), "epoch", n.vote.Epoch)
+	n.tellSeekers()
+}
+
+func (n *Node) expireElection() {
+	if n.now >= n.resendAt {
+		n.resendEvery = min(2*n.resendEvery, slowestResend)
+		n.tellVoters()
+	}
+	n.tally()
+}

@@ -1,0 +1,258 @@
+// Package core is ZooKeeper's election and atomic broadcast (ZAB) as a state
+// machine. It opens no socket, starts no goroutine and reads no clock: events
+// and the time go in through a Node's methods, and effects come out as calls on
+// its Host and its Replica. One goroutine calls a Node.
+//
+// Safety rests on four rules, and not on who wins an election:
+//   - A leader proposes only in an epoch that a quorum accepted for the first time
+//     from it, and only if none of them had a newer history than its own.
+//   - A learner stores the leader's history, then the epoch, then acknowledges NEWLEADER.
+//   - A txn is acknowledged once it is durable, and committed once a quorum has acknowledged it.
+//   - A sync never takes from a learner a txn that is in the leader's history.
+package core
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"rookery/internal/membership"
+	"rookery/internal/replication"
+	"rookery/jute"
+	"rookery/quorum/internal/wire"
+)
+
+// Instant is the time since some start that the host chooses.
+type Instant = time.Duration
+
+const never Instant = math.MaxInt64
+
+// Causes of a closed link that the Node acts on.
+var (
+	ErrUnreachable   = errors.New("cannot connect to the leader")
+	ErrLogUnreadable = errors.New("cannot read the log for a DIFF")
+)
+
+// Host is the network as a Node sees it. No call blocks or calls the Node back,
+// and a call about a link that has closed does nothing.
+type Host interface {
+	// SendVote may lose the message. The host reports each new election link with PeerUp.
+	SendVote(to membership.ServerID, n wire.Notification)
+	// Dial opens a link to a quorum port. Messages sent meanwhile wait for it.
+	Dial(leader membership.ServerID) replication.LinkID
+	// Send takes over the message's reference. The host closes a link whose queue passes its bound.
+	Send(replication.LinkID, wire.Message)
+	// Transfer queues bulk data behind what was sent, and calls Transferred when it is written.
+	Transfer(replication.LinkID, Transfer)
+	// Close drops a link, with whatever is queued on it.
+	Close(replication.LinkID)
+	// Admit lets a learner's requests and touches through to the sequencer.
+	Admit(replication.LinkID, replication.Sequencer)
+	// Leader returns a handle whose calls reach the Node's methods of the same names, with epoch.
+	Leader(epoch jute.Epoch) replication.Leader
+	// Uplink returns a handle that sends on a dialled link.
+	Uplink(replication.LinkID) replication.Uplink
+	// Fail reports that the disk has failed and the Node has stopped.
+	Fail(error)
+}
+
+// Transfer is either a snapshot with its signature, which the host closes, or the
+// txns in the log above After and up to Through, each as a PROPOSAL and a COMMIT.
+type Transfer struct {
+	Snapshot       replication.Snapshot
+	After, Through jute.Zxid
+}
+
+// Config is what a Node needs. Every field must be set.
+type Config struct {
+	ID                   membership.ServerID
+	Members              *membership.Config
+	Tick                 time.Duration
+	InitLimit, SyncLimit int
+	// LongestDiff is the most txns that a learner is sent in place of a snapshot.
+	LongestDiff int64
+	// NearlyCaughtUp is how many txns a learner may be behind when it joins the broadcast.
+	NearlyCaughtUp int64
+
+	Replica replication.Replica
+	Host    Host
+	Logger  *slog.Logger
+}
+
+// Node is one server's part in an ensemble.
+type Node struct {
+	Config
+	configText []byte
+	now        Instant
+	stopped    bool
+
+	// accepted and current change only after the disk has.
+	accepted, current jute.Epoch
+
+	election
+	// learners are the links accepted on the quorum port, oldest first.
+	learners []*learner
+	// At most one of these is set. Neither is while looking.
+	leading   *leader
+	following *follower
+
+	// failedJoins counts attempts to follow since one last led to service.
+	failedJoins int
+	// wantSnapshot makes the next attempt to follow ask for a SNAP.
+	wantSnapshot bool
+}
+
+// Start returns a Node that has begun to look for a leader.
+func Start(config Config, now Instant) *Node {
+	n := &Node{Config: config, configText: config.Members.Text(), now: now}
+	n.accepted, n.current = n.Replica.Epochs()
+	if last := n.Replica.History().Last(); last > 0 {
+		// A standalone server's counter may have carried into epochs that nobody accepted.
+		n.accepted = max(n.accepted, last.Epoch())
+	}
+	n.publishConfig()
+	n.look(errors.New("the server has started"))
+	return n
+}
+
+// Stop ends service and closes every link. The Node ignores all later events.
+func (n *Node) Stop() {
+	if !n.stopped {
+		n.stopped = true
+		n.resign()
+	}
+}
+
+// SetTime sets the time of the events that follow. It fires no timer, so that
+// messages that waited during a stall are heard before anyone is given up on.
+func (n *Node) SetTime(now Instant) { n.now = now }
+
+// Deadline returns when Expire next has work.
+func (n *Node) Deadline() Instant {
+	switch {
+	case n.stopped:
+		return never
+	case n.leading != nil:
+		return n.leading.nextPing
+	case n.following != nil:
+		return min(n.following.deadline(), n.waitingDeadline())
+	default:
+		return min(n.resendAt, n.decideAt, n.waitingDeadline())
+	}
+}
+
+// Expire fires the timers that are due.
+func (n *Node) Expire() {
+	switch {
+	case n.now < n.Deadline():
+	case n.leading != nil:
+		n.leading.heartbeat()
+	case n.now >= n.waitingDeadline():
+		n.dismissLearners()
+	case n.following != nil:
+		n.following.expire()
+	default:
+		n.expireElection()
+	}
+}
+
+// Receive handles a message from a link, and takes over its reference.
+func (n *Node) Receive(link replication.LinkID, m wire.Message) {
+	defer m.Release()
+	if f := n.following; f != nil && f.link == link {
+		f.heard = n.now
+		if err := f.receive(&m); err != nil && !n.stopped {
+			f.leave(err)
+		}
+	} else if l := n.learnerOn(link); l != nil {
+		l.heard = n.now
+		if err := n.receiveFromLearner(l, &m); err != nil {
+			n.drop(l, err)
+		}
+	}
+}
+
+// Progress reports that bytes are moving on a link, in a transfer too long to wait for in silence.
+func (n *Node) Progress(link replication.LinkID) {
+	if f := n.following; f != nil && f.link == link {
+		f.heard = n.now
+	} else if l := n.learnerOn(link); l != nil {
+		l.heard = n.now
+	}
+}
+
+// Closed reports that a link has failed.
+func (n *Node) Closed(link replication.LinkID, cause error) {
+	if f := n.following; f != nil && f.link == link {
+		f.closed(cause)
+	} else if l := n.learnerOn(link); l != nil {
+		if n.leading != nil && errors.Is(cause, ErrLogUnreadable) {
+			n.leading.diffFailed[l.ID] = true
+		}
+		n.drop(l, cause)
+	}
+}
+
+// Logged reports that the log is durable through zxid. It must reach the Node
+// before any event that happened after it, or it could outlive a truncation.
+func (n *Node) Logged(zxid jute.Zxid) {
+	if n.leading != nil {
+		n.leading.loggedThrough(zxid)
+	} else if n.following != nil {
+		n.following.acknowledge(zxid)
+	}
+}
+
+// resign leaves whatever role the Node has.
+func (n *Node) resign() {
+	if n.leading != nil || n.following != nil {
+		n.Replica.StopServing()
+	}
+	if n.leading != nil {
+		n.leading.releaseThrough(n.leading.proposed)
+	}
+	if n.following != nil {
+		n.Host.Close(n.following.link)
+	}
+	n.leading, n.following = nil, nil
+	n.dismissLearners()
+}
+
+// survives stops the Node if a disk operation failed.
+func (n *Node) survives(operation string, err error) bool {
+	if err != nil && !n.stopped {
+		n.Stop()
+		n.Host.Fail(fmt.Errorf("%s: %w", operation, err))
+	}
+	return err == nil
+}
+
+func (n *Node) flush() bool { return n.survives("flushing the log", n.Replica.Flush()) }
+
+func (n *Node) storeAcceptedEpoch(epoch jute.Epoch) bool {
+	if !n.survives("storing acceptedEpoch", n.Replica.SetAcceptedEpoch(epoch)) {
+		return false
+	}
+	n.accepted = epoch
+	return true
+}
+
+func (n *Node) storeCurrentEpoch(epoch jute.Epoch) bool {
+	if epoch != n.current && !n.survives("storing currentEpoch", n.Replica.SetCurrentEpoch(epoch)) {
+		return false
+	}
+	n.current = epoch
+	return true
+}
+
+func (n *Node) publishConfig() { n.Replica.SetConfig(n.configText, n.Members.Version) }
+
+func (n *Node) initTimeout() time.Duration { return n.Tick * time.Duration(n.InitLimit) }
+func (n *Node) syncTimeout() time.Duration { return n.Tick * time.Duration(n.SyncLimit) }
+
+// after returns the zxid that follows zxid in a run of epoch's own txns.
+func after(zxid jute.Zxid, epoch jute.Epoch) jute.Zxid { return max(zxid, jute.NewZxid(epoch, 0)) + 1 }
+
+func errUnexpected(m *wire.Message) error { return fmt.Errorf("unexpected %v at %v", m.Type, m.Zxid) }

@@ -1,0 +1,211 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"rookery/internal/replication"
+	"rookery/quorum/internal/core"
+	"rookery/quorum/internal/wire"
+)
+
+const (
+	// A closeSession lists every ephemeral of its session, so jute.maxbuffer does not bound a txn.
+	minLeaderPacketLimit = 512 << 20
+	// A Java learner's PING has 12 bytes for each of its sessions.
+	minLearnerPacketLimit = 32 << 20
+	// minQueueLimit is what may wait for one learner before it is dropped.
+	minQueueLimit = 128 << 20
+	// maxBacklog is what a reader may have waiting for the state machine before it stops reading.
+	maxBacklog = 8 << 20
+	// messageCost is about what a message takes besides its bytes.
+	messageCost = 128
+)
+
+var (
+	errTooSlow   = errors.New("it is too far behind")
+	errNotJoined = errors.New("it sent a request before UPTODATE")
+	errRefused   = errors.New("its forwarded requests are malformed or too many")
+)
+
+// link is a connection on the quorum port, from either end.
+type link struct {
+	peer *Peer
+	id   replication.LinkID
+	// ctx ends the link, with the first failure as its cause.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	out     *outbox
+	backlog *semaphore.Weighted
+	// sequencer is set on a leader once the learner may serve.
+	sequencer atomic.Pointer[replication.Sequencer]
+}
+
+func (p *Peer) newLink() *link {
+	l := &link{peer: p, id: replication.LinkID(p.lastLink.Add(1)), out: newOutbox(), backlog: semaphore.NewWeighted(maxBacklog)}
+	l.ctx, l.cancel = context.WithCancelCause(p.ctx)
+	return l
+}
+
+func (p *Peer) serveLearner(conn net.Conn) {
+	l := p.newLink()
+	p.inbox.Push(func(n *core.Node) {
+		p.links[l.id] = l
+		n.Accepted(l.id)
+	})
+	l.serve(conn, l.readLearner)
+	if sequencer := l.sequencer.Load(); sequencer != nil {
+		(*sequencer).LinkClosed(l.id)
+	}
+}
+
+// serve returns when the link has ended. The state machine hears of that after the last message.
+func (l *link) serve(conn net.Conn, read func(io.Reader) error) {
+	l.peer.closeWith(l.ctx, conn.Close)
+	l.peer.routines.Go(func() { l.cancel(newWriter(l, conn).run()) })
+	l.fail(read(conn))
+}
+
+func (l *link) fail(cause error) {
+	l.cancel(cause)
+	l.out.close()
+	l.peer.inbox.Push(func(n *core.Node) {
+		n.Closed(l.id, context.Cause(l.ctx))
+		delete(l.peer.links, l.id)
+	})
+}
+
+// send drops a learner rather than wait for it or keep more for it.
+func (l *link) send(m wire.Message) {
+	if limit := int64(max(minQueueLimit, 16*l.peer.options.MaxBuffer)); l.out.queued.Load() > limit {
+		m.Release()
+		l.cancel(fmt.Errorf("%w: over %d MiB are waiting to be sent", errTooSlow, limit>>20))
+		return
+	}
+	l.out.pushMessage(m)
+}
+
+func (l *link) readLeader(conn io.Reader) error {
+	replica, progress := l.peer.options.Replica, l.newProgress()
+	// Progress covers a snapshot or a huge txn, which take long to become a message.
+	watched := readerFunc(func(b []byte) (int, error) {
+		n, err := conn.Read(b)
+		progress.report()
+		return n, err
+	})
+	reader := wire.NewLeaderReader(watched, max(minLeaderPacketLimit, 4*l.peer.options.MaxBuffer), replica.Receive)
+	for {
+		messages, readErr := reader.Read()
+		if err := l.deliver(messages); err != nil || readErr != nil {
+			return errors.Join(err, readErr)
+		}
+		replica.WaitForRoom(l.ctx.Done())
+	}
+}
+
+func (l *link) readLearner(conn io.Reader) error {
+	reader := wire.NewLearnerReader(conn, max(minLearnerPacketLimit, 2*l.peer.options.MaxBuffer), l.forward)
+	progress := l.newProgress()
+	for {
+		messages, readErr := reader.Read()
+		if len(messages) == 0 {
+			progress.report()
+		}
+		if err := l.touch(messages); err != nil {
+			return err
+		}
+		if err := l.deliver(messages); err != nil || readErr != nil {
+			return errors.Join(err, readErr)
+		}
+	}
+}
+
+func (l *link) forward(packets []byte) error {
+	sequencer := l.sequencer.Load()
+	if sequencer == nil {
+		return errNotJoined
+	}
+	if !(*sequencer).Forwarded(l.id, packets) {
+		return errRefused
+	}
+	return nil
+}
+
+func (l *link) touch(messages []wire.Message) error {
+	for i := range messages {
+		if m := &messages[i]; m.Type == wire.Ping && len(m.Data) > 0 {
+			touches, err := wire.ParseTouches(m.Data)
+			if err != nil {
+				return err
+			}
+			if sequencer := l.sequencer.Load(); sequencer != nil {
+				(*sequencer).Touch(touches)
+			}
+			m.Data = nil
+		}
+	}
+	return nil
+}
+
+// deliver hands one read's messages to the state machine as one event.
+func (l *link) deliver(borrowed []wire.Message) error {
+	if len(borrowed) == 0 {
+		return nil
+	}
+	messages, cost := slices.Clone(borrowed), int64(0)
+	for i := range messages {
+		cost += costOf(&messages[i])
+	}
+	cost = min(cost, maxBacklog)
+	// What was read before a failure is still delivered if there is room.
+	if !l.backlog.TryAcquire(cost) {
+		if err := l.backlog.Acquire(l.ctx, cost); err != nil {
+			for i := range messages {
+				messages[i].Release()
+			}
+			return err
+		}
+	}
+	l.peer.inbox.Push(func(n *core.Node) {
+		for _, m := range messages {
+			n.Receive(l.id, m)
+		}
+		l.backlog.Release(cost)
+	})
+	return nil
+}
+
+func costOf(m *wire.Message) int64 {
+	if m.Batch != nil {
+		return int64(messageCost + m.Batch.Cap())
+	}
+	return int64(messageCost + len(m.Data))
+}
+
+// progress tells the state machine, at most twice a tick, that a link is alive.
+type progress struct {
+	link *link
+	last time.Time
+}
+
+func (l *link) newProgress() *progress { return &progress{l, time.Now()} }
+
+func (p *progress) report() {
+	if l := p.link; time.Since(p.last) >= l.peer.options.Tick/2 {
+		p.last = time.Now()
+		l.peer.inbox.Push(func(n *core.Node) { n.Progress(l.id) })
+	}
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(b []byte) (int, error) { return f(b) }

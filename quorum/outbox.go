@@ -1,0 +1,118 @@
+package quorum
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/valyala/bytebufferpool"
+
+	"rookery/quorum/internal/core"
+	"rookery/quorum/internal/wire"
+)
+
+const (
+	// forwardChunk is about the most forwarded bytes that an ACK or a PING waits behind.
+	forwardChunk = 256 << 10
+	// compactAbove is the queue length from which a batch that is mostly spare room is copied.
+	compactAbove = 4 << 20
+)
+
+var forwardBuffers bytebufferpool.Pool
+
+// outgoing is a message, encoded packets or a transfer.
+type outgoing struct {
+	message  wire.Message
+	packets  []byte
+	transfer *core.Transfer
+	cost     int64
+}
+
+func (o *outgoing) release() {
+	o.message.Release()
+	if o.transfer != nil && o.transfer.Snapshot != nil {
+		o.transfer.Snapshot.Close()
+	}
+}
+
+// outbox holds what waits for a link's writer. Its lock is taken once per batch,
+// and lets close free everything that was ever pushed.
+type outbox struct {
+	ready chan struct{}
+	// queued is the memory held by items that are not yet written.
+	queued atomic.Int64
+
+	mu        sync.Mutex
+	items     []outgoing
+	forwarded []*bytebufferpool.ByteBuffer
+	closed    bool
+}
+
+func newOutbox() *outbox { return &outbox{ready: make(chan struct{}, 1)} }
+
+func (o *outbox) pushMessage(m wire.Message) {
+	if m.Batch != nil && o.queued.Load() > compactAbove && m.Batch.Size() < m.Batch.Cap()/2 {
+		packets := m.Append(nil)
+		m.Release()
+		o.push(outgoing{packets: packets, cost: int64(messageCost + cap(packets))})
+		return
+	}
+	o.push(outgoing{message: m, cost: costOf(&m)})
+}
+
+func (o *outbox) push(item outgoing) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		item.release()
+		return
+	}
+	o.queued.Add(item.cost)
+	if o.items = append(o.items, item); len(o.items) == 1 {
+		o.wake()
+	}
+}
+
+// Forward implements replication.Uplink.
+func (o *outbox) Forward(packets []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		return
+	}
+	if n := len(o.forwarded); n == 0 || o.forwarded[n-1].Len() >= forwardChunk {
+		o.forwarded = append(o.forwarded, forwardBuffers.Get())
+		o.wake()
+	}
+	_, _ = o.forwarded[len(o.forwarded)-1].Write(packets)
+}
+
+func (o *outbox) wake() {
+	select {
+	case o.ready <- struct{}{}:
+	default:
+	}
+}
+
+// take returns every item and at most one chunk of forwarded packets. It reuses the memory of spent.
+func (o *outbox) take(spent []outgoing) (items []outgoing, forwarded *bytebufferpool.ByteBuffer) {
+	clear(spent)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	items, o.items = o.items, spent[:0]
+	if len(o.forwarded) > 0 {
+		forwarded = o.forwarded[0]
+		if o.forwarded = append(o.forwarded[:0], o.forwarded[1:]...); len(o.forwarded) > 0 {
+			o.wake()
+		}
+	}
+	return items, forwarded
+}
+
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i := range o.items {
+		o.items[i].release()
+	}
+	o.items, o.forwarded, o.closed = nil, nil, true
+}

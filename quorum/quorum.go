@@ -1,0 +1,160 @@
+// Package quorum makes a replica a member of an ensemble. It speaks ZooKeeper's
+// own election and broadcast protocols, so the other members may be Java servers.
+//
+// The protocol is a state machine in internal/core, and one goroutine runs it.
+// Each link has a reader and a writer, which do all the work that is per txn;
+// the state machine sees only batches and ranges.
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"rookery/internal/membership"
+	"rookery/internal/mpsc"
+	"rookery/internal/replication"
+	"rookery/jute"
+	"rookery/quorum/internal/core"
+)
+
+// Options configures a Peer.
+type Options struct {
+	// ID must be one of Members.
+	ID      membership.ServerID
+	Members *membership.Config
+	// Tick is tickTime. InitLimit and SyncLimit are in ticks. All must be positive.
+	Tick                 time.Duration
+	InitLimit, SyncLimit int
+	// ListenOnAllIPs binds both ports on every interface, not only on the own line's host.
+	ListenOnAllIPs bool
+	TCPKeepAlive   bool
+	// ConnectTimeout bounds each dial. Zero means 5 seconds.
+	ConnectTimeout time.Duration
+	// MaxBuffer is jute.maxbuffer. A large one raises the bounds on packets and queues.
+	MaxBuffer int
+	// Replica must be out of service. The Peer sets its OnLogged.
+	Replica replication.Replica
+	// Logger is slog.Default if nil.
+	Logger *slog.Logger
+	// OnFatal is called at most once, on a goroutine of its own, when the disk has
+	// failed and the Peer has left the ensemble. It may call Close.
+	OnFatal func(error)
+}
+
+const (
+	defaultConnectTimeout = 5 * time.Second
+	longestDiff           = 1_000_000
+	nearlyCaughtUp        = 10_000
+)
+
+// Peer is a running member of an ensemble.
+type Peer struct {
+	options Options
+	self    membership.Member
+	dialer  net.Dialer
+
+	// ctx ends every goroutine and connection.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	routines sync.WaitGroup
+
+	// inbox is bounded by its producers: readers by their backlog, the sequencer by its credits.
+	inbox *mpsc.Inbox[event]
+	// links belongs to the goroutine that runs the state machine.
+	links    map[replication.LinkID]*link
+	lastLink atomic.Uint64
+	contacts contacts
+}
+
+// event runs on the state machine's goroutine.
+type event func(*core.Node)
+
+// Start binds the election and quorum ports and begins to look for a leader. If the
+// server's own host name does not resolve to this machine yet, it binds them later.
+func Start(options Options) (*Peer, error) {
+	if options.Members == nil || options.Replica == nil {
+		return nil, errors.New("a quorum peer needs Members and a Replica")
+	}
+	self, found := options.Members.Member(options.ID)
+	if !found {
+		return nil, fmt.Errorf("myid is %d, but there is no server.%d line", options.ID, options.ID)
+	}
+	if options.Tick <= 0 || options.InitLimit <= 0 || options.SyncLimit <= 0 {
+		return nil, fmt.Errorf("tickTime (%v), initLimit (%d) and syncLimit (%d) must be positive in an ensemble",
+			options.Tick, options.InitLimit, options.SyncLimit)
+	}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultConnectTimeout)
+
+	p := &Peer{options: options, self: self, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.dialer = net.Dialer{Timeout: options.ConnectTimeout, KeepAlive: p.keepAlive()}
+	p.contacts.byID = map[membership.ServerID]*contact{}
+	if err := p.listen(); err != nil {
+		p.Close()
+		return nil, err
+	}
+	options.Replica.OnLogged(func(zxid jute.Zxid) { p.inbox.Push(func(n *core.Node) { n.Logged(zxid) }) })
+	p.routines.Go(p.run)
+	return p, nil
+}
+
+// Close leaves the ensemble, takes the replica out of service and frees the ports.
+// When it returns, the replica gets no more calls.
+func (p *Peer) Close() {
+	p.cancel()
+	p.routines.Wait()
+}
+
+func (p *Peer) keepAlive() time.Duration {
+	if p.options.TCPKeepAlive {
+		return 0
+	}
+	return -1
+}
+
+// run drives the state machine.
+func (p *Peer) run() {
+	start := time.Now()
+	node := core.Start(core.Config{
+		ID: p.options.ID, Members: p.options.Members,
+		Tick: p.options.Tick, InitLimit: p.options.InitLimit, SyncLimit: p.options.SyncLimit,
+		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp,
+		Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
+	}, 0)
+	defer node.Stop()
+
+	// The timer is moved only to an earlier time, since most events push the deadline back.
+	alarm := node.Deadline()
+	timer := time.NewTimer(alarm)
+	defer timer.Stop()
+	var events []event
+	for {
+		rang := false
+		select {
+		case <-p.inbox.Ready():
+		case <-timer.C:
+			rang = true
+		case <-p.ctx.Done():
+			return
+		}
+		now := time.Since(start)
+		node.SetTime(now)
+		events = p.inbox.Drain(events)
+		for _, handle := range events {
+			handle(node)
+		}
+		node.Expire()
+		if deadline := node.Deadline(); rang || deadline < alarm {
+			alarm = deadline
+			timer.Reset(alarm - now)
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package quorum
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+
+	"rookery/internal/txn"
+	"rookery/jute"
+	"rookery/quorum/internal/core"
+	"rookery/quorum/internal/wire"
+)
+
+const (
+	// writeChunk is how many encoded bytes a writer gathers before it must write.
+	writeChunk = 256 << 10
+	// copyBelow is the size under which a copy is cheaper than one more element in a writev.
+	copyBelow = 2 << 10
+)
+
+// writer sends all that is queued on a link in one system call.
+type writer struct {
+	link     *link
+	conn     net.Conn
+	progress *progress
+
+	// pieces point into batches and into scratch. Scratch from mark on is not in pieces yet.
+	pieces, unsent net.Buffers
+	scratch        []byte
+	mark           int
+}
+
+func newWriter(l *link, conn net.Conn) *writer {
+	return &writer{link: l, conn: conn, progress: l.newProgress()}
+}
+
+func (w *writer) run() error {
+	out := w.link.out
+	var spent []outgoing
+	for {
+		select {
+		case <-out.ready:
+		case <-w.link.ctx.Done():
+			return nil
+		}
+		items, forwarded := out.take(spent)
+		var forwardedPackets []byte
+		if forwarded != nil {
+			forwardedPackets = forwarded.B
+		}
+		if err := w.write(items, forwardedPackets); err != nil {
+			return err
+		}
+		if forwarded != nil && cap(forwarded.B) <= 4*forwardChunk {
+			forwardBuffers.Put(forwarded)
+		}
+		spent = items
+	}
+}
+
+// write releases every item, each soon after it is written.
+func (w *writer) write(items []outgoing, forwarded []byte) error {
+	released, gathered := 0, int64(0)
+	release := func(through int) {
+		for ; released < through; released++ {
+			w.link.out.queued.Add(-items[released].cost)
+			items[released].release()
+		}
+	}
+	defer release(len(items))
+	for i := range items {
+		if err := w.add(&items[i]); err != nil {
+			return err
+		}
+		gathered += items[i].cost
+		if gathered >= compactAbove || len(w.scratch) >= writeChunk || items[i].transfer != nil {
+			if err := w.flush(); err != nil {
+				return err
+			}
+			release(i + 1)
+			gathered = 0
+		}
+	}
+	w.share(forwarded)
+	return w.flush()
+}
+
+func (w *writer) add(item *outgoing) error {
+	switch m := &item.message; {
+	case item.transfer != nil:
+		return w.transfer(item.transfer)
+	case item.packets != nil:
+		w.share(item.packets)
+	case m.Type == wire.Proposal:
+		w.share(m.Packets())
+	default:
+		w.scratch = m.Append(w.scratch)
+	}
+	return nil
+}
+
+// share adds bytes that stay valid until the next flush.
+func (w *writer) share(packets []byte) {
+	if len(packets) < copyBelow {
+		w.scratch = append(w.scratch, packets...)
+		return
+	}
+	w.cut()
+	w.pieces = append(w.pieces, packets)
+}
+
+func (w *writer) cut() {
+	if w.mark < len(w.scratch) {
+		w.pieces, w.mark = append(w.pieces, w.scratch[w.mark:]), len(w.scratch)
+	}
+}
+
+func (w *writer) flush() (err error) {
+	if w.cut(); len(w.pieces) > 0 {
+		w.unsent = w.pieces
+		_, err = w.unsent.WriteTo(w.conn)
+	}
+	w.pieces, w.scratch, w.mark = w.pieces[:0], w.scratch[:0], 0
+	if cap(w.scratch) > 8*writeChunk {
+		w.scratch = nil
+	}
+	return err
+}
+
+// Write sends part of a transfer, behind whatever has been gathered.
+func (w *writer) Write(b []byte) (int, error) {
+	w.share(b)
+	if err := w.flush(); err != nil {
+		return 0, err
+	}
+	w.progress.report()
+	return len(b), nil
+}
+
+func (w *writer) transfer(t *core.Transfer) (err error) {
+	if t.Snapshot != nil {
+		err = w.sendSnapshot(t)
+	} else {
+		err = w.sendLog(t)
+	}
+	if err == nil {
+		l := w.link
+		l.peer.inbox.Push(func(n *core.Node) { n.Transferred(l.id) })
+	}
+	return err
+}
+
+func (w *writer) sendSnapshot(t *core.Transfer) error {
+	out := bufio.NewWriterSize(w, writeChunk)
+	if _, err := t.Snapshot.WriteTo(out); err != nil {
+		return fmt.Errorf("sending a snapshot: %w", err)
+	}
+	_, _ = out.Write(wire.AppendSignature(nil))
+	return out.Flush()
+}
+
+// sendLog checks what it reads, because Java 3.8.0 would take a history with a hole in it.
+func (w *writer) sendLog(t *core.Transfer) error {
+	var linkErr error
+	last := t.After
+	err := w.link.peer.options.Replica.ReadLog(t.After, t.Through, func(zxid jute.Zxid, payload []byte) error {
+		if !txn.Follows(last, zxid) {
+			return fmt.Errorf("txn %v comes after %v", zxid, last)
+		}
+		last = zxid
+		w.scratch = wire.AppendPacket(wire.AppendPacket(w.scratch, wire.Proposal, zxid, payload), wire.Commit, zxid, nil)
+		if len(w.scratch) >= writeChunk {
+			_, linkErr = w.Write(nil)
+		}
+		return linkErr
+	})
+	switch {
+	case linkErr != nil:
+		return linkErr
+	case err != nil:
+		return fmt.Errorf("%w: %w", core.ErrLogUnreadable, err)
+	case last != t.Through:
+		return fmt.Errorf("%w: it ends at %v, before %v", core.ErrLogUnreadable, last, t.Through)
+	}
+	return nil
+}
