@@ -1,0 +1,101 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"rookery/jute"
+)
+
+const (
+	acceptedEpochName = "acceptedEpoch"
+	currentEpochName  = "currentEpoch"
+)
+
+// LoadEpochs returns an ensemble member's epochs, and recreates a missing file
+// from the last zxid. Call it after Recover.
+//
+// The last zxid's epoch may be above current: a sync writes history first, and a
+// crash can come between. Raising current would claim a history that may be partial.
+func (s *Store) LoadEpochs() (accepted, current jute.Epoch, err error) {
+	logged := s.History().Last().Epoch()
+	current, hasCurrent, err := s.readEpoch(currentEpochName, logged)
+	if err != nil {
+		return 0, 0, err
+	}
+	accepted, hasAccepted, err := s.readEpoch(acceptedEpochName, max(current, logged))
+	if err != nil {
+		return 0, 0, err
+	}
+	if hasCurrent && accepted < current {
+		return 0, 0, fmt.Errorf("%s holds %d, which is below the %d in %s; remove it to have it recreated",
+			filepath.Join(s.snapDir, acceptedEpochName), accepted, current, currentEpochName)
+	}
+	// A standalone server logs without these files, and no epoch in the log may be used again.
+	if !hasAccepted || accepted < logged {
+		accepted = max(accepted, logged)
+		if err := s.SetAcceptedEpoch(accepted); err != nil {
+			return 0, 0, err
+		}
+	}
+	if !hasCurrent {
+		if err := s.SetCurrentEpoch(current); err != nil {
+			return 0, 0, err
+		}
+	}
+	return accepted, current, nil
+}
+
+func (s *Store) readEpoch(name string, fallback jute.Epoch) (epoch jute.Epoch, found bool, err error) {
+	path := filepath.Join(s.snapDir, name)
+	text, err := s.readSmallFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fallback, false, nil
+	}
+	if err != nil {
+		return 0, false, err
+	}
+	n, err := strconv.ParseUint(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), 10, 31)
+	if err != nil {
+		return 0, false, fmt.Errorf("%s holds %q, which is not an epoch in decimal", path, text)
+	}
+	return jute.Epoch(n), true, nil
+}
+
+// SetAcceptedEpoch returns once the value is durable.
+func (s *Store) SetAcceptedEpoch(epoch jute.Epoch) error {
+	return s.fail(s.writeEpoch(acceptedEpochName, epoch))
+}
+
+// SetCurrentEpoch returns once the value is durable.
+func (s *Store) SetCurrentEpoch(epoch jute.Epoch) error {
+	return s.fail(s.writeEpoch(currentEpochName, epoch))
+}
+
+func (s *Store) writeEpoch(name string, epoch jute.Epoch) error {
+	s.epochMu.Lock()
+	defer s.epochMu.Unlock()
+	if err := s.failed(); err != nil {
+		return err
+	}
+	path := filepath.Join(s.snapDir, name)
+	temp := path + ".tmp"
+	if err := unlessMissing(s.fs.Remove(temp)); err != nil {
+		return err
+	}
+	file, err := s.fs.Create(temp)
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteAt(strconv.AppendUint(nil, uint64(epoch), 10), 0); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return s.rename(temp, path)
+}

@@ -1,0 +1,177 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"rookery/jute"
+)
+
+// Recover rebuilds state from the newest usable snapshot and the logs after it,
+// repairs a torn last write, and makes what it recovered durable. When it refuses
+// the files it has changed none of them, and state is of no use.
+func (s *Store) Recover(state State) error {
+	s.dirMu.Lock()
+	defer s.dirMu.Unlock()
+	if err := s.failed(); err != nil {
+		return err
+	}
+	if err := s.fail(s.stopAppending()); err != nil {
+		return err
+	}
+	if err := s.checkLayout(); err != nil {
+		return err
+	}
+	if err := s.resumeInstall(); err != nil {
+		return err
+	}
+	w, err := s.replay(state)
+	if err != nil {
+		return err
+	}
+	if err := s.fail(s.settle(w, state)); err != nil {
+		return err
+	}
+	s.replaceCatalog(w.catalog)
+	s.log.Info("recovered", "snapshot", w.from.path, "logs", len(w.ends), "zxid", w.last().String())
+	return nil
+}
+
+// replay is the part of recovery that only reads.
+func (s *Store) replay(state State) (*walk, error) {
+	snapshots, logs, err := s.listHistory()
+	if err != nil {
+		return nil, err
+	}
+	w := &walk{store: s, through: endOfHistory}
+	if w.mark, err = s.readSyncMark(); err != nil {
+		return nil, err
+	}
+	if !s.loadNewest(w, snapshots, state) {
+		state.Reset()
+		if err := s.mayStartEmpty(snapshots, logs); err != nil {
+			return nil, err
+		}
+	}
+	checkSnapshot := func(zxid jute.Zxid) {
+		if w.from.hasDigest && zxid == w.from.end {
+			state.CheckDigest(zxid, w.from.digest)
+		}
+	}
+	checkSnapshot(w.from.zxid)
+	w.apply = func(zxid jute.Zxid, payload []byte) error {
+		if err := state.Replay(payload, zxid > w.from.end); err != nil {
+			return err
+		}
+		checkSnapshot(zxid)
+		return nil
+	}
+	if err := w.run(logs); err != nil {
+		return nil, err
+	}
+	marked := newDataFile(s.logDir, logPrefix, w.mark.log, "")
+	if w.mark.last > w.last() && len(snapshots) > 0 && !slices.Contains(logs, marked) {
+		return nil, fmt.Errorf("%w: %s is missing; it held txns through %v, and the rest ends at %v; restore it, or remove %s to go on without them",
+			ErrGap, marked.path, w.mark.last, w.last(), s.syncMarkPath())
+	}
+	return w, nil
+}
+
+// loadNewest sets where w starts, and reports whether any snapshot was usable.
+func (s *Store) loadNewest(w *walk, snapshots []dataFile, state State) bool {
+	for _, file := range slices.Backward(snapshots) {
+		info, err := s.readSnapshot(file, state.Load)
+		s.verdicts[file.path] = verdict{info, err}
+		if err == nil {
+			w.from = info
+			return true
+		}
+		s.log.Warn("skipping an unusable snapshot", "file", file.path, "reason", err)
+		w.skip(file)
+	}
+	return false
+}
+
+// skip notes an unusable snapshot. A name such as Java's snapshot.ff.tmp is that
+// of a file which never counted, and so proves nothing.
+func (w *walk) skip(file dataFile) {
+	if _, finished := codecs[file.suffix]; finished {
+		w.skipped = append(w.skipped, file)
+	}
+}
+
+// mayStartEmpty decides whether history may start from the empty tree.
+func (s *Store) mayStartEmpty(snapshots, logs []dataFile) error {
+	switch {
+	case len(logs) > 0 && s.options.TrustEmpty:
+		return nil
+	case len(logs) > 0 && len(snapshots) > 0:
+		newest := snapshots[len(snapshots)-1].path
+		return fmt.Errorf("no snapshot is usable; restore one from a backup; the newest is %s: %w", newest, s.verdicts[newest].err)
+	case len(logs) > 0:
+		return fmt.Errorf("%s has txn logs but %s has no snapshot; restore one, or set snapshot.trust.empty=true if the logs go back to the first txn",
+			s.logDir, s.snapDir)
+	case !s.options.NoAutoCreate:
+		return nil
+	}
+	_, err := s.readSmallFile(s.initializePath())
+	if err == nil || unlessMissing(err) != nil {
+		return err
+	}
+	return fmt.Errorf("%w in %s, and db.autocreate is false; create the file %s to allow one empty start",
+		ErrNoDatabase, s.snapDir, s.initializePath())
+}
+
+func (s *Store) initializePath() string { return filepath.Join(s.options.LogDir, initializeName) }
+
+// settle is the part of recovery that writes. A killed process may have left any
+// of what was read in the page cache alone.
+func (s *Store) settle(w *walk, state State) error {
+	temps, err := s.list(s.snapDir, tempPrefix)
+	if err != nil {
+		return err
+	}
+	if err := s.removeAll(temps); err != nil {
+		return err
+	}
+	if w.mark.last > w.last() {
+		s.log.Warn("the txn log ends before a txn that was once synced", "synced", w.mark.last.String(), "recovered", w.last().String())
+		if err := s.remove(s.syncMarkPath()); err != nil {
+			return err
+		}
+	}
+	for _, end := range w.ends {
+		if err := s.settleLog(end); err != nil {
+			return err
+		}
+	}
+	if w.from.path != "" {
+		s.verdicts[w.from.path] = verdict{info: w.from}
+		err = s.syncFile(w.from.path)
+	} else {
+		err = state.Save(s.saveFirst)
+		w.catalog.raiseBase(w.last())
+	}
+	if err = errors.Join(err, s.syncDirs()); err != nil {
+		return err
+	}
+	if _, err := s.readSmallFile(s.initializePath()); err != nil {
+		return unlessMissing(err)
+	}
+	return s.remove(s.initializePath())
+}
+
+func (s *Store) settleLog(end logEnd) error {
+	switch {
+	case end.isEmpty():
+		s.log.Warn("removing an empty txn log", "file", end.path, "tornBytes", end.dropped)
+		return s.remove(end.path)
+	case end.dropped > 0:
+		s.log.Warn("repairing a torn write at the end of a txn log", "file", end.path, "offset", end.size, "tornBytes", end.dropped)
+		return s.cutFile(end.path, end.size)
+	default:
+		return s.syncFile(end.path)
+	}
+}

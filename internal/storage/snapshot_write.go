@@ -1,0 +1,144 @@
+package storage
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"rookery/internal/txn"
+	"rookery/internal/vfs"
+	"rookery/jute"
+)
+
+const (
+	writeBufferSize = 256 << 10
+	// snapshotSyncStep keeps a sync of the log from waiting behind a whole snapshot.
+	snapshotSyncStep = 4 << 20
+)
+
+// SaveSnapshot durably writes snap, whose zxid must be in the history, and returns
+// the file's size. A failure leaves no partial file and does not stop the store.
+func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot) (size int64, err error) {
+	last, err := s.tip()
+	if err != nil {
+		return 0, err
+	}
+	if snap.Zxid() > last {
+		return 0, fmt.Errorf("%w: a snapshot at %v is ahead of the log, which ends at %v", ErrGap, snap.Zxid(), last)
+	}
+	temp, size, err := s.writeTemp(ctx, snap)
+	if err != nil {
+		return 0, err
+	}
+	s.dirMu.Lock()
+	defer s.dirMu.Unlock()
+	if err := s.publish(temp, s.snapshotFile(snap.Zxid()).path); err != nil {
+		return 0, err
+	}
+	return size, nil
+}
+
+// saveFirst writes the snapshot that a directory without one needs.
+func (s *Store) saveFirst(snap Snapshot) error {
+	temp, _, err := s.writeTemp(context.Background(), snap)
+	if err != nil {
+		return err
+	}
+	return s.publish(temp, s.snapshotFile(snap.Zxid()).path)
+}
+
+func (s *Store) snapshotFile(zxid jute.Zxid) dataFile {
+	return newDataFile(s.snapDir, snapshotPrefix, zxid, s.options.Compression)
+}
+
+// publish gives a finished file its name.
+func (s *Store) publish(temp, path string) error {
+	delete(s.verdicts, path)
+	err := s.failed()
+	if err == nil {
+		err = s.rename(temp, path)
+	}
+	if err != nil {
+		return errors.Join(err, unlessMissing(s.fs.Remove(temp)))
+	}
+	return nil
+}
+
+// writeTemp writes and syncs a snapshot under a name that no reader takes for one.
+func (s *Store) writeTemp(ctx context.Context, snap Snapshot) (path string, size int64, err error) {
+	path = newDataFile(s.snapDir, tempPrefix, snap.Zxid(), strconv.FormatUint(s.temps.Add(1), 10)).path
+	if err := unlessMissing(s.fs.Remove(path)); err != nil {
+		return "", 0, err
+	}
+	file, err := s.fs.Create(path)
+	if err != nil {
+		return "", 0, err
+	}
+	out := &pacedWriter{ctx: ctx, file: file}
+	buffered := bufio.NewWriterSize(out, writeBufferSize)
+	if err = encodeSnapshot(buffered, snap, codecs[s.options.Compression]); err == nil {
+		err = buffered.Flush()
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return "", 0, errors.Join(fmt.Errorf("writing the snapshot at %v: %w", snap.Zxid(), err), s.fs.Remove(path))
+	}
+	return path, out.size, nil
+}
+
+func encodeSnapshot(to io.Writer, snap Snapshot, format codec) error {
+	packer, err := format.writer(to)
+	if err != nil {
+		return err
+	}
+	summed := &sumWriter{to: packer, sum: adlerStart}
+	out := bufio.NewWriterSize(summed, writeBufferSize)
+	if _, err := out.WriteString(snapshotHeader); err != nil {
+		return err
+	}
+	if _, err := snap.WriteTo(out); err != nil {
+		return err
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	trailer := txn.AppendDigest(jute.AppendInt64(appendSeal(nil, summed.sum), snap.Zxid()), snap.Digest())
+	if _, err := packer.Write(appendSeal(trailer, summed.sum.update(trailer))); err != nil {
+		return err
+	}
+	return packer.Close()
+}
+
+type sumWriter struct {
+	to  io.Writer
+	sum adler
+}
+
+func (w *sumWriter) Write(p []byte) (int, error) {
+	w.sum = w.sum.update(p)
+	return w.to.Write(p)
+}
+
+// pacedWriter fills a file, syncing as it goes, until its context ends.
+type pacedWriter struct {
+	ctx          context.Context
+	file         vfs.File
+	size, synced int64
+}
+
+func (w *pacedWriter) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := w.file.WriteAt(p, w.size)
+	w.size += int64(n)
+	if err == nil && w.size-w.synced >= snapshotSyncStep {
+		w.synced, err = w.size, w.file.Sync()
+	}
+	return n, err
+}

@@ -1,0 +1,43 @@
+package vfs
+
+import (
+	"errors"
+	"io/fs"
+	"math"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func lock(f *os.File) error {
+	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return ErrLocked
+	}
+	return err
+}
+
+// Sync leaves out the file's times, which would cost a journal commit.
+func (f osFile) Sync() error {
+	for {
+		err := unix.Fdatasync(int(f.Fd()))
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return &fs.PathError{Op: "fdatasync", Path: f.Name(), Err: err}
+		}
+	}
+}
+
+func (f osFile) SkipHole(offset int64) int64 {
+	next, err := f.Seek(offset, unix.SEEK_DATA)
+	switch {
+	case err == nil:
+		return next
+	case errors.Is(err, unix.ENXIO):
+		return math.MaxInt64
+	default:
+		return offset
+	}
+}

@@ -1,0 +1,55 @@
+// Package vfs is the little that storage asks of a file system, so that tests
+// can put one in its place that loses power, fails and fills up.
+//
+// A write is durable only after File.Sync. A name that was created, renamed or
+// removed is durable only after SyncDir of its directory.
+package vfs
+
+import (
+	"errors"
+	"io"
+)
+
+// SectorSize is the unit that a disk writes whole or not at all.
+const SectorSize = 512
+
+// ErrLocked is returned for a directory that someone else has locked.
+var ErrLocked = errors.New("in use by another server")
+
+// FS is a file system. Any goroutine may call it. Errors name the file, and
+// match fs.ErrNotExist and fs.ErrExist as those of package os do.
+type FS interface {
+	// Create makes a file that must not exist yet.
+	Create(name string) (File, error)
+	// Open opens a file for reading and syncing.
+	Open(name string) (File, error)
+	// OpenWrite opens an existing file for reading and writing.
+	OpenWrite(name string) (File, error)
+	// Rename atomically replaces to, which is in the same directory as from.
+	Rename(from, to string) error
+	Remove(name string) error
+
+	Mkdir(dir string) error
+	// List returns the names in dir, sorted.
+	List(dir string) ([]string, error)
+	SyncDir(dir string) error
+	// SameDir reports whether two paths lead to one directory.
+	SameDir(a, b string) (bool, error)
+	// Lock claims dir until Close or the end of the process. It writes nothing.
+	Lock(dir string) (io.Closer, error)
+}
+
+// File is an open file.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Size() (int64, error)
+	// Truncate cuts the file, or extends it with zeros that take no space.
+	Truncate(size int64) error
+	// Sync makes the bytes and the size durable.
+	Sync() error
+	// SkipHole returns an offset at or after offset, with only zeros between
+	// the two. It saves reading unwritten space, and need not skip all of it.
+	SkipHole(offset int64) int64
+}
