@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rookery/loadgen"
+)
+
+// debianClasspath is where Debian's zookeeper package puts the server.
+const debianClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+
+func newBenchCompareCommand() *cobra.Command {
+	var options loadgen.CompareOptions
+	var targets, workloads []string
+	var jsonPath string
+	cmd := &cobra.Command{
+		Use:   "compare",
+		Short: "Run the same workloads on several servers and print the ratios",
+		Long: `Run the same workloads on each target in turn, and print how many times better the first one did.
+
+A target is [NAME=] followed by one of:
+  rookery, rookery@EXECUTABLE   a Rookery to start; by default this executable
+  java, java@CLASSPATH          a Java ZooKeeper to start; by default Debian's
+  HOST:PORT,...[/CHROOT]        servers that are already running`,
+		Example: "  rookery bench compare --workloads write,mixed --repeats 5\n" +
+			"  rookery bench compare --target new=zk4:2181 --target old=zk1:2181",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			for _, text := range targets {
+				target, err := parseBenchTarget(text)
+				if err != nil {
+					return err
+				}
+				options.Targets = append(options.Targets, target)
+			}
+			for _, name := range workloads {
+				workload, err := loadgen.LoadWorkload(strings.TrimSpace(name))
+				if err != nil {
+					return err
+				}
+				options.Workloads = append(options.Workloads, workload)
+			}
+			if err := checkBenchOutputs(jsonPath); err != nil {
+				return err
+			}
+			options.Progress = func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
+			comparison, err := loadgen.Compare(cmd.Context(), options)
+			if comparison == nil {
+				return err
+			}
+			return errors.Join(err, showBenchResult(cmd, comparison, jsonPath))
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&targets, "target", []string{"rookery", "java"}, "a `TARGET` to measure; repeat the flag for each")
+	flags.StringSliceVar(&workloads, "workloads", nil, "workloads to run, as `NAME|FILE,...` (default: the standard thirteen)")
+	flags.IntVar(&options.Repeats, "repeats", 3, "runs of each workload on each target")
+	flags.DurationVar(&options.Duration, "duration", 5*time.Second, "how long to measure each run")
+	flags.DurationVar(&options.Warmup, "warmup", 2*time.Second, "how long to run before measuring")
+	flags.DurationVar(&options.JVMWarmup, "jvm-warmup", 15*time.Second, "first warm-up of each workload on Java and on running servers")
+	flags.IntVar(&options.Threads, "threads", 0, "generator threads (default: half of the cores)")
+	flags.StringVar(&options.Dir, "dir", "/var/tmp", "`DIRECTORY` on a disk for the started servers' data")
+	flags.BoolVar(&options.Unpinned, "unpinned", false, "let a standalone server use every core")
+	flags.StringVar(&jsonPath, "json", "", "write the result to `FILE`, or - for standard output")
+	addBenchAccessFlags(cmd, &options.Access)
+	return cmd
+}
+
+func parseBenchTarget(text string) (target loadgen.Target, err error) {
+	name, spec, named := strings.Cut(text, "=")
+	if !named {
+		name, spec = "", text
+	}
+	switch kind, place, _ := strings.Cut(spec, "@"); kind {
+	case "rookery":
+		target = loadgen.Target{Name: cmp.Or(name, spec), Rookery: place}
+		if place == "" {
+			target.Rookery, err = os.Executable()
+		}
+	case "java":
+		target = loadgen.Target{Name: cmp.Or(name, kind), JavaClasspath: cmp.Or(place, debianClasspath)}
+	default:
+		target = loadgen.Target{Name: cmp.Or(name, spec), Servers: spec}
+	}
+	return target, err
+}

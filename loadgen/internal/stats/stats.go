@@ -1,0 +1,130 @@
+// Package stats counts operations and their latencies.
+package stats
+
+import (
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// Kind is a sort of measured operation.
+type Kind uint8
+
+// The kinds. Those up to Sync are single requests, and can be mixed.
+const (
+	Get Kind = iota
+	Set
+	Exists
+	List
+	Create
+	Delete
+	Sync
+	Fanout
+	Discover
+	Lock
+	Connect
+	Reconnect
+	Kinds
+
+	Mixable = Sync + 1
+)
+
+// String returns the name used in results and workload files.
+func (k Kind) String() string {
+	return [Kinds]string{"get", "set", "exists", "list", "create", "delete", "sync",
+		"fanout", "discover", "lock", "connect", "reconnect"}[k]
+}
+
+// MaxLatency is the top of a histogram. Anything slower is recorded as this.
+const MaxLatency = time.Hour
+
+// NewHistogram returns an empty histogram of nanoseconds, exact to three digits.
+func NewHistogram() *hdrhistogram.Histogram { return hdrhistogram.New(100, int64(MaxLatency), 3) }
+
+// Tally is what one goroutine saw in one interval.
+type Tally struct {
+	// Latency holds nil for a kind that has never occurred.
+	Latency [Kinds]*hdrhistogram.Histogram
+	Errors  [Kinds]int64
+	ByCode  map[string]int64
+
+	// Requests sent together and answered together have one latency, so
+	// each kind keeps a run of equal values out of its histogram until it ends.
+	runs [Kinds]run
+}
+
+type run struct {
+	latency time.Duration
+	count   int64
+}
+
+// Record counts one success.
+func (t *Tally) Record(kind Kind, latency time.Duration) {
+	if t.runs[kind].latency != latency {
+		t.endRun(kind, latency)
+	}
+	t.runs[kind].count++
+}
+
+func (t *Tally) endRun(kind Kind, next time.Duration) {
+	if r := t.runs[kind]; r.count > 0 {
+		_ = t.histogram(kind).RecordValues(int64(min(max(r.latency, 0), MaxLatency)), r.count) // Clamped, so in range.
+	}
+	t.runs[kind] = run{latency: next}
+}
+
+func (t *Tally) histogram(kind Kind) *hdrhistogram.Histogram {
+	if t.Latency[kind] == nil {
+		t.Latency[kind] = NewHistogram()
+	}
+	return t.Latency[kind]
+}
+
+// Fail counts one failure.
+func (t *Tally) Fail(kind Kind, code string) {
+	t.Errors[kind]++
+	t.countCode(code, 1)
+}
+
+func (t *Tally) countCode(code string, n int64) {
+	if t.ByCode == nil {
+		t.ByCode = map[string]int64{}
+	}
+	t.ByCode[code] += n
+}
+
+// Add adds everything in other to t.
+func (t *Tally) Add(other *Tally) {
+	for kind := range Kinds {
+		other.endRun(kind, 0)
+		if h := other.Latency[kind]; h != nil && h.TotalCount() > 0 {
+			t.histogram(kind).Merge(h) // Both have one range, so nothing is dropped.
+		}
+		t.Errors[kind] += other.Errors[kind]
+	}
+	for code, n := range other.ByCode {
+		t.countCode(code, n)
+	}
+}
+
+// Reset empties t and keeps its memory.
+func (t *Tally) Reset() {
+	for _, h := range t.Latency {
+		if h != nil {
+			h.Reset()
+		}
+	}
+	*t = Tally{Latency: t.Latency}
+}
+
+// Total returns the latencies and errors of all kinds together, of a Tally filled by Add.
+func (t *Tally) Total() (latency *hdrhistogram.Histogram, errors int64) {
+	latency = NewHistogram()
+	for kind, h := range t.Latency {
+		if h != nil {
+			latency.Merge(h)
+		}
+		errors += t.Errors[kind]
+	}
+	return latency, errors
+}
