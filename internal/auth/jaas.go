@@ -114,6 +114,9 @@ func unescapeJAAS(escape string) string {
 }
 
 func (p *jaasParser) fail(expected string) {
+	if strings.HasPrefix(p.text[p.offset:], "#") {
+		expected += "; a comment starts with //"
+	}
 	if p.err == nil {
 		p.err = fmt.Errorf("line %d: expected %s", 1+strings.Count(p.text[:p.offset], "\n"), expected)
 	}

@@ -28,7 +28,7 @@ func TestParseJAASNamesTheLine(t *testing.T) {
 		"S { m required u='a'; };":         "line 1: expected a value in double quotes",
 		"S { m required u=\"a\"; v=b; };":  "line 1: expected required, requisite, sufficient or optional",
 		"S { m required; };\nS { m req; }": "line 2: expected a section name that has not been used before",
-		"# comment":                        "line 1: expected a section name",
+		"# comment":                        "line 1: expected a section name; a comment starts with //",
 		"S { /* open":                      `line 1: expected a login module or "}"`,
 	} {
 		if _, err := ParseJAAS(text); err == nil || err.Error() != want {

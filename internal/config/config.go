@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"rookery/internal/auth"
@@ -174,6 +175,11 @@ func (r *reader) finishSessions() error {
 }
 
 func (r *reader) missing(name, advice string) error {
+	for other := range r.settings {
+		if other != name && strings.EqualFold(other, name) {
+			advice = quoteIfOdd(other) + " does not count, since keys are case-sensitive"
+		}
+	}
 	return fmt.Errorf("%s is not set in %s; %s", name, r.source(), advice)
 }
 

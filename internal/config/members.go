@@ -31,6 +31,9 @@ func (r *reader) finishMembers() error {
 	}
 	voters := len(members.Voters())
 	switch {
+	case voters == 0 && r.dynamicFile != "":
+		// Running standalone instead would take writes that the ensemble never sees.
+		return fmt.Errorf("%v: that file has no server.N line", r.settings["dynamicConfigFile"])
 	case r.standaloneEnabled && len(members.Members) <= 1:
 		return r.finishStandalone(members)
 	case voters == 0:

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // An applier checks a setting's value and stores it. The caller adds the key,
@@ -148,6 +149,12 @@ func path(to field[string]) applier {
 	return func(r *reader, s setting) error {
 		if s.value == "" {
 			return errors.New("want a path")
+		}
+		if strings.Contains(s.value, string(unicode.ReplacementChar)) {
+			return errors.New("the path is not UTF-8; save the file as UTF-8")
+		}
+		if s.source == r.source() && r.file != "" && strings.ContainsFunc(s.value, func(c rune) bool { return c > unicode.MaxASCII }) {
+			r.warnf(`%v: Java ZooKeeper reads this file as Latin-1, and takes another path unless such letters are written as \uXXXX`, s)
 		}
 		if strings.ContainsAny(s.value, `#"'`) {
 			r.warnf("%v: quotes and # are part of the path", s)
