@@ -42,6 +42,9 @@ func NewTracker(slot time.Duration) *Tracker {
 	return &Tracker{slot: slot, sessions: map[jute.SessionID]*tracked{}, buckets: map[slotNumber]map[jute.SessionID]struct{}{}}
 }
 
+// Slot returns the time between calls of Advance.
+func (t *Tracker) Slot() time.Duration { return t.slot }
+
 // Add starts to track a session, with a full timeout.
 func (t *Tracker) Add(id jute.SessionID, timeoutMillis int32, route Route) {
 	t.Remove(id)

@@ -1,0 +1,272 @@
+package pipeline
+
+import (
+	"fmt"
+
+	"rookery/internal/mpsc"
+	"rookery/internal/tree"
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// answer is the leader's word on a request that makes no txn.
+type answer uint8
+
+const (
+	synced answer = iota + 1
+	sessionValid
+	sessionInvalid
+)
+
+func verdictOf(valid bool) answer {
+	if valid {
+		return sessionValid
+	}
+	return sessionInvalid
+}
+
+// applyWork is one item of the apply stage's inbox: a durable batch, a job, an answer or a call.
+type applyWork struct {
+	batch *txn.Batch
+	job   *job
+	call  func()
+
+	answer answer
+	after  jute.Zxid // A sync is answered once this is applied.
+	term   *term     // Set if the answer may come after its term has ended.
+}
+
+// applyStage applies committed txns in order, and answers this server's requests as their turn comes.
+type applyStage struct {
+	p     *Pipeline
+	inbox *mpsc.Inbox[applyWork]
+	// progress is raised whenever the log or the tree has moved.
+	progress signal
+	// delivered is raised when a reactor has worked off an outcome.
+	delivered signal
+	stopping  bool
+	ended     chan struct{}
+
+	work  []applyWork
+	calls []func()
+
+	// batches are durable. packets is what remains of the first.
+	batches   fifo[*txn.Batch]
+	packets   []byte
+	committed jute.Zxid
+
+	// jobs wait for replies. frames is what remains of the first.
+	jobs     fifo[*job]
+	frames   []byte
+	syncs    fifo[jute.Zxid]
+	verdicts fifo[answer]
+
+	txn     txn.Txn
+	effects tree.Effects
+	entries []writeRequest
+	out     *outcome
+}
+
+func newApplyStage(p *Pipeline) *applyStage {
+	return &applyStage{
+		p: p, inbox: mpsc.NewInbox[applyWork](), progress: newSignal(), delivered: newSignal(), ended: make(chan struct{}),
+	}
+}
+
+// do runs call on the apply stage, after everything that could be applied when do was called, and waits for it.
+func (a *applyStage) do(call func()) {
+	done := make(chan struct{})
+	a.inbox.Push(applyWork{call: func() {
+		defer close(done)
+		call()
+	}})
+	<-done
+}
+
+func (a *applyStage) stop() {
+	a.do(func() { a.stopping = true })
+	<-a.ended
+}
+
+func (a *applyStage) run() {
+	defer close(a.ended)
+	for !a.stopping {
+		<-a.inbox.Ready()
+		// A call runs one round after it is collected, since that round's commit mark was read before it.
+		for again := true; again; again = len(a.calls) > 0 {
+			calls := a.calls
+			a.calls = nil
+			a.collect()
+			for a.ready() {
+				a.runLocked()
+			}
+			a.progress.raise()
+			for _, call := range calls {
+				call()
+			}
+		}
+	}
+}
+
+// collect reads the commit mark before the inbox. Whatever was pushed before
+// that commit, such as the job that it answers, is then in hand.
+func (a *applyStage) collect() {
+	a.committed = a.p.marks.committed.get()
+	a.work = a.inbox.Drain(a.work)
+	for i := range a.work {
+		switch w := &a.work[i]; {
+		case w.batch != nil:
+			a.pushBatch(w.batch)
+		case w.job != nil:
+			if a.jobs.empty() {
+				a.frames = w.job.frames.B
+			}
+			a.jobs.push(w.job)
+		case w.call != nil:
+			a.calls = append(a.calls, w.call)
+		case w.term != nil && w.term.ended():
+		case w.answer == synced:
+			a.syncs.push(w.after)
+		default:
+			a.verdicts.push(w.answer)
+		}
+	}
+	// A batch collected just now may have been committed since the mark was read, with no wake-up of its own.
+	if a.p.marks.committed.get() != a.committed {
+		a.inbox.Wake()
+	}
+}
+
+func (a *applyStage) pushBatch(batch *txn.Batch) {
+	if a.batches.empty() {
+		a.packets = batch.Packets()
+	}
+	a.batches.push(batch)
+}
+
+func (a *applyStage) popBatch() {
+	batch := a.batches.pop()
+	a.p.marks.unapplied.Add(-int64(batch.Cap()))
+	batch.Release()
+	if a.packets = nil; !a.batches.empty() {
+		a.packets = a.batches.first().Packets()
+	}
+}
+
+func (a *applyStage) ready() bool { return a.requestReady() || a.txnReady() }
+
+func (a *applyStage) txnReady() bool {
+	if len(a.packets) == 0 {
+		return false
+	}
+	zxid, _, _ := txn.Split(a.packets)
+	return zxid <= a.committed
+}
+
+// requestReady reports whether the oldest request can be answered with no further txn.
+func (a *applyStage) requestReady() bool {
+	if a.jobs.empty() {
+		return false
+	}
+	switch r, _ := nextRequest(a.frames); {
+	case isNodeRead(r.Op), a.jobs.first().dropped:
+		return true
+	case r.Op == jute.OpSync, r.Op == opResume && !a.verdicts.empty():
+		return !a.syncs.empty() && a.syncs.first() <= a.p.tree.Zxid()
+	}
+	return false
+}
+
+// runLocked takes a bounded number of steps under the tree's lock, and posts their outcome before it unlocks.
+func (a *applyStage) runLocked() {
+	p := a.p
+	a.waitForReactors()
+	p.lock.Lock()
+	a.out = newOutcome(p.shards)
+	for steps := 0; steps < applySteps && len(a.out.bytes) < applyBytes; steps++ {
+		if a.requestReady() {
+			a.answerRequest()
+		} else if a.txnReady() {
+			a.applyTxn()
+		} else {
+			break
+		}
+	}
+	applied := p.tree.Zxid()
+	// Only a txn committed while running proves that the tree holds nothing uncommitted.
+	if applied != p.marks.applied.get() && p.snapshots.due() {
+		p.snapshots.start(p.tree.View())
+	}
+	p.marks.applied.set(applied)
+	a.out.post(p.shards)
+	p.lock.Unlock()
+	for _, s := range p.shards {
+		if !s.stream.Empty() {
+			s.loop.Wake()
+		}
+	}
+}
+
+func (a *applyStage) waitForReactors() {
+	for _, s := range a.p.shards {
+		for s.undelivered.Load() > maxUndelivered {
+			<-a.delivered
+		}
+	}
+}
+
+func (a *applyStage) applyTxn() {
+	p, x := a.p, &a.txn
+	_, payload, rest := txn.Split(a.packets)
+	if err := x.Decode(payload); err != nil {
+		p.fail(fmt.Errorf("cannot apply a committed txn: %w", err))
+		a.dropAbove(-1)
+		return
+	}
+	p.tree.Apply(x, &a.effects)
+	if x.HasDigest {
+		p.checkDigest(p.tree, x.Zxid, x.Digest)
+	}
+	p.snapshots.sinceLast.add(payload)
+	a.out.addChanges(x.Zxid, a.effects.Changes)
+	a.answerTxn()
+	if x.Type == jute.OpCloseSession {
+		a.disconnect(x.Session)
+	}
+	if a.packets = rest; len(rest) == 0 {
+		a.popBatch()
+	}
+}
+
+func (a *applyStage) disconnect(session jute.SessionID) {
+	if t := a.p.term.Load(); t != nil {
+		if c := t.clientOf(session); c != nil {
+			a.out.deliver(c).action = sessionEnded
+		}
+	}
+}
+
+// dropRequests forgets the requests of a term that has ended. Their connections are closed already.
+func (a *applyStage) dropRequests() {
+	a.jobs, a.frames, a.syncs, a.verdicts = fifo[*job]{}, nil, fifo[jute.Zxid]{}, fifo[answer]{}
+}
+
+// dropAbove forgets the waiting txns above zxid.
+func (a *applyStage) dropAbove(zxid jute.Zxid) {
+	kept := txn.NewBatch()
+	for !a.batches.empty() {
+		for packets := a.packets; len(packets) > 0; {
+			next, payload, rest := txn.Split(packets)
+			if packets = rest; next <= zxid {
+				kept.Add(next, payload)
+			}
+		}
+		a.popBatch()
+	}
+	if kept.Count == 0 {
+		kept.Release()
+		return
+	}
+	a.p.marks.unapplied.Add(int64(kept.Cap()))
+	a.pushBatch(kept)
+}

@@ -1,0 +1,263 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"rookery/internal/auth"
+	"rookery/internal/mpsc"
+	"rookery/jute"
+	"rookery/reactor"
+	"rookery/watch"
+)
+
+var (
+	errNoHeader       = errors.New("a request is shorter than its header")
+	errTooManyWatches = fmt.Errorf("the connection's watches take more than %d MiB", maxWatchBytes>>20)
+)
+
+type phase uint8
+
+const (
+	greeting phase = iota // Before the connect request.
+	opening               // Before its reply.
+	serving
+	leaving // After closeSession, or a four-letter word.
+)
+
+// wait is the reason why a client's input is held.
+type wait uint8
+
+const (
+	notWaiting wait = iota
+	// forReplies ends when any of the client's jobs finishes.
+	forReplies
+	forCredit
+)
+
+// client is one connection. It is a reactor.Receiver, and belongs to its shard's loop.
+type client struct {
+	// These are fixed before any other stage sees the client.
+	shard         *shard
+	conn          *reactor.Conn
+	term          *term
+	session       jute.SessionID
+	timeoutMillis int32
+
+	// Other stages read these.
+	heard, superseded, gone atomic.Bool
+	keptWaitingSince        atomic.Int64
+
+	phase       phase
+	wait        wait
+	hasReadOnly bool
+	// admitted is false until the client has the identities that the server requires.
+	admitted bool
+	// who is never changed in place, since jobs share it.
+	who     []auth.Identity
+	sasl    *auth.SASL
+	watcher watch.Watcher[*client]
+
+	// job gathers this turn's requests for the later stages. inFlight includes it.
+	job      *job
+	inFlight mpsc.Cost
+	// largestWrite is that of the writes in flight, any of which a read may return.
+	largestWrite int
+}
+
+// Input implements reactor.Receiver.
+func (c *client) Input(received []byte) int {
+	switch c.phase {
+	case greeting:
+		return c.greet(received)
+	case serving:
+		return c.serve(received)
+	}
+	c.conn.Hold()
+	return 0
+}
+
+// serve answers or passes on whole requests, until the input ends or something must wait.
+func (c *client) serve(received []byte) int {
+	s, p := c.shard, c.shard.p
+	began := monotonicNow()
+	s.lockTree()
+	out := c.conn.Buffer()
+	limit := len(out) + c.conn.Room()
+	rest := received
+	var taken, answered int64
+	var fault error
+	for len(out) < limit && c.phase == serving && c.conn.IsOpen() {
+		frame, after, err := jute.NextFrame(rest, p.config.MaxBuffer)
+		if err != nil {
+			if !errors.Is(err, jute.ErrIncomplete) {
+				fault = err
+			}
+			break
+		}
+		before := len(out)
+		if out, fault = c.dispatch(out, frame); fault != nil || c.wait != notWaiting {
+			break
+		}
+		if rest, taken = after, taken+1; len(out) > before {
+			answered++
+		}
+	}
+	c.conn.Commit(out)
+	if fault != nil {
+		c.conn.Finish(fault)
+	}
+	s.sent += answered
+	s.unlockTree()
+
+	c.submit(began)
+	if taken > 0 || c.wait != notWaiting {
+		c.term.touch(c)
+	}
+	s.traffic.Received(taken)
+	if answered > 0 {
+		s.traffic.Answered(answered, monotonicNow()-began)
+	}
+	return len(received) - len(rest)
+}
+
+// dispatch appends the reply to one request, adds it to the job, or sets c.wait
+// and leaves it. An error ends the connection once out has been sent.
+func (c *client) dispatch(out, frame []byte) ([]byte, error) {
+	p := c.shard.p
+	d := jute.NewDecoder(frame)
+	var r request
+	if r.RequestHeader.Decode(&d); d.Err() != nil {
+		return out, errNoHeader
+	}
+	r.body = d.Rest()
+	idle := c.inFlight.Items == 0
+	switch {
+	case r.Op == jute.OpAuth, r.Op == jute.OpSASL, !c.admitted:
+		return c.authenticate(out, r)
+	case isNodeRead(r.Op) && idle:
+		var armed watchToSet
+		if out, armed = p.appendNodeRead(out, r, c.who); armed.kind != 0 {
+			c.watch(armed.path, armed.kind)
+		}
+	case isNodeRead(r.Op):
+		c.enqueue(frame, p.expectedReply(r, c.largestWrite))
+	case isWrite(r.Op) && wellFormedWrite(r.Op, r.body):
+		if c.enqueue(frame, 0) {
+			c.largestWrite = max(c.largestWrite, len(frame))
+			if r.Op == jute.OpCloseSession {
+				c.phase = leaving
+			}
+		}
+	case r.Op == jute.OpSync && wellFormedSync(r.body):
+		c.enqueue(frame, 0)
+	case !idle:
+		c.keepWaiting(forReplies)
+	default:
+		return c.appendOther(out, r)
+	}
+	return out, nil
+}
+
+func wellFormedSync(body []byte) bool {
+	d := jute.NewDecoder(body)
+	d.Buffer()
+	return d.Err() == nil
+}
+
+// enqueue adds a request to the job, or holds the connection and returns false.
+func (c *client) enqueue(frame []byte, expectedReply int) bool {
+	switch {
+	case c.inFlight.Items >= connInFlight.Items || c.inFlight.Bytes >= connInFlight.Bytes:
+		c.keepWaiting(forReplies)
+		return false
+	case c.job == nil && !c.term.credits.Available():
+		c.shard.starve(c)
+		return false
+	case c.job == nil:
+		c.job = &job{client: c, who: c.who, frames: jobBuffers.Get()}
+	}
+	c.inFlight.Items++
+	c.inFlight.Bytes += c.job.add(frame, expectedReply)
+	return true
+}
+
+func (c *client) submit(now time.Duration) {
+	if j := c.job; j != nil {
+		j.began, c.job = now, nil
+		c.term.credits.Reserve(j.cost)
+		c.term.inbox.Push(intake{job: j})
+	}
+}
+
+func (c *client) finished(j *job) {
+	c.term.returnCredits(j.cost)
+	c.shard.traffic.Answered(j.cost.Items, monotonicNow()-j.began)
+	c.inFlight.Items -= j.cost.Items
+	c.inFlight.Bytes -= j.cost.Bytes
+	if c.inFlight.Items == 0 {
+		c.largestWrite = 0
+		if c.gone.Load() {
+			c.term.detach(c)
+		}
+	}
+	if c.wait == forReplies {
+		c.stopWaiting()
+	}
+}
+
+func (c *client) keepWaiting(reason wait) {
+	c.wait = reason
+	c.keptWaitingSince.Store(int64(monotonicNow()))
+	c.conn.Hold()
+}
+
+func (c *client) stopWaiting() {
+	c.wait = notWaiting
+	c.keptWaitingSince.Store(0)
+	c.conn.Resume()
+}
+
+func (c *client) watch(path []byte, kind watch.Kind) {
+	if c.watcher.Bytes() > maxWatchBytes {
+		c.conn.Close(errTooManyWatches)
+	}
+	if c.conn.IsOpen() {
+		c.shard.watches.Add(&c.watcher, path, kind)
+	}
+}
+
+// Closed implements reactor.Receiver. The session lives on, and writes already passed on still happen.
+func (c *client) Closed(reason error) {
+	s := c.shard
+	c.gone.Store(true)
+	c.keptWaitingSince.Store(0)
+	s.watches.RemoveAll(&c.watcher)
+	s.publish()
+	delete(s.sessions, c)
+	if c.term != nil && c.inFlight.Items == 0 {
+		c.term.detach(c)
+	}
+	if !isOrdinaryClose(reason) {
+		s.p.warnings.closed.Do(func() {
+			s.p.logger.Warn("closed a connection", "from", c.conn.RemoteAddr().String(), "session", c.session, "reason", reason)
+		})
+	}
+}
+
+func isOrdinaryClose(reason error) bool {
+	for _, ordinary := range []error{
+		io.EOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE,
+		errAnswered, errNotServing, errResumed, errSessionEnded, errSessionMoved,
+	} {
+		if errors.Is(reason, ordinary) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,25 @@
+// Package pipeline carries a request from its socket to its reply.
+//
+//	read    reactor: decode in place, look in the tree, append the reply
+//	write   reactor -> sequence -> log -> commit -> apply -> reactor
+//
+// Each arrow is a lock-free queue. A standalone server commits what its log has
+// synced; in an ensemble the quorum decides, through package replication.
+//
+// The invariants:
+//
+//   - The tree holds only txns that are committed, and durable in this server's
+//     log. (After a restart it holds the whole log, but serves only once a leader has confirmed it.)
+//   - Only the apply stage changes the tree. It posts what it did to the reactors
+//     before it unlocks, and a reactor reads those posts after it locks. So a client
+//     hears of a change before it can see it.
+//   - A connection with anything in flight sends its reads down the same queues,
+//     and the apply stage runs them in their place. Rarer requests wait on the
+//     reactor until nothing is in flight.
+//   - Local requests reach the apply stage in the order in which they reach the
+//     leader, so a committed txn can only answer the oldest one waiting.
+//
+// Lock order: the tree's lock, then a term's. Neither is held while waiting for I/O or for room.
+//
+// The package works on Linux only. To embed a server, use package server.
+package pipeline

@@ -1,0 +1,168 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"rookery/internal/admin"
+	"rookery/internal/session"
+	"rookery/jute"
+)
+
+var (
+	errAnswered      = errors.New("a four-letter command was answered")
+	errWrongPassword = errors.New("wrong session password")
+	errNotAdmitted   = errors.New("the client has not authenticated as this server requires")
+)
+
+// greet handles a connection's first message: a four-letter word or a connect request.
+func (c *client) greet(received []byte) int {
+	if len(received) >= 4 && admin.IsWord(string(received[:4])) {
+		c.command(string(received[:4]))
+		return len(received)
+	}
+	frame, rest, err := jute.NextFrame(received, maxConnectFrame)
+	if errors.Is(err, jute.ErrIncomplete) {
+		return 0
+	}
+	var request jute.ConnectRequest
+	d := jute.NewDecoder(frame)
+	if request.Decode(&d); err != nil || d.Err() != nil {
+		c.conn.Close(fmt.Errorf("the first bytes, %q, start neither a connect request nor a four-letter command", received[:4]))
+		return 0
+	}
+	if !c.connect(&request) {
+		return 0
+	}
+	c.shard.traffic.Received(1)
+	return len(received) - len(rest)
+}
+
+// command answers off the reactor, since a command may wait for locks.
+func (c *client) command(word string) {
+	p, conn, loop := c.shard.p, c.conn, c.shard.loop
+	c.phase = leaving
+	conn.OutliveEOF()
+	err := p.commands.Submit(func() {
+		reply := admin.Answer(word, p.config.FourLetter.Allows(word), p.status)
+		loop.Post(func() {
+			conn.Commit(append(conn.Buffer(), reply...))
+			conn.Finish(errAnswered)
+		})
+	})
+	if err != nil {
+		conn.Close(fmt.Errorf("more than %d four-letter commands at once: %w", commandWorkers, err))
+	}
+}
+
+// connect starts a handshake. It returns false if the request must be offered again, or the connection is closed.
+func (c *client) connect(request *jute.ConnectRequest) bool {
+	p := c.shard.p
+	t := p.term.Load()
+	if t == nil || t.refusesClients {
+		c.conn.Close(errNotServing)
+		return false
+	}
+	if seen, ours := request.LastZxidSeen, max(p.marks.applied.get(), t.epochStart); seen > ours {
+		c.conn.Close(fmt.Errorf("the client has seen zxid %v and this server only %v; it must try another", seen, ours))
+		return false
+	}
+	c.term, c.hasReadOnly = t, request.HasReadOnly
+	c.shard.sessions[c] = struct{}{}
+	if !t.credits.Available() {
+		c.shard.starve(c)
+		return false
+	}
+
+	op := opResume
+	switch c.session = request.Session; {
+	case c.session == 0:
+		c.session, op = p.ids.Next(), jute.OpCreateSession
+	case !session.PasswordMatches(c.session, request.Password):
+		c.conn.Commit(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
+		c.conn.Finish(errWrongPassword)
+		return true
+	}
+	timeout := min(max(millis(request.TimeoutMillis), p.config.MinSessionTimeout), p.config.MaxSessionTimeout)
+	c.timeoutMillis = int32(timeout / time.Millisecond)
+	c.phase, c.admitted = opening, p.authority.Satisfied(c.who)
+	t.attach(c)
+
+	c.job = &job{client: c, who: c.who, frames: jobBuffers.Get()}
+	c.job.add(jute.AppendInt32(jute.RequestHeader{Op: op}.Append(nil), c.timeoutMillis), 0)
+	c.inFlight = c.job.cost
+	c.submit(monotonicNow())
+	c.keepWaiting(forReplies)
+	t.touch(c)
+	// From here the wait is the server's own, and the end of the term bounds it.
+	c.conn.ClearDeadline()
+	return true
+}
+
+func (c *client) accept() {
+	password := session.Password(c.session)
+	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{TimeoutMillis: c.timeoutMillis, Session: c.session, Password: password[:]}))
+	c.phase = serving
+	c.term.touch(c)
+}
+
+// refuse tells the client that its session has expired.
+func (c *client) refuse() {
+	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
+	c.conn.Finish(errSessionEnded)
+}
+
+func (c *client) appendConnectReply(reply jute.ConnectReply) []byte {
+	c.shard.sent++
+	reply.HasReadOnly = c.hasReadOnly
+	b, start := jute.BeginFrame(c.conn.Buffer())
+	return jute.EndFrame(reply.Append(b), start)
+}
+
+// authenticate answers auth and sasl on arrival, ahead of pending replies, as
+// Java does. It refuses any other request, which reaches it only before the client is admitted.
+func (c *client) authenticate(out []byte, r request) ([]byte, error) {
+	authority := c.shard.p.authority
+	d := jute.NewDecoder(r.body)
+	who, code := c.who, jute.OK
+	var token []byte
+	var err error
+	switch r.Op {
+	case jute.OpAuth:
+		_, scheme, credentials := d.Int32(), d.Buffer(), d.Buffer()
+		if d.Err() != nil {
+			return out, fmt.Errorf("auth request: %w", d.Err())
+		}
+		if who, err = authority.Login(string(scheme), credentials, who); err != nil {
+			code = jute.AuthFailed
+		}
+	case jute.OpSASL:
+		received := d.Buffer()
+		if d.Err() != nil {
+			return out, fmt.Errorf("sasl request: %w", d.Err())
+		}
+		if c.sasl == nil {
+			c.sasl = authority.NewSASL()
+		}
+		if c.sasl != nil {
+			token, who, err = c.sasl.Step(received, who)
+		}
+		if err != nil && authority.KeepsFailedSASL() {
+			err = nil
+		} else if err != nil {
+			code = authority.SASLFailureCode()
+		}
+	default:
+		code, err = jute.AuthRequired, errNotAdmitted
+	}
+	if err == nil {
+		c.submit(monotonicNow()) // The requests before this one keep the identities that they came with.
+		c.who, c.admitted = who, authority.Satisfied(who)
+	}
+	out, start := beginReply(out, r.Xid, 0, code)
+	if r.Op == jute.OpSASL {
+		out = jute.AppendBuffer(out, token)
+	}
+	return jute.EndFrame(out, start), err
+}

@@ -1,0 +1,40 @@
+package pipeline
+
+import (
+	"time"
+
+	"rookery/internal/mpsc"
+)
+
+// The bounds of the request path. docs/architecture.md lists what happens at each.
+var (
+	// serverInFlight and connInFlight pause connections. Bytes include the expected replies to reads.
+	serverInFlight = mpsc.Cost{Items: 1 << 16, Bytes: 32 << 20}
+	connInFlight   = mpsc.Cost{Items: 1 << 12, Bytes: 2 << 20}
+	// linkInFlight drops a learner's link. Items are reads from the link, each of many packets.
+	linkInFlight = mpsc.Cost{Items: 1 << 18, Bytes: 256 << 20}
+)
+
+const (
+	// maxUnapplied pauses the sequence stage, or the reading of the leader's link.
+	maxUnapplied = 64 << 20
+	// maxUndelivered pauses the apply stage until a reactor has caught up.
+	maxUndelivered = 8 << 20
+	// maxUnsent and maxWatchBytes close a connection.
+	maxUnsent     = 64 << 20
+	maxWatchBytes = 256 << 20
+	// maxConnectFrame is many times the size of a connect request.
+	maxConnectFrame = 4 << 10
+
+	// A batch of txns is proposed once it is this large, so that the log can start on it.
+	batchBytes = 256 << 10
+	// The apply stage gives up the tree's lock after this many steps or reply bytes.
+	applySteps = 1024
+	applyBytes = 1 << 20
+	// maxPooled is the largest buffer worth keeping for reuse.
+	maxPooled = 2 << 20
+
+	handshakeTimeout = 10 * time.Second
+	// commandWorkers is how many four-letter commands may run at once. More are closed.
+	commandWorkers = 256
+)

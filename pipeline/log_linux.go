@@ -1,0 +1,85 @@
+package pipeline
+
+import (
+	"fmt"
+
+	"rookery/internal/mpsc"
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// logStage is group commit with no timer: it writes and syncs whatever has
+// arrived, while the next group gathers.
+type logStage struct {
+	p        *Pipeline
+	inbox    *mpsc.Inbox[logWork]
+	onLogged func(jute.Zxid)
+	stopping bool
+	ended    chan struct{}
+}
+
+// logWork is a batch, or a function to call once everything before it is durable or has failed.
+type logWork struct {
+	batch *txn.Batch
+	then  func()
+}
+
+func newLogStage(p *Pipeline) *logStage {
+	return &logStage{p: p, inbox: mpsc.NewInbox[logWork](), onLogged: func(jute.Zxid) {}, ended: make(chan struct{})}
+}
+
+// append takes over a reference to batch.
+func (l *logStage) append(batch *txn.Batch) {
+	l.p.marks.appended.set(batch.Last)
+	l.p.marks.unapplied.Add(int64(batch.Cap()))
+	l.inbox.Push(logWork{batch: batch})
+}
+
+func (l *logStage) flush() {
+	done := make(chan struct{})
+	l.inbox.Push(logWork{then: func() { close(done) }})
+	<-done
+}
+
+func (l *logStage) stop() {
+	l.inbox.Push(logWork{then: func() { l.stopping = true }})
+	<-l.ended
+}
+
+func (l *logStage) run() {
+	defer close(l.ended)
+	var work []logWork
+	var group []*txn.Batch
+	for !l.stopping {
+		<-l.inbox.Ready()
+		work, group = l.inbox.Drain(work), group[:0]
+		for _, w := range work {
+			if w.batch != nil {
+				group = append(group, w.batch)
+			}
+		}
+		if len(group) > 0 && l.p.err() == nil {
+			l.write(group)
+		}
+		clear(group)
+		for _, w := range work {
+			if w.then != nil {
+				w.then()
+			}
+		}
+	}
+}
+
+func (l *logStage) write(group []*txn.Batch) {
+	if err := l.p.store.Append(group); err != nil {
+		// After a failed fsync the kernel may have dropped the pages, so a retry would prove nothing.
+		l.p.fail(fmt.Errorf("writing the transaction log: %w", err))
+		return
+	}
+	last := group[len(group)-1].Last
+	l.p.marks.durable.set(last)
+	l.onLogged(last)
+	for _, batch := range group {
+		l.p.apply.inbox.Push(applyWork{batch: batch})
+	}
+}

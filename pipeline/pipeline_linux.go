@@ -1,0 +1,191 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/panjf2000/ants/v2"
+	"golang.org/x/time/rate"
+
+	"rookery/internal/admin"
+	"rookery/internal/auth"
+	"rookery/internal/config"
+	"rookery/internal/replication"
+	"rookery/internal/session"
+	"rookery/internal/storage"
+	"rookery/internal/tree"
+	"rookery/internal/vfs"
+	"rookery/reactor"
+)
+
+// Options configure a Pipeline.
+type Options struct {
+	Config *config.Config
+	// FS is nil for the real file system.
+	FS     vfs.FS
+	Logger *slog.Logger
+	// OnFatal is called at most once, when the disk can no longer be trusted. It must not block.
+	OnFatal func(error)
+}
+
+// Pipeline is one server's state, its client port and the stages between them.
+type Pipeline struct {
+	config    *config.Config
+	logger    *slog.Logger
+	authority *auth.Authority
+	store     *storage.Store
+	ids       *session.IDs
+
+	// lock guards tree, which is replaced only out of service.
+	lock sync.RWMutex
+	tree *tree.Tree
+
+	log       *logStage
+	apply     *applyStage
+	snapshots *snapshotter
+	marks     marks
+
+	address  net.Addr
+	reactors *reactor.Group
+	shards   []*shard
+	commands *ants.Pool
+
+	term    atomic.Pointer[term]
+	serving chan struct{} // Closed at the start of the first term.
+	served  sync.Once
+
+	mismatches atomic.Int64
+	// Each kind of warning that a client or peer can cause has its own limit, so that none hides another.
+	warnings struct{ digest, largeReply, quota, closed rate.Sometimes }
+
+	onFatal  func(error)
+	failOnce sync.Once
+	failure  error
+	failed   chan struct{} // Closed once failure is set.
+}
+
+// Open recovers the state from disk and opens the client port. Sessions are
+// refused until a term starts: by ServeAlone, or by a quorum that drives Replica.
+func Open(options Options) (*Pipeline, error) {
+	c := options.Config
+	p := &Pipeline{
+		config: c, logger: options.Logger, onFatal: options.OnFatal,
+		ids: session.NewIDs(uint8(c.ServerID), time.Now()), serving: make(chan struct{}), failed: make(chan struct{}),
+	}
+	for _, limit := range []*rate.Sometimes{&p.warnings.digest, &p.warnings.largeReply, &p.warnings.quota, &p.warnings.closed} {
+		limit.First, limit.Interval = 5, 10*time.Second
+	}
+	var err error
+	if p.authority, err = auth.New(c.Auth); err != nil {
+		return nil, err
+	}
+	p.store, err = storage.Open(storage.Options{
+		FS: options.FS, DataDir: c.DataDir, LogDir: c.DataLogDir, Logger: p.logger, NoSync: c.NoSync,
+		TrustEmpty: c.TrustEmptySnapshot, NoAutoCreate: c.NoAutoCreate, Compression: c.SnapshotCompression,
+		PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning,
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.log, p.apply, p.snapshots = newLogStage(p), newApplyStage(p), newSnapshotter(p)
+	if err = p.recoverTree(); err == nil {
+		err = p.listen()
+	}
+	if err != nil {
+		p.store.Close()
+		return nil, err
+	}
+	go p.log.run()
+	go p.apply.run()
+	p.snapshots.startPurging()
+	return p, nil
+}
+
+func (p *Pipeline) listen() error {
+	settings := net.ListenConfig{KeepAlive: -1}
+	settings.SetMultipathTCP(false)
+	if p.config.ClientTCPKeepAlive {
+		settings.KeepAlive = 0
+	}
+	listener, err := settings.Listen(context.Background(), "tcp", p.config.ClientAddress)
+	if err != nil {
+		return fmt.Errorf("client port: %w", err)
+	}
+	p.address = listener.Addr()
+	p.commands, err = ants.NewPool(commandWorkers, ants.WithNonblocking(true), ants.WithPanicHandler(func(cause any) { panic(cause) }))
+	if err != nil {
+		listener.Close()
+		return err
+	}
+	p.reactors, err = reactor.Start(reactor.Options{
+		Listener: listener.(*net.TCPListener), Loops: max(p.config.Reactors, 1), NewHandler: p.newShard, Logger: p.logger,
+		MaxConns: p.config.MaxCnxns, MaxConnsPerAddress: p.config.MaxClientCnxns,
+		MaxUnsent: max(maxUnsent, 4*p.config.MaxBuffer),
+	})
+	if err != nil {
+		p.commands.Release()
+	}
+	return err
+}
+
+// Addr returns the address of the client port.
+func (p *Pipeline) Addr() net.Addr { return p.address }
+
+// Serving is closed when the server first accepts sessions.
+func (p *Pipeline) Serving() <-chan struct{} { return p.serving }
+
+// Replica returns the pipeline as a quorum drives it.
+func (p *Pipeline) Replica() (replication.Replica, error) { return newReplica(p) }
+
+// Close stops the stages and releases the data directory. A quorum must have been stopped first. Call it once.
+func (p *Pipeline) Close() error {
+	p.endTerm()
+	p.log.stop()
+	p.apply.stop()
+	p.reactors.Close()
+	p.commands.Release()
+	p.snapshots.stop()
+	return p.store.Close()
+}
+
+// fail records that nothing more may be logged or acknowledged.
+func (p *Pipeline) fail(err error) {
+	p.failOnce.Do(func() {
+		p.failure = err
+		close(p.failed)
+		p.onFatal(err)
+	})
+}
+
+func (p *Pipeline) err() error {
+	select {
+	case <-p.failed:
+		return p.failure
+	default:
+		return nil
+	}
+}
+
+func (p *Pipeline) status() admin.Status {
+	t := p.term.Load()
+	if t == nil {
+		return admin.Status{}
+	}
+	status := admin.Status{
+		Mode: t.mode, Connections: p.reactors.Conns(), Outstanding: t.credits.Reserved().Items,
+		DigestMismatches: p.mismatches.Load(),
+	}
+	for _, s := range p.shards {
+		s.traffic.AddTo(&status)
+		status.Watches += s.interest.Load()
+	}
+	p.lock.RLock()
+	defer p.lock.RUnlock()
+	status.Zxid, status.Nodes = max(p.tree.Zxid(), t.epochStart), p.tree.Len()
+	return status
+}

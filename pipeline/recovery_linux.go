@@ -1,0 +1,86 @@
+package pipeline
+
+import (
+	"bufio"
+	"fmt"
+
+	"rookery/internal/storage"
+	"rookery/internal/tree"
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// recovery is a tree being rebuilt from disk. It is a storage.State.
+type recovery struct {
+	p        *Pipeline
+	tree     *tree.Tree
+	txn      txn.Txn
+	effects  tree.Effects
+	replayed logVolume
+}
+
+func (p *Pipeline) treeOptions() tree.Options {
+	return tree.Options{ExtendedTypes: p.config.ExtendedTypes}
+}
+
+// recoverTree replaces the tree with what the disk holds.
+func (p *Pipeline) recoverTree() error {
+	r := &recovery{p: p}
+	r.Reset()
+	if err := p.store.Recover(r); err != nil {
+		return err
+	}
+	p.replaceTree(r.tree)
+	p.snapshots.sinceLast = r.replayed
+	p.logger.Info("loaded the tree", "zxid", r.tree.Zxid(), "znodes", r.tree.Len(), "txns_replayed", r.replayed.txns)
+	return nil
+}
+
+// replaceTree needs the log and apply stages idle, with no txn waiting in either.
+func (p *Pipeline) replaceTree(t *tree.Tree) {
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	p.tree = t
+	p.marks.reset(t.Zxid())
+}
+
+func (r *recovery) Reset() { r.tree = tree.New(r.p.treeOptions()) }
+
+func (r *recovery) Load(zxid jute.Zxid, sections *bufio.Reader) error {
+	loaded, err := tree.Load(r.p.treeOptions(), zxid, sections)
+	if err == nil {
+		r.tree, r.replayed = loaded, logVolume{}
+	}
+	return err
+}
+
+func (r *recovery) Replay(payload []byte, checkDigest bool) error {
+	if err := r.txn.Decode(payload); err != nil {
+		return err
+	}
+	r.tree.Apply(&r.txn, &r.effects)
+	r.replayed.add(payload)
+	if checkDigest && r.txn.HasDigest {
+		r.CheckDigest(r.txn.Zxid, r.txn.Digest)
+	}
+	return nil
+}
+
+func (r *recovery) CheckDigest(zxid jute.Zxid, want txn.Digest) { r.p.checkDigest(r.tree, zxid, want) }
+
+func (r *recovery) Save(write func(storage.Snapshot) error) error {
+	view := r.tree.View()
+	defer view.Close()
+	return write(view)
+}
+
+// checkDigest only reports, as Java does: the other side may be the one that is wrong.
+func (p *Pipeline) checkDigest(t *tree.Tree, zxid jute.Zxid, want txn.Digest) {
+	if got := t.Digest(); got != want {
+		count := p.mismatches.Add(1)
+		p.warnings.digest.Do(func() {
+			p.logger.Error("digest mismatch: this tree differs from that of the server that wrote the txn",
+				"zxid", zxid, "theirs", fmt.Sprintf("%#x", want), "ours", fmt.Sprintf("%#x", got), "count", count)
+		})
+	}
+}

@@ -1,0 +1,185 @@
+package pipeline
+
+import (
+	"bufio"
+	"bytes"
+	"sync"
+	"time"
+
+	"rookery/internal/admin"
+	"rookery/internal/replication"
+	"rookery/internal/tree"
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// replica is a Pipeline as a replication.Replica, where its methods are described.
+type replica struct {
+	p *Pipeline
+
+	mu                sync.Mutex
+	accepted, current jute.Epoch
+	// The membership, kept to be written again into a tree that replaces this one.
+	configText    []byte
+	configVersion jute.Zxid
+}
+
+func newReplica(p *Pipeline) (*replica, error) {
+	accepted, current, err := p.store.LoadEpochs()
+	return &replica{p: p, accepted: accepted, current: current}, err
+}
+
+func (r *replica) History() replication.History { return r.p.store.History() }
+
+func (r *replica) Epochs() (accepted, current jute.Epoch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.accepted, r.current
+}
+
+func (r *replica) SetAcceptedEpoch(epoch jute.Epoch) error {
+	return r.setEpoch(&r.accepted, r.p.store.SetAcceptedEpoch, epoch)
+}
+
+func (r *replica) SetCurrentEpoch(epoch jute.Epoch) error {
+	return r.setEpoch(&r.current, r.p.store.SetCurrentEpoch, epoch)
+}
+
+// setEpoch changes the disk first, so that no promise is made that a restart would forget.
+func (r *replica) setEpoch(held *jute.Epoch, store func(jute.Epoch) error, epoch jute.Epoch) error {
+	if err := store(epoch); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	*held = epoch
+	return nil
+}
+
+func (r *replica) Append(batch *txn.Batch)         { r.p.log.append(batch) }
+func (r *replica) OnLogged(report func(jute.Zxid)) { r.p.log.onLogged = report }
+
+func (r *replica) WaitForRoom(cancel <-chan struct{}) {
+	m := &r.p.marks
+	for m.unapplied.Load() > maxUnapplied && (m.durable.get() < m.appended.get() || m.applied.get() < m.due()) {
+		select {
+		case <-r.p.apply.progress:
+			defer r.p.apply.progress.raise() // The reader of a later link may be waiting too.
+		case <-cancel:
+			return
+		case <-r.p.failed:
+			return
+		}
+	}
+}
+
+func (r *replica) Commit(zxid jute.Zxid) {
+	if m := &r.p.marks; zxid > m.committed.get() {
+		m.committed.set(zxid)
+		// If nothing durable is waiting, the log stage will do the waking.
+		if m.durable.get() > m.applied.get() {
+			r.p.apply.inbox.Wake()
+		}
+	}
+}
+
+func (r *replica) Flush() error { return r.whileIdle(func() error { return nil }) }
+
+// whileIdle runs change on the apply stage, once the log and the tree have done all they can.
+func (r *replica) whileIdle(change func() error) (err error) {
+	r.p.log.flush()
+	r.p.apply.do(func() {
+		if err = r.p.err(); err == nil {
+			err = change()
+		}
+	})
+	return err
+}
+
+func (r *replica) Truncate(zxid jute.Zxid) error {
+	return r.whileIdle(func() error {
+		p := r.p
+		p.snapshots.abandon()
+		if err := p.store.Truncate(zxid); err != nil {
+			return err
+		}
+		p.apply.dropAbove(zxid)
+		if zxid < p.marks.applied.get() { // Only after a restart, which applies the whole log.
+			defer r.writeConfig()
+			return p.recoverTree()
+		}
+		last := max(p.store.History().Last(), p.marks.applied.get())
+		p.marks.appended.set(last)
+		p.marks.durable.set(last)
+		p.marks.committed.set(p.marks.due())
+		return nil
+	})
+}
+
+func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() error, err error) {
+	p := r.p
+	received, err := tree.Load(p.treeOptions(), zxid, from)
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		return r.whileIdle(func() error {
+			p.snapshots.abandon()
+			view := received.View()
+			defer view.Close()
+			if err := p.store.Install(view); err != nil {
+				return err
+			}
+			p.apply.dropAbove(-1)
+			p.replaceTree(received)
+			p.snapshots.restartCount()
+			r.writeConfig()
+			return nil
+		})
+	}, nil
+}
+
+func (r *replica) Snapshot() replication.Snapshot {
+	r.p.lock.Lock()
+	defer r.p.lock.Unlock()
+	return r.p.tree.View()
+}
+
+func (r *replica) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte) error) error {
+	return r.p.store.ReadLog(after, through, visit)
+}
+
+func (r *replica) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
+	r.p.apply.do(func() {})
+	return r.p.lead(admin.Leader, first, quorum)
+}
+
+func (r *replica) Follow(observer bool, leader replication.Uplink) replication.Learner {
+	_ = r.Flush() // A failure has been reported, and is stopping the server.
+	mode := admin.Follower
+	if observer {
+		mode = admin.Observer
+	}
+	_, epoch := r.Epochs()
+	return r.p.follow(mode, epoch, leader)
+}
+
+func (r *replica) StopServing() { r.p.endTerm() }
+
+func (r *replica) SetConfig(text []byte, version jute.Zxid) {
+	r.mu.Lock()
+	r.configText, r.configVersion = bytes.Clone(text), version
+	r.mu.Unlock()
+	r.writeConfig()
+}
+
+func (r *replica) writeConfig() {
+	r.mu.Lock()
+	text, version := r.configText, r.configVersion
+	r.mu.Unlock()
+	if text != nil {
+		r.p.lock.Lock()
+		defer r.p.lock.Unlock()
+		r.p.tree.SetConfig(text, version, time.Now().UnixMilli())
+	}
+}

@@ -1,0 +1,228 @@
+package pipeline
+
+import (
+	"math"
+	"time"
+
+	"rookery/internal/admin"
+	"rookery/internal/auth"
+	"rookery/internal/replication"
+	"rookery/internal/session"
+	"rookery/internal/tree"
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// slotsPerTick sets how finely sessions expire: between their timeout and half a tick later.
+const slotsPerTick = 8
+
+// sequencer is the sequence stage. It puts the writes of the whole ensemble in
+// one order, validates each against all before it, and proposes them in batches.
+// It also expires sessions and reaps containers.
+type sequencer struct {
+	*term
+	validator validator
+	quorum    replication.Leader
+	sessions  *session.Tracker
+	reaper    reaper
+	links     linkTable
+
+	next, last jute.Zxid
+	// lastCounter is the highest counter that an epoch may use.
+	lastCounter uint32
+	exhausted   bool
+	nowMillis   int64
+
+	batch *txn.Batch
+	// unapplied lists the batches proposed and not yet applied, oldest first.
+	unapplied      []proposal
+	unappliedBytes int
+
+	// The identities of the last forwarded request, which the next is likely to share.
+	lastWho        []auth.Identity
+	lastWhoEncoded []byte
+}
+
+type proposal struct {
+	last jute.Zxid
+	size int
+}
+
+// lead starts a term in which this server orders the writes. Nothing may be in flight.
+func (p *Pipeline) lead(mode admin.Mode, first jute.Zxid, quorum replication.Leader) *sequencer {
+	s := &sequencer{
+		term: p.newTerm(mode, first.Epoch()), quorum: quorum, next: first, lastCounter: math.MaxUint32 - 1,
+		sessions: session.NewTracker(max(p.config.Tick/slotsPerTick, time.Millisecond)),
+	}
+	if p.config.EpochLength > 0 {
+		s.lastCounter = p.config.EpochLength
+	}
+	s.refusesClients = mode == admin.Leader && !p.config.Ensemble.LeaderServes
+	p.lock.RLock()
+	s.validator, s.last = validator{p: p, draft: tree.NewDraft(p.tree)}, p.tree.Zxid()
+	for id, timeoutMillis := range p.tree.Sessions() {
+		s.sessions.Add(id, timeoutMillis, session.Unclaimed)
+	}
+	p.lock.RUnlock()
+	s.begin(s.run)
+	return s
+}
+
+func (s *sequencer) run() {
+	ticker := time.NewTicker(s.sessions.Slot())
+	defer ticker.Stop()
+	s.reaper.start(s.p.config)
+	defer s.reaper.timer.Stop()
+	lastTick := time.Now()
+	var work []intake
+	for {
+		select {
+		case <-s.inbox.Ready():
+			work = s.inbox.Drain(work)
+			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
+		case <-ticker.C:
+			// Touches that have arrived count before time passes.
+			work = s.inbox.Drain(work)
+			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
+			s.touchAll(s.touches())
+			now := time.Now()
+			expired := s.sessions.Advance(now.Sub(lastTick))
+			lastTick = now
+			s.inBatches(len(expired), func(i int) { s.expire(expired[i]) })
+		case <-s.reaper.timer.C:
+			s.inBatches(1, func(int) { s.reap() })
+		case <-s.stopping:
+			return
+		}
+	}
+}
+
+// inBatches runs count steps under the tree's read lock, and proposes what they write.
+func (s *sequencer) inBatches(count int, step func(i int)) {
+	for i := 0; i < count && s.waitForRoom(); {
+		s.nowMillis = time.Now().UnixMilli()
+		s.p.lock.RLock()
+		s.validator.draft.Settle(s.last)
+		for end := min(count, i+applySteps); i < end && (s.batch == nil || s.batch.Size() < batchBytes); i++ {
+			step(i)
+		}
+		s.p.lock.RUnlock()
+		s.propose()
+	}
+}
+
+// waitForRoom bounds what is proposed and not applied. It returns false if the term ends first.
+func (s *sequencer) waitForRoom() bool {
+	for {
+		for len(s.unapplied) > 0 && s.unapplied[0].last <= s.p.marks.applied.get() {
+			s.unappliedBytes -= s.unapplied[0].size
+			s.unapplied = s.unapplied[1:]
+		}
+		if s.unappliedBytes < maxUnapplied {
+			return true
+		}
+		select {
+		case <-s.p.apply.progress:
+		case <-s.stopping:
+			return false
+		}
+	}
+}
+
+func (s *sequencer) propose() {
+	if s.batch != nil {
+		s.unapplied = append(s.unapplied, proposal{last: s.batch.Last, size: s.batch.Cap()})
+		s.unappliedBytes += s.batch.Cap()
+		s.quorum.Propose(s.batch)
+		s.batch = nil
+		if s.exhausted {
+			s.quorum.Exhausted()
+		}
+	}
+}
+
+func (s *sequencer) take(in *intake) {
+	switch {
+	case in.job != nil:
+		s.sequenceJob(in.job)
+	case in.forwarded != nil:
+		s.sequenceForwarded(in.forwarded)
+	default:
+		s.touchAll(in.touches)
+	}
+}
+
+func (s *sequencer) touchAll(touches []replication.Touch) {
+	for _, touch := range touches {
+		s.sessions.Touch(touch.Session, touch.TimeoutMillis)
+	}
+}
+
+// sequenceJob hands the job to the apply stage before its txns are proposed, so that it is there when they commit.
+func (s *sequencer) sequenceJob(j *job) {
+	c := j.client
+	j.dropped = s.exhausted || c.superseded.Load()
+	standing := jute.SessionExpired
+	if !j.dropped {
+		standing = s.sessions.Check(c.session, session.Local)
+	}
+	for frames := j.frames.B; len(frames) > 0 && !j.dropped; {
+		var r request
+		switch r, frames = nextRequest(frames); {
+		case isNodeRead(r.Op):
+		case r.Op == jute.OpSync:
+			s.p.apply.inbox.Push(applyWork{answer: synced, after: s.last})
+		case r.Op == opResume:
+			verdict := verdictOf(s.sessions.Resume(c.session, c.timeoutMillis, session.Local))
+			s.p.apply.inbox.Push(applyWork{answer: verdict})
+			s.p.apply.inbox.Push(applyWork{answer: synced, after: s.last})
+		default:
+			s.sequenceWrite(c.session, session.Local, r, j.who, standing)
+		}
+	}
+	s.p.apply.inbox.Push(applyWork{job: j})
+}
+
+// sequenceWrite adds one txn to the batch. Once the epoch is used up it does
+// nothing: the term is about to end, which closes every connection.
+func (s *sequencer) sequenceWrite(id jute.SessionID, route session.Route, r request, who []auth.Identity, standing jute.Code) {
+	if s.exhausted {
+		return
+	}
+	switch r.Op {
+	case jute.OpCreateSession:
+		d := jute.NewDecoder(r.body)
+		s.sessions.Add(id, d.Int32(), route)
+	case jute.OpCloseSession:
+		s.sessions.Remove(id)
+	}
+	v := &s.validator
+	v.who, v.standing = who, standing
+	s.endTxn(v.appendTxn(s.beginTxn(id, r.RequestHeader), r.body))
+}
+
+func (s *sequencer) beginTxn(id jute.SessionID, header jute.RequestHeader) []byte {
+	s.validator.header = txn.Header{Session: id, Cxid: header.Xid, Zxid: s.next, Time: s.nowMillis, Type: header.Op}
+	if s.batch == nil {
+		s.batch = txn.NewBatch()
+	}
+	return s.batch.Begin(s.next)
+}
+
+func (s *sequencer) endTxn(out []byte) {
+	s.batch.End(out)
+	s.last = s.next
+	switch {
+	case s.last.Counter() < s.lastCounter:
+		s.next++
+	case s.mode == admin.Standalone:
+		s.next = jute.NewZxid(s.last.Epoch()+1, 1)
+	default:
+		s.exhausted = true
+	}
+}
+
+func (s *sequencer) expire(id jute.SessionID) {
+	s.p.logger.Debug("session expired", "session", id)
+	s.sequenceWrite(id, session.Local, request{RequestHeader: jute.RequestHeader{Op: jute.OpCloseSession}}, nil, jute.OK)
+}

@@ -1,0 +1,184 @@
+package pipeline
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"rookery/internal/admin"
+	"rookery/internal/auth"
+	"rookery/internal/mpsc"
+	"rookery/jute"
+	"rookery/reactor"
+	"rookery/watch"
+)
+
+var (
+	errSessionEnded     = errors.New("the session was closed or has expired")
+	errSessionMoved     = errors.New("the session has moved to another server")
+	errHandshakeTimeout = errors.New("no handshake in time")
+)
+
+// shard is the pipeline's part of one reactor: its clients, their watches, and
+// the stream of outcomes from the apply stage. It is a reactor.Handler.
+type shard struct {
+	p     *Pipeline
+	index int
+	loop  *reactor.Loop
+
+	stream      mpsc.Queue[*outcome]
+	undelivered atomic.Int64
+	// interest counts the watches in the table and on their way to it.
+	interest    atomic.Int64
+	wantsCredit atomic.Bool
+	traffic     admin.Traffic
+
+	// The rest belongs to the loop.
+	sessions map[*client]struct{}
+	watches  watch.Table[*client]
+	// counted is the part of interest that is no longer on its way.
+	counted  int
+	starved  fifo[*client]
+	outcomes []*outcome
+	// sent counts messages since traffic was last told.
+	sent int64
+}
+
+func (p *Pipeline) newShard(loop *reactor.Loop) reactor.Handler {
+	s := &shard{p: p, index: len(p.shards), loop: loop, sessions: map[*client]struct{}{}}
+	p.shards = append(p.shards, s)
+	return s
+}
+
+// Open implements reactor.Handler.
+func (s *shard) Open(conn *reactor.Conn) reactor.Receiver {
+	c := &client{shard: s, conn: conn, who: []auth.Identity{auth.IPIdentity(conn.RemoteAddr().Addr())}}
+	c.watcher.Owner = c
+	conn.CloseAfter(handshakeTimeout, errHandshakeTimeout)
+	return c
+}
+
+// Woken implements reactor.Handler.
+func (s *shard) Woken() {
+	s.catchUp(s.loop.Spill)
+	s.publish()
+	s.feedStarved()
+}
+
+// lockTree takes the read lock and delivers every outcome up to the tree's state.
+// The bulk is delivered before, where it may be sent as it goes.
+func (s *shard) lockTree() {
+	s.catchUp(s.loop.Spill)
+	s.p.lock.RLock()
+	s.catchUp(func() {})
+}
+
+func (s *shard) unlockTree() {
+	s.publish()
+	s.p.lock.RUnlock()
+}
+
+// publish brings the shared counters up to date. A new watch must be counted before the tree is unlocked.
+func (s *shard) publish() {
+	if change := s.watches.Len() - s.counted; change != 0 {
+		s.interest.Add(int64(change))
+		s.counted += change
+	}
+	if s.sent != 0 {
+		s.traffic.Sent(s.sent)
+		s.sent = 0
+	}
+}
+
+func (s *shard) catchUp(spill func()) {
+	if s.stream.Empty() {
+		return
+	}
+	s.outcomes = s.stream.Drain(s.outcomes)
+	for _, o := range s.outcomes {
+		fired := 0
+		deliveries := o.deliveries[s.index]
+		for i := range deliveries {
+			d := &deliveries[i]
+			s.fire(o, o.changes[fired:d.changesBefore], spill)
+			fired = d.changesBefore
+			s.deliver(o, d)
+		}
+		s.fire(o, o.changes[fired:], spill)
+		weight := o.weight()
+		o.release()
+		if s.undelivered.Add(-weight)+weight > maxUndelivered {
+			s.p.apply.delivered.raise()
+		}
+		spill()
+	}
+	clear(s.outcomes)
+}
+
+func (s *shard) fire(o *outcome, changes []change, spill func()) {
+	for i := 0; i < len(changes) && s.watches.Len() > 0; i++ {
+		change := &changes[i]
+		path := o.at(change.path)
+		s.watches.Fire(change.event, path, func(c *client) {
+			if c.conn.IsOpen() && s.p.permits(change.acl, jute.PermRead, c.who) {
+				c.conn.Commit(appendNotification(c.conn.Buffer(), change.zxid, change.event, path))
+				s.sent++
+				spill()
+			}
+		})
+	}
+}
+
+func (s *shard) deliver(o *outcome, d *delivery) {
+	c := d.client
+	switch d.action {
+	case sendReplies:
+		c.conn.Commit(append(c.conn.Buffer(), o.at(d.bytes)...))
+		s.sent += int64(d.replies)
+	case armWatch:
+		s.counted++
+		c.watch(o.at(d.bytes), d.kind)
+	case handshakeAccepted:
+		c.accept()
+	case handshakeRefused:
+		c.refuse()
+	case sessionEnded:
+		if c.phase != opening { // A handshake in flight is about to be refused, which tells the client more.
+			c.conn.Finish(errSessionEnded)
+		}
+	case sessionMoved:
+		c.conn.Finish(errSessionMoved)
+	}
+	if d.finished != nil {
+		c.finished(d.finished)
+	}
+}
+
+// starve holds c until the server has credit again.
+func (s *shard) starve(c *client) {
+	c.keepWaiting(forCredit)
+	s.starved.push(c)
+	s.wantsCredit.Store(true)
+	if c.term.credits.Available() { // It came back before the flag was up.
+		s.loop.Wake()
+	}
+}
+
+func (s *shard) feedStarved() {
+	if s.starved.empty() {
+		return
+	}
+	s.wantsCredit.Store(true)
+	if s.starved.first().term.credits.Available() {
+		s.wantsCredit.Store(false)
+		for !s.starved.empty() {
+			s.starved.pop().stopWaiting()
+		}
+	}
+}
+
+func (s *shard) closeSessions(reason error) {
+	for c := range s.sessions {
+		c.conn.Close(reason)
+	}
+	s.starved = fifo[*client]{}
+}

@@ -1,0 +1,26 @@
+package pipeline
+
+import (
+	"rookery/internal/admin"
+	"rookery/internal/replication"
+	"rookery/internal/txn"
+)
+
+// ServeAlone serves as a standalone server: a leader whose quorum is its own log.
+func (p *Pipeline) ServeAlone() {
+	// The log stage wakes the apply stage right after this, with the batches themselves.
+	p.log.onLogged = p.marks.committed.set
+	first := p.marks.applied.get() + 1
+	if first.Counter() == 0 {
+		first++
+	}
+	p.lead(admin.Standalone, first, quorumOfOne{log: p.log})
+}
+
+// quorumOfOne has no learners to answer and no epoch to use up, so only Propose is ever called.
+type quorumOfOne struct {
+	replication.Leader
+	log *logStage
+}
+
+func (q quorumOfOne) Propose(batch *txn.Batch) { q.log.append(batch) }

@@ -1,0 +1,164 @@
+package pipeline
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"rookery/internal/admin"
+	"rookery/internal/mpsc"
+	"rookery/internal/replication"
+	"rookery/jute"
+)
+
+var (
+	errNotServing = errors.New("the server is not serving: it has no quorum, or is stopping")
+	errResumed    = errors.New("the session was resumed on another connection")
+)
+
+// term is one stretch of service in one role. Sessions outlive it; their
+// connections, and the requests in flight, do not.
+type term struct {
+	p    *Pipeline
+	mode admin.Mode
+	// epochStart names no txn, but Java's leaders show it to clients until the epoch's first write.
+	epochStart jute.Zxid
+	// refusesClients is leaderServes=no.
+	refusesClients bool
+
+	credits *mpsc.Credits
+	// inbox feeds the sequence stage on a leader, and the forwarder on a learner.
+	inbox    *mpsc.Inbox[intake]
+	stopping chan struct{}
+	stage    sync.WaitGroup
+
+	// heard holds each client at most once.
+	heard mpsc.Queue[*client]
+
+	mu       sync.Mutex
+	attached map[jute.SessionID]*client
+}
+
+// intake is one item of a term's inbox. One field is set.
+type intake struct {
+	job       *job
+	forwarded *forwarded
+	touches   []replication.Touch
+}
+
+func (p *Pipeline) newTerm(mode admin.Mode, epoch jute.Epoch) *term {
+	p.lock.RLock()
+	defer p.lock.RUnlock()
+	for id := range p.tree.Sessions() {
+		p.ids.Avoid(id)
+	}
+	return &term{
+		p: p, mode: mode, epochStart: jute.NewZxid(epoch, 0), credits: mpsc.NewCredits(serverInFlight),
+		inbox: mpsc.NewInbox[intake](), stopping: make(chan struct{}), attached: map[jute.SessionID]*client{},
+	}
+}
+
+func (t *term) begin(stage func()) {
+	t.stage.Go(stage)
+	t.p.term.Store(t)
+	t.p.served.Do(func() { close(t.p.serving) })
+	t.p.logger.Info("serving clients", "mode", t.mode, "address", t.p.address.String())
+}
+
+// endTerm stops the stages from front to back, so that nothing of the term is left in any queue.
+func (p *Pipeline) endTerm() {
+	t := p.term.Swap(nil)
+	if t == nil {
+		return
+	}
+	var closing sync.WaitGroup
+	for _, s := range p.shards {
+		closing.Add(1)
+		s.loop.Post(func() {
+			defer closing.Done()
+			s.closeSessions(errNotServing)
+		})
+	}
+	closing.Wait()
+	close(t.stopping)
+	t.stage.Wait()
+	p.apply.do(p.apply.dropRequests)
+	p.logger.Info("stopped serving clients", "mode", t.mode)
+}
+
+func (t *term) ended() bool {
+	select {
+	case <-t.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
+// attach makes c its session's connection, and closes the one before. Requests
+// of the old one that have not been sequenced are dropped, so none can take
+// effect behind the back of a client that has resumed and looked.
+func (t *term) attach(c *client) {
+	t.mu.Lock()
+	old := t.attached[c.session]
+	t.attached[c.session] = c
+	t.mu.Unlock()
+	if old != nil {
+		old.superseded.Store(true)
+		old.shard.loop.Post(func() { old.conn.Close(errResumed) })
+	}
+}
+
+// detach follows the close of c, once it has nothing in flight for attach to drop.
+func (t *term) detach(c *client) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.attached[c.session] == c {
+		delete(t.attached, c.session)
+	}
+}
+
+func (t *term) clientOf(session jute.SessionID) *client {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.attached[session]
+}
+
+// touch notes that c's session is alive. It takes no lock.
+func (t *term) touch(c *client) {
+	if !c.heard.Load() && !c.heard.Swap(true) {
+		t.heard.Push(c)
+	}
+}
+
+// touches returns the sessions heard from since the last call. A client that
+// the server itself keeps waiting counts as heard, for one timeout at most.
+func (t *term) touches() []replication.Touch {
+	clients := t.heard.Drain(nil)
+	touches := make([]replication.Touch, len(clients))
+	now := monotonicNow()
+	for i, c := range clients {
+		c.heard.Store(false)
+		touches[i] = replication.Touch{Session: c.session, TimeoutMillis: c.timeoutMillis}
+		if since := time.Duration(c.keptWaitingSince.Load()); since != 0 && now-since < millis(c.timeoutMillis) {
+			t.touch(c)
+		}
+	}
+	return touches
+}
+
+// returnCredits may be called from any goroutine.
+func (t *term) returnCredits(cost mpsc.Cost) {
+	t.credits.Return(cost)
+	for _, s := range t.p.shards {
+		if s.wantsCredit.Load() && t.credits.Available() && s.wantsCredit.Swap(false) {
+			s.loop.Wake()
+		}
+	}
+}
+
+var processStart = time.Now()
+
+func monotonicNow() time.Duration { return time.Since(processStart) }
+
+func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }

@@ -1,0 +1,2 @@
+// Package server runs a Rookery server inside a Go program or test. It works on Linux only.
+package server

@@ -1,0 +1,26 @@
+package server
+
+import (
+	"log/slog"
+
+	"rookery/internal/config"
+	"rookery/quorum"
+)
+
+// join lets the quorum protocol drive the pipeline, and returns the function that stops it.
+func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(), err error) {
+	replica, err := s.pipeline.Replica()
+	if err != nil {
+		return nil, err
+	}
+	e := settings.Ensemble
+	peer, err := quorum.Start(quorum.Options{
+		ID: settings.ServerID, Members: e.Members, Tick: settings.Tick, InitLimit: e.InitLimit, SyncLimit: e.SyncLimit,
+		ListenOnAllIPs: e.ListenOnAllIPs, TCPKeepAlive: e.TCPKeepAlive, ConnectTimeout: e.ConnectTimeout,
+		MaxBuffer: settings.MaxBuffer, Replica: replica, Logger: logger, OnFatal: s.stop,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return func() { peer.Close() }, nil
+}
