@@ -22,7 +22,7 @@ const (
 // The last zxid's epoch may be above current: a sync writes history first, and a
 // crash can come between. Raising current would claim a history that may be partial.
 func (s *Store) LoadEpochs() (accepted, current jute.Epoch, err error) {
-	logged := s.History().Last().Epoch()
+	logged := max(s.History().Last(), 0).Epoch()
 	current, hasCurrent, err := s.readEpoch(currentEpochName, logged)
 	if err != nil {
 		return 0, 0, err

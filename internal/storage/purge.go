@@ -49,6 +49,11 @@ func (s *Store) Purge(keep int) error {
 func (s *Store) oldestKept(snapshots []dataFile, keep int) (oldest snapshotInfo, found bool) {
 	for _, file := range slices.Backward(snapshots) {
 		info, err := s.inspect(file)
+		if err == nil {
+			if err = s.syncFile(file.path); err != nil {
+				s.verdicts[file.path] = verdict{err: err} // A second sync would falsely succeed.
+			}
+		}
 		if err != nil {
 			s.log.Warn("an unusable snapshot does not count as kept", "file", file.path, "reason", err)
 		} else if keep--; keep == 0 {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"rookery/internal/replication"
 	"rookery/jute"
 )
 
@@ -28,6 +29,11 @@ func (s *Store) Recover(state State) error {
 		return err
 	}
 	w, err := s.replay(state)
+	if errors.Is(err, ErrNoDatabase) {
+		s.mu.Lock()
+		s.catalog.Base = replication.NoHistory
+		s.mu.Unlock()
+	}
 	if err != nil {
 		return err
 	}

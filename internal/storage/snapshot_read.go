@@ -55,7 +55,7 @@ func appendSeal(out []byte, sum adler) []byte {
 }
 
 // inspect verifies a snapshot that other files are about to be given up for.
-// Java does not sync its own, so this does.
+// The caller syncs it too, since Java does not sync its own.
 func (s *Store) inspect(file dataFile) (snapshotInfo, error) {
 	info, err := s.readSnapshot(file, nil)
 	if err != nil {
@@ -64,7 +64,7 @@ func (s *Store) inspect(file dataFile) (snapshotInfo, error) {
 	if known, ok := s.verdicts[file.path]; ok {
 		return known.info, known.err // Recovery may know more than the seals show.
 	}
-	return info, s.syncFile(file.path)
+	return info, nil
 }
 
 // readSnapshot verifies a file, in one pass with load unless that is nil.

@@ -34,7 +34,8 @@ const (
 
 var (
 	// ErrNoDatabase is Recover's answer to empty directories under NoAutoCreate.
-	// Install still works afterwards.
+	// The State is then empty, the history is replication.NoHistory, and only
+	// Install and the epochs work.
 	ErrNoDatabase = errors.New("no database")
 	// ErrGap says that txns are missing from a history.
 	ErrGap = errors.New("gap in the txn history")

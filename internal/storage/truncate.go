@@ -33,7 +33,7 @@ func (s *Store) Truncate(zxid jute.Zxid) error {
 	if err != nil {
 		return fmt.Errorf("%w: %v: %w", replication.ErrTruncateTooFar, zxid, err)
 	}
-	if err := s.fail(s.rewind(zxid, doomed)); err != nil {
+	if err := s.fail(s.rewind(w.from, zxid, doomed)); err != nil {
 		return err
 	}
 	s.replaceCatalog(w.catalog)
@@ -77,8 +77,8 @@ func (s *Store) planTruncate(zxid jute.Zxid, snapshots, logs []dataFile) (w *wal
 // rewind undoes history from its newest end. A snapshot goes before the txns that
 // it holds, and after those that follow it: Java leaves holes in its logs that
 // only a snapshot bridges.
-func (s *Store) rewind(zxid jute.Zxid, doomed []snapshotInfo) error {
-	if err := s.stopAppending(); err != nil {
+func (s *Store) rewind(kept snapshotInfo, zxid jute.Zxid, doomed []snapshotInfo) error {
+	if err := errors.Join(s.stopAppending(), s.syncFile(kept.path)); err != nil {
 		return err
 	}
 	if err := s.remove(s.syncMarkPath()); err != nil {

@@ -141,7 +141,7 @@ func (w *walk) endLog(sc *scanner, log dataFile, prev jute.Zxid, later []dataFil
 	if !end.newest && !continued {
 		// A new epoch does not say where the old one ended. Java's torn records
 		// are followed by its padding, and a file that was cut has none.
-		wasCut := t.start == 0 || (t.start < sc.size && errors.Is(sc.flaw, errCutShort))
+		wasCut := t.start == 0 || (!t.isEmpty() && errors.Is(sc.flaw, errCutShort))
 		if wasCut || (!t.isEmpty() && !txn.Follows(w.last(), later[0].zxid)) {
 			return sc.damage(t.start, fmt.Errorf("%w: %w after txn %v, and the next log is %s", ErrGap, sc.flaw, w.last(), later[0].path))
 		}
