@@ -130,15 +130,31 @@ func (r *runner) plan() (config engine.Config, scratchDirs int) {
 		Dialer: r.dialer, Sessions: w.Sessions, Depth: w.Depth, Threads: r.Threads, Dialers: w.Dialers,
 		Rate: w.Rate, NewPoller: r.newPoller,
 	}
+	switch w.Scenario {
+	case Fanout:
+		config.NewScript = script.Fanout(r.tree, w.Groups)
+	case Discovery:
+		config.NewScript = script.Discovery(r.tree, w.Groups)
+	case Lock:
+		config.NewScript, scratchDirs = script.Lock(r.tree, w.Groups), w.Groups
+	case Ramp:
+		config.NewScript = script.Ramp
+	case Storm:
+		config.NewScript = script.Storm(r.tree)
+	case Mix:
+		if config.NewScript = script.Mix(r.tree, w.mixConfig()); w.Mix["create"] > 0 {
+			scratchDirs = w.Sessions
+		}
+	}
+	return config, scratchDirs
+}
+
+func (w Workload) mixConfig() script.MixConfig {
 	mix := script.MixConfig{Zipf: w.ZipfExponent, Seed: w.Seed, Watch: w.Watch, CreateLimit: max(w.CreateLimit/w.Sessions, 1)}
 	for kind := range stats.Mixable {
 		mix.Weights[kind] = w.Mix[kind.String()]
 	}
-	if mix.Weights[stats.Create] > 0 {
-		scratchDirs = w.Sessions
-	}
-	config.NewScript = script.Mix(r.tree, mix)
-	return config, scratchDirs
+	return mix
 }
 
 func (r *runner) measure(ctx context.Context, config engine.Config) (*Result, error) {

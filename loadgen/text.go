@@ -153,7 +153,7 @@ func (c Contest) cells() []string {
 		if side.RatioHigh > 0 {
 			spread = formatNumber(side.RatioLow) + " to " + formatNumber(side.RatioHigh)
 		}
-		ratios = append(ratios, formatNumber(side.Ratio)+"x", spread)
+		ratios = append(ratios, formatRatio(side.Ratio), spread)
 	}
 	return slices.Concat([]string{c.Workload.Name, c.Measure}, values, ratios, []string{strings.Join(cpu, " / "), strings.Join(rss, " / ")})
 }

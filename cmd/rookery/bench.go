@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -23,7 +25,8 @@ func newBenchCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	bench.AddCommand(newBenchRunCommand(), newBenchCompareCommand(), newBenchWorkloadsCommand())
+	bench.AddCommand(newBenchRunCommand(), newBenchCapacityCommand(), newBenchCompareCommand(),
+		newBenchMergeCommand(), newBenchReportCommand(), newBenchWorkloadsCommand())
 	return bench
 }
 
@@ -90,16 +93,37 @@ func writeBenchFile(cmd *cobra.Command, path string, write func(io.Writer) error
 	return os.WriteFile(path, content.Bytes(), 0o666)
 }
 
-// showBenchResult prints the table and saves the JSON. When that takes standard output, the table goes to standard error.
-func showBenchResult(cmd *cobra.Command, result fmt.Stringer, jsonPath string) error {
+// benchOutputs are the files that a measuring command can write.
+type benchOutputs struct{ json, html, intervalLog string }
+
+func (o *benchOutputs) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&o.json, "json", "", "write the result to `FILE`, or - for standard output")
+	cmd.Flags().StringVar(&o.html, "html", "", "write the report to `FILE`")
+}
+
+func (o *benchOutputs) addIntervalLogFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&o.intervalLog, "hlog", "", "write an HdrHistogram interval log to `FILE`")
+}
+
+func (o *benchOutputs) paths() []string { return []string{o.json, o.html, o.intervalLog} }
+
+func (o *benchOutputs) check() error { return checkBenchOutputs(o.paths()...) }
+
+// write prints the table of the one result in report, and writes the files.
+// When one of those takes standard output, the table goes to standard error.
+func (o *benchOutputs) write(cmd *cobra.Command, result fmt.Stringer, report loadgen.Report) error {
 	out := cmd.OutOrStdout()
-	if jsonPath == "-" {
+	if slices.Contains(o.paths(), "-") {
 		out = cmd.ErrOrStderr()
 	}
 	fmt.Fprint(out, result)
-	return writeBenchFile(cmd, jsonPath, func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(result)
-	})
+	return errors.Join(
+		writeBenchFile(cmd, o.json, func(w io.Writer) error {
+			encoder := json.NewEncoder(w)
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(result)
+		}),
+		writeBenchFile(cmd, o.html, report.WriteHTML),
+		writeBenchFile(cmd, o.intervalLog, func(w io.Writer) error { return report.Runs[0].WriteIntervalLog(w) }),
+	)
 }

@@ -19,7 +19,7 @@ const debianClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-sim
 func newBenchCompareCommand() *cobra.Command {
 	var options loadgen.CompareOptions
 	var targets, workloads []string
-	var jsonPath string
+	var outputs benchOutputs
 	cmd := &cobra.Command{
 		Use:   "compare",
 		Short: "Run the same workloads on several servers and print the ratios",
@@ -29,7 +29,7 @@ A target is [NAME=] followed by one of:
   rookery, rookery@EXECUTABLE   a Rookery to start; by default this executable
   java, java@CLASSPATH          a Java ZooKeeper to start; by default Debian's
   HOST:PORT,...[/CHROOT]        servers that are already running`,
-		Example: "  rookery bench compare --workloads write,mixed --repeats 5\n" +
+		Example: "  rookery bench compare --workloads write,mixed --html report.html\n" +
 			"  rookery bench compare --target new=zk4:2181 --target old=zk1:2181",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -47,7 +47,7 @@ A target is [NAME=] followed by one of:
 				}
 				options.Workloads = append(options.Workloads, workload)
 			}
-			if err := checkBenchOutputs(jsonPath); err != nil {
+			if err := outputs.check(); err != nil {
 				return err
 			}
 			options.Progress = func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
@@ -55,7 +55,7 @@ A target is [NAME=] followed by one of:
 			if comparison == nil {
 				return err
 			}
-			return errors.Join(err, showBenchResult(cmd, comparison, jsonPath))
+			return errors.Join(err, outputs.write(cmd, comparison, loadgen.Report{Comparisons: []*loadgen.Comparison{comparison}}))
 		},
 	}
 	flags := cmd.Flags()
@@ -68,7 +68,7 @@ A target is [NAME=] followed by one of:
 	flags.IntVar(&options.Threads, "threads", 0, "generator threads (default: half of the cores)")
 	flags.StringVar(&options.Dir, "dir", "/var/tmp", "`DIRECTORY` on a disk for the started servers' data")
 	flags.BoolVar(&options.Unpinned, "unpinned", false, "let a standalone server use every core")
-	flags.StringVar(&jsonPath, "json", "", "write the result to `FILE`, or - for standard output")
+	outputs.addFlags(cmd)
 	addBenchAccessFlags(cmd, &options.Access)
 	return cmd
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -19,7 +20,7 @@ type benchLoadFlags struct {
 	workload        string
 	sessions, depth int
 	rate            float64
-	jsonPath        string
+	outputs         benchOutputs
 }
 
 func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
@@ -32,7 +33,7 @@ func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
 	flags.IntVar(&f.sessions, "sessions", 0, "number of sessions (default: the workload's)")
 	flags.IntVar(&f.depth, "depth", 0, "most requests in flight on a session (default: the workload's)")
 	flags.IntVar(&f.options.Threads, "threads", 0, "generator threads (default: half of the cores)")
-	flags.StringVar(&f.jsonPath, "json", "", "write the result to `FILE`, or - for standard output")
+	f.outputs.addFlags(cmd)
 	addBenchAccessFlags(cmd, &f.options.Access)
 }
 
@@ -55,7 +56,7 @@ func (f *benchLoadFlags) resolve(cmd *cobra.Command) (loadgen.Options, error) {
 	if changed("depth") {
 		options.Workload.Depth = f.depth
 	}
-	return options, checkBenchOutputs(f.jsonPath)
+	return options, f.outputs.check()
 }
 
 func newBenchRunCommand() *cobra.Command {
@@ -81,10 +82,50 @@ func newBenchRunCommand() *cobra.Command {
 			if err == nil && result.Ops == 0 {
 				err = errors.New("no operation succeeded")
 			}
-			return errors.Join(err, showBenchResult(cmd, result, load.jsonPath))
+			return errors.Join(err, load.outputs.write(cmd, result, loadgen.Report{Runs: []*loadgen.Result{result}}))
 		},
 	}
 	load.add(cmd, 30*time.Second)
+	load.outputs.addIntervalLogFlag(cmd)
+	cmd.Flags().TimeVar(&load.options.StartAt, "start-at", time.Time{}, []string{time.RFC3339},
+		"begin the warm-up at `TIME`, such as 2030-01-02T15:04:05Z, to run together with other generators")
+	return cmd
+}
+
+func newBenchCapacityCommand() *cobra.Command {
+	var load benchLoadFlags
+	var search loadgen.CapacityOptions
+	cmd := &cobra.Command{
+		Use:   "capacity",
+		Short: "Find the highest rate, or the most sessions, that keeps a latency target",
+		Long: "Double the load until it misses the latency target, then narrow the gap to 5%.\n" +
+			"This overloads the servers on purpose; --to sets a ceiling.",
+		Example: "  rookery bench capacity --servers zk1:2181,zk2:2181 --percentile 99 --latency 10ms --html capacity.html",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if search.Options, err = load.resolve(cmd); err != nil {
+				return err
+			}
+			search.OnStep = func(step loadgen.Step) {
+				fmt.Fprintf(cmd.ErrOrStderr(), "%s %d: %v: %s\n", search.Vary, step.Load, step.Run.Summary, cmp.Or(step.Missed, "met"))
+			}
+			capacity, err := loadgen.FindCapacity(cmd.Context(), search)
+			if capacity == nil {
+				return err
+			}
+			if err == nil && capacity.Capacity == 0 {
+				err = errors.New("no load met the target")
+			}
+			return errors.Join(err, load.outputs.write(cmd, capacity, loadgen.Report{Capacities: []*loadgen.Capacity{capacity}}))
+		},
+	}
+	load.add(cmd, 10*time.Second)
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&search.Vary), "vary", string(loadgen.Rate), "what to raise: `rate|sessions`")
+	flags.Float64Var(&search.Percentile, "percentile", 99, "percentile that the target applies to")
+	flags.DurationVar(&search.Latency, "latency", 10*time.Millisecond, "highest latency that meets the target")
+	flags.IntVar(&search.From, "from", 0, "first load to try (default: the workload's, or a rate of 1000)")
+	flags.IntVar(&search.To, "to", 0, "highest load to try (default: no ceiling)")
 	return cmd
 }
 

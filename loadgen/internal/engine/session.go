@@ -90,10 +90,7 @@ func (w *Worker) Received(slot int, data []byte) {
 		return
 	}
 	if s.answered != answeredBefore && s.linked {
-		w.endGap(s)
-		if w.phase == draining {
-			w.totals.Elapsed = w.Now - w.begin
-		}
+		w.served(s)
 	}
 	w.refill(s)
 	w.flush()
@@ -198,6 +195,14 @@ func (w *Worker) failInFlight(s *Session, code string) {
 	}
 }
 
+// served notes that a server has just done something for s.
+func (w *Worker) served(s *Session) {
+	w.endGap(s)
+	if w.phase == draining {
+		w.totals.Elapsed = w.Now - w.begin
+	}
+}
+
 func (w *Worker) endGap(s *Session) {
 	if s.unservedSince == 0 {
 		return
@@ -258,7 +263,7 @@ func (w *Worker) adopt(s *Session, conn *wire.Conn, dialedAt time.Duration) {
 	w.script.Connected(s)
 	w.refill(s)
 	if s.InFlight() == 0 {
-		w.endGap(s)
+		w.served(s)
 	}
 }
 

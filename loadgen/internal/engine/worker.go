@@ -158,7 +158,7 @@ func (w *Worker) endInterval() {
 func (w *Worker) advance() time.Duration {
 	switch w.phase {
 	case connecting:
-		if w.connected == len(w.Sessions) && w.inFlight == 0 {
+		if w.settled() {
 			w.phase = ready
 			w.engine.ready.Done()
 		}
@@ -172,7 +172,7 @@ func (w *Worker) advance() time.Duration {
 		if backlog {
 			w.pace()
 		}
-		if (w.inFlight == 0 && !backlog) || w.Now >= w.giveUp {
+		if (w.settled() && !backlog) || w.Now >= w.giveUp {
 			w.finish()
 		}
 	}
@@ -193,8 +193,7 @@ func (w *Worker) start(at time.Duration, schedule Schedule) {
 	}
 }
 
-// Running says whether new operations may start.
-func (w *Worker) Running() bool { return w.phase == running }
+func (w *Worker) settled() bool { return w.connected == len(w.Sessions) && w.inFlight == 0 }
 
 // refill keeps a closed loop's window full.
 func (w *Worker) refill(s *Session) {

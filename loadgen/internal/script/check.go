@@ -120,7 +120,7 @@ func staleError(seen, written, floor jute.Zxid) error {
 // many other names it has.
 func (c *checker) list(parent uint32, body []byte) (others int, err error) {
 	first := uint64(parent) * uint64(c.tree.Children)
-	want := min(uint64(c.tree.Children), uint64(c.tree.Znodes)-first)
+	want := uint64(c.tree.childrenOf(parent))
 	var count, sum, squares uint64
 	d := jute.NewDecoder(body)
 	for range d.Count() {

@@ -108,6 +108,8 @@ func (t *Tree) parentOf(key uint32) uint32 { return key / uint32(t.Children) }
 
 func (t *Tree) parents() int { return (t.Znodes + t.Children - 1) / t.Children }
 
+func (t *Tree) childrenOf(parent uint32) int { return min(t.Children, t.Znodes-int(parent)*t.Children) }
+
 func (t *Tree) appendKey(b []byte, key uint32) []byte {
 	return appendLeaf(b, t.keyPath, t.parentOf(key), key)
 }

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"rookery/loadgen"
+)
+
+func readBenchResults(paths []string) (report loadgen.Report, err error) {
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return report, err
+		}
+		if err := report.Add(text); err != nil {
+			return report, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return report, nil
+}
+
+func newBenchReportCommand() *cobra.Command {
+	var output, chart string
+	cmd := &cobra.Command{
+		Use:   "report RESULT.json...",
+		Short: "Turn results into one HTML file that works offline",
+		Example: "  rookery bench report compare.json capacity.json -o report.html\n" +
+			"  rookery bench report compare.json --chart ratios -o ratios.svg",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			report, err := readBenchResults(paths)
+			if err != nil {
+				return err
+			}
+			path, write := cmp.Or(output, "report.html"), report.WriteHTML
+			if chart != "" {
+				path, write = cmp.Or(output, "chart.svg"), func(w io.Writer) error { return report.WriteChart(w, chart) }
+			}
+			if err := writeBenchFile(cmd, path, write); err != nil || path == "-" {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "Wrote", path)
+			return nil
+		},
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "", "`FILE` to write, or - for standard output (default report.html, or chart.svg)")
+	cmd.Flags().StringVar(&chart, "chart", "", "write only the chart with this `NAME`, as SVG; the page names each chart")
+	return cmd
+}
+
+func newBenchMergeCommand() *cobra.Command {
+	var outputs benchOutputs
+	cmd := &cobra.Command{
+		Use:     "merge RUN.json...",
+		Short:   "Add up runs that several generators started together with --start-at",
+		Example: "  rookery bench merge a.json b.json --json all.json",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			report, err := readBenchResults(paths)
+			if err != nil {
+				return err
+			}
+			if len(report.Runs) != len(paths) {
+				return errors.New("only results of bench run can be merged; bench report shows other kinds together")
+			}
+			merged, err := loadgen.Merge(report.Runs)
+			if err != nil {
+				return err
+			}
+			return outputs.write(cmd, merged, loadgen.Report{Runs: []*loadgen.Result{merged}})
+		},
+	}
+	outputs.addFlags(cmd)
+	outputs.addIntervalLogFlag(cmd)
+	return cmd
+}
