@@ -1,0 +1,12 @@
+//go:build linux
+
+// Package fault kills, freezes and floods real Rookery processes. It needs only Go.
+package fault
+
+import (
+	"testing"
+
+	"rookery/test/internal/cluster"
+)
+
+func TestMain(m *testing.M) { cluster.Main(m) }

@@ -1,0 +1,123 @@
+//go:build linux
+
+// Package cluster runs Rookery and Java ZooKeeper servers as child processes of
+// a test, on loopback.
+//
+// Every process ends with its test, or with the test binary if that dies first.
+// A test fails if a server exits unasked or logs a data race or a digest
+// mismatch, and a failed test shows the end of each log.
+//
+// With ROOKERY_TEST_SUBJECT=java, Java runs wherever a test asks for Rookery.
+// A test that fails then as well is itself in doubt.
+package cluster
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+var binaryDir string
+
+// Main runs a package's tests and removes the binary that they shared. Call it from TestMain.
+func Main(m *testing.M) {
+	var err error
+	if binaryDir, err = os.MkdirTemp("", "rookery-test-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(binaryDir)
+	m.Run()
+}
+
+// RaceDetector reports whether the tests, and therefore Rookery, are built with -race.
+func RaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+var rookeryBinary = sync.OnceValues(func() (string, error) {
+	if err := touchSources(); err != nil {
+		return "", err
+	}
+	path := filepath.Join(binaryDir, "rookery")
+	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", RaceDetector()), "-o", path, "rookery/cmd/rookery")
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	return path, nil
+})
+
+// touchSources makes `go test` count the server's source among this test's
+// inputs. It cannot see what a child process reads, and would reuse a cached pass.
+func touchSources() error {
+	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err != nil {
+		return fmt.Errorf("go list: %w", err)
+	}
+	return filepath.WalkDir(strings.TrimSpace(string(out)), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.Name() == ".git":
+			return fs.SkipDir
+		case strings.HasSuffix(path, ".go") || entry.Name() == "go.mod":
+			_, err = os.Stat(path)
+		}
+		return err
+	})
+}
+
+// Kind is an implementation of ZooKeeper.
+type Kind string
+
+// The implementations.
+const (
+	Rookery Kind = "rookery"
+	Java    Kind = "java"
+)
+
+// Other returns the other implementation.
+func (k Kind) Other() Kind {
+	if k == Java {
+		return Rookery
+	}
+	return Java
+}
+
+// JVMFlags start a JVM quickly. Java digests paths in its default charset,
+// which must therefore be UTF-8 whatever the locale.
+var JVMFlags = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m", "-Dfile.encoding=UTF-8"}
+
+func command(kind Kind, configFile string, properties []string) (*exec.Cmd, error) {
+	var flags []string
+	for _, property := range properties {
+		flags = append(flags, "-D"+property)
+	}
+	if kind == Java {
+		return exec.Command("/usr/bin/java", slices.Concat(JVMFlags, flags, []string{
+			"-Dzookeeper.jmx.log4j.disable=true",
+			"-Dorg.slf4j.simpleLogger.showDateTime=true",
+			"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+			"-Dorg.slf4j.simpleLogger.showShortLogName=true",
+			// Java's cache serves a quota's stats node stale.
+			"-Dzookeeper.maxResponseCacheSize=0",
+			"-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar",
+			"org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile,
+		})...), nil
+	}
+	binary, err := rookeryBinary()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(binary, "serve", configFile)
+	cmd.Env = append(os.Environ(), "JVMFLAGS=", "SERVER_JVMFLAGS="+strings.Join(flags, " "), "GORACE=atexit_sleep_ms=0")
+	return cmd, nil
+}

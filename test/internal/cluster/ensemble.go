@@ -1,0 +1,101 @@
+//go:build linux
+
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"rookery/internal/zktest"
+)
+
+// Ensemble is a set of servers that know each other.
+type Ensemble struct {
+	// Servers holds the voters and then the observers.
+	Servers, Voters, Observers []*Server
+
+	t testing.TB
+}
+
+// StartEnsemble starts servers of one kind and waits until they all serve.
+func StartEnsemble(t testing.TB, kind Kind, voters, observers int, config Config) *Ensemble {
+	t.Helper()
+	e := &Ensemble{t: t}
+	var members []string
+	for id := 1; id <= voters+observers; id++ {
+		s := NewServer(t, config)
+		s.ID = id
+		s.must(os.WriteFile(filepath.Join(s.DataDir, "myid"), fmt.Appendln(nil, id), 0o644))
+		role := "participant"
+		if id > voters {
+			role = "observer"
+		}
+		members = append(members, fmt.Sprintf("server.%d=127.0.0.1:%d:%d:%s", id, s.ports.quorum, s.ports.election, role))
+		e.Servers = append(e.Servers, s)
+	}
+	e.Voters, e.Observers = e.Servers[:voters:voters], e.Servers[voters:]
+	for _, s := range e.Servers {
+		s.members = members
+		s.Start(kind)
+	}
+	e.Settle()
+	return e
+}
+
+// Addrs returns every client address.
+func (e *Ensemble) Addrs() []string {
+	var addrs []string
+	for _, s := range e.Servers {
+		addrs = append(addrs, s.Addr)
+	}
+	return addrs
+}
+
+func (e *Ensemble) awake() []*Server {
+	return slices.DeleteFunc(slices.Clone(e.Servers), func(s *Server) bool { return s.process == nil || s.paused })
+}
+
+// Settle waits until every server that runs and is not paused serves in its
+// role, under exactly one leader. It returns the leader and the other voters.
+func (e *Ensemble) Settle() (leader *Server, followers []*Server) {
+	e.t.Helper()
+	zktest.WaitFor(e.t, "the ensemble to settle", func() bool {
+		leader, followers = nil, nil
+		for _, s := range e.awake() {
+			switch mode, observer := s.Status().Mode, slices.Contains(e.Observers, s); {
+			case observer && mode == "observer":
+			case !observer && mode == "follower":
+				followers = append(followers, s)
+			case !observer && mode == "leader" && leader == nil:
+				leader = s
+			default:
+				return false
+			}
+		}
+		return leader != nil
+	})
+	return leader, followers
+}
+
+// Tree returns the tree of an ensemble at rest, having checked that every
+// running server holds the same data, Stats and ACLs.
+func (e *Ensemble) Tree() zktest.Tree {
+	e.t.Helper()
+	e.Settle()
+	var first zktest.Tree
+	for _, s := range e.awake() {
+		c := s.ConnectAsSuper()
+		c.OK(zktest.Sync("/"))
+		tree := c.Tree()
+		c.OK(zktest.CloseSession())
+		if first == nil {
+			first = tree
+		} else if diff := tree.Diff(first); diff != "" {
+			e.t.Fatalf("%v differs from %v:\n%s", s, e.awake()[0], diff)
+		}
+	}
+	return first
+}

@@ -1,0 +1,311 @@
+//go:build linux
+
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"rookery/internal/zktest"
+	"rookery/jute"
+)
+
+// Config holds what a test changes from the defaults. Both kinds get the same.
+type Config struct {
+	// Settings are zoo.cfg lines. The last one for a key wins.
+	Settings []string
+	// Properties are -D flags, as NAME=VALUE.
+	Properties []string
+}
+
+// SuperCredentials pass every ACL check on every server that this package starts.
+const SuperCredentials = "super:test"
+
+// Server is one place for a server: ports and a dataDir, which either kind can run on.
+type Server struct {
+	// Config takes effect at the next Start.
+	Config Config
+	// ID is the server's myid, or 0 if it is standalone.
+	ID int
+	// Addr is its client address.
+	Addr string
+	// DataDir is its dataDir.
+	DataDir string
+	// Kind is what runs, or last ran.
+	Kind Kind
+	// MismatchExpected lets the logs hold a digest mismatch.
+	MismatchExpected bool
+
+	t       testing.TB
+	dir     string
+	ports   ports
+	members []string
+	process *Process // Nil while the server is meant to be down.
+	paused  bool
+	runs    []*Process
+}
+
+// NewServer prepares a standalone server and does not start it.
+func NewServer(t testing.TB, config Config) *Server {
+	t.Helper()
+	s := &Server{Config: config, t: t, dir: t.TempDir(), ports: reservePorts(t)}
+	s.Addr, s.DataDir = loopback(s.ports.client), filepath.Join(s.dir, "data")
+	s.must(os.Mkdir(s.DataDir, 0o755))
+	t.Cleanup(s.finish)
+	return s
+}
+
+// Standalone starts a standalone server and waits until it serves.
+func Standalone(t testing.TB, kind Kind, config Config) *Server {
+	t.Helper()
+	s := NewServer(t, config)
+	s.Start(kind)
+	s.AwaitServing()
+	return s
+}
+
+func (s *Server) String() string { return fmt.Sprintf("server %d (%s at %s)", s.ID, s.Kind, s.Addr) }
+
+func (s *Server) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatalf("%v: %v", s, err)
+	}
+}
+
+// Start starts a server of the given kind and does not wait for it.
+func (s *Server) Start(kind Kind) {
+	s.t.Helper()
+	if s.process != nil {
+		s.t.Fatalf("%v is already running", s)
+	}
+	if os.Getenv("ROOKERY_TEST_SUBJECT") == string(Java) {
+		kind = Java
+	}
+	s.Kind = kind
+	settings := slices.Concat([]string{
+		"dataDir=" + s.DataDir,
+		"clientPortAddress=127.0.0.1",
+		"clientPort=" + strconv.Itoa(s.ports.client),
+		"tickTime=200", "initLimit=75", "syncLimit=50",
+		"maxSessionTimeout=600000",
+		"maxClientCnxns=0",
+		"preAllocSize=1024",
+		"admin.enableServer=false",
+		"4lw.commands.whitelist=*",
+		"DigestAuthenticationProvider.superDigest=" + zktest.DigestID(SuperCredentials),
+	}, s.members, s.Config.Settings)
+	configFile := filepath.Join(s.dir, "zoo.cfg")
+	s.must(os.WriteFile(configFile, []byte(strings.Join(settings, "\n")+"\n"), 0o644))
+	cmd, err := command(kind, configFile, s.Config.Properties)
+	s.must(err)
+	log, err := os.Create(filepath.Join(s.dir, fmt.Sprintf("run%d-%s.log", len(s.runs)+1, kind)))
+	s.must(err)
+	defer log.Close()
+	s.process = startProcess(s.t, cmd, log)
+	s.runs = append(s.runs, s.process)
+}
+
+// Kill sends SIGKILL and waits until the process has gone.
+func (s *Server) Kill() {
+	s.t.Helper()
+	s.checkAlive()
+	s.process.Kill()
+	s.process, s.paused = nil, false
+}
+
+// Stop sends SIGTERM and waits until the process has gone. Rookery must exit with status 0.
+func (s *Server) Stop() {
+	s.t.Helper()
+	s.checkAlive()
+	s.process.signal(syscall.SIGTERM)
+	if status := s.process.Wait(); s.Kind == Rookery && status != 0 {
+		s.t.Errorf("%v: exit status %d after SIGTERM", s, status)
+	}
+	s.process = nil
+}
+
+// Pause sends SIGSTOP and waits until every thread has stopped.
+func (s *Server) Pause() {
+	s.t.Helper()
+	s.checkAlive()
+	s.process.signal(syscall.SIGSTOP)
+	s.paused = true
+	zktest.WaitFor(s.t, s.String()+" to stop", func() bool {
+		threads, _ := filepath.Glob(s.procFile("task/*/status"))
+		return !slices.ContainsFunc(threads, func(file string) bool {
+			status, err := os.ReadFile(file)
+			return err == nil && !strings.Contains(string(status), "State:\tT")
+		})
+	})
+}
+
+// Continue sends SIGCONT.
+func (s *Server) Continue() {
+	s.process.signal(syscall.SIGCONT)
+	s.paused = false
+}
+
+func (s *Server) checkAlive() {
+	s.t.Helper()
+	if s.process == nil {
+		s.t.Fatalf("%v is not running", s)
+	}
+	if s.process.Exited() {
+		s.t.Fatalf("%v ended by itself", s)
+	}
+}
+
+func (s *Server) procFile(name string) string {
+	return fmt.Sprintf("/proc/%d/%s", s.process.cmd.Process.Pid, name)
+}
+
+// PeakMemory returns the most bytes that the process has had resident.
+func (s *Server) PeakMemory() int {
+	s.t.Helper()
+	status, err := os.ReadFile(s.procFile("status"))
+	s.must(err)
+	kib, err := strconv.Atoi(strings.TrimSuffix(field(string(status), "VmHWM:"), " kB"))
+	s.must(err)
+	return kib << 10
+}
+
+// field returns the rest of the first line that starts with name.
+func field(text, name string) string {
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, name); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+// Status is what srvr says. It is zero for a server that does not serve.
+type Status struct {
+	// Mode is standalone, leader, follower or observer.
+	Mode string
+	Zxid jute.Zxid
+}
+
+// Status asks the running server.
+func (s *Server) Status() Status {
+	s.t.Helper()
+	s.checkAlive()
+	answer, _ := zktest.FourLetter(s.Addr, "srvr")
+	zxid, _ := strconv.ParseInt(field(answer, "Zxid:"), 0, 64)
+	return Status{Mode: field(answer, "Mode:"), Zxid: jute.Zxid(zxid)}
+}
+
+// AwaitServing waits until the server serves clients.
+func (s *Server) AwaitServing() {
+	s.t.Helper()
+	zktest.WaitFor(s.t, s.String()+" to serve", func() bool { return s.Status().Mode != "" })
+}
+
+// Connect opens a session that outlasts any test.
+func (s *Server) Connect() *zktest.Client {
+	s.t.Helper()
+	return zktest.ConnectWith(s.t, s.Addr, zktest.Options{Timeout: 10 * zktest.Patience})
+}
+
+// ConnectAsSuper opens a session that passes every ACL check.
+func (s *Server) ConnectAsSuper() *zktest.Client {
+	s.t.Helper()
+	c := s.Connect()
+	c.OK(zktest.Auth("digest", SuperCredentials))
+	return c
+}
+
+// Log returns the output of the latest run.
+func (s *Server) Log() string { return s.runs[len(s.runs)-1].Output() }
+
+var (
+	syncLine     = regexp.MustCompile(`sync=(DIFF|TRUNC|SNAP)|Getting a (diff|snap)|(Trunc)ating log to get in sync`)
+	mismatchLine = regexp.MustCompile(`.*(digest mismatch|Digests are not matching).*`)
+)
+
+// Syncs returns how the latest run has been synced by leaders, in order: DIFF, TRUNC or SNAP.
+// It has no meaning if that run has led.
+func (s *Server) Syncs() []string {
+	var syncs []string
+	for _, match := range syncLine.FindAllStringSubmatch(s.Log(), -1) {
+		syncs = append(syncs, strings.ToUpper(strings.Join(match[1:], "")))
+	}
+	return syncs
+}
+
+// DigestMismatches returns Java's counter, or the number of mismatches that Rookery has logged in this run.
+func (s *Server) DigestMismatches() int {
+	s.t.Helper()
+	if s.Kind == Rookery {
+		return len(mismatchLine.FindAllString(s.Log(), -1))
+	}
+	answer, err := zktest.FourLetter(s.Addr, "mntr")
+	s.must(err)
+	count, err := strconv.Atoi(field(answer, "zk_digest_mismatches_count"))
+	s.must(err)
+	return count
+}
+
+func (s *Server) finish() {
+	if s.process != nil {
+		if s.process.Exited() {
+			s.t.Errorf("%v ended by itself: %v", s, s.process.cmd.ProcessState)
+		}
+		s.process.Kill()
+	}
+	for _, run := range s.runs {
+		log := run.Output()
+		if _, report, found := strings.Cut(log, "WARNING: DATA RACE"); found {
+			s.t.Errorf("%v has a data race:%.6000s", s, report)
+		}
+		if strings.Contains(log, "igest") && !s.MismatchExpected {
+			if line := mismatchLine.FindString(log); line != "" {
+				s.t.Errorf("server %d, %s: %s", s.ID, filepath.Base(run.logFile), line)
+			}
+		}
+	}
+	if s.t.Failed() {
+		s.showLogs()
+	}
+}
+
+// showLogs prints the end of the last runs, and saves every log for `go test -artifacts`.
+func (s *Server) showLogs() {
+	const shown = 2
+	for i, run := range s.runs {
+		name := fmt.Sprintf("server%d-%d-%s", s.ID, s.ports.client, filepath.Base(run.logFile))
+		if err := os.WriteFile(filepath.Join(s.t.ArtifactDir(), name), []byte(run.Output()), 0o644); err != nil {
+			s.t.Error(err)
+		}
+		if i >= len(s.runs)-shown {
+			s.t.Logf("%s:\n%s", name, tail(run.Output()))
+		}
+	}
+}
+
+// tail returns the last lines of a log, or the start of a crash report, without Java's stack traces.
+func tail(log string) string {
+	const shown = 30
+	var lines []string
+	crashed := -1
+	for line := range strings.Lines(log) {
+		if crashed < 0 && (strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")) {
+			crashed = len(lines)
+		}
+		if !strings.HasPrefix(line, "\tat ") {
+			lines = append(lines, fmt.Sprintf("%.300s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\x00", "")))
+		}
+	}
+	if crashed >= 0 {
+		lines = lines[:min(len(lines), crashed+shown-5)]
+	}
+	return strings.Join(lines[max(0, len(lines)-shown):], "\n")
+}

@@ -1,0 +1,237 @@
+//go:build linux && interop
+
+package interop
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"rookery/internal/zktest"
+	"rookery/jute"
+	"rookery/test/internal/cluster"
+	"rookery/test/internal/workload"
+)
+
+// loaded is three servers with clients that write, hold a lock and hold a watch throughout.
+type loaded struct {
+	*cluster.Ensemble
+	t       *testing.T
+	load    *workload.Load
+	holders []*workload.Holder
+}
+
+func startLoaded(t *testing.T, kind cluster.Kind) *loaded {
+	e := &loaded{t: t, Ensemble: cluster.StartEnsemble(t, kind, 3, 0, cluster.Config{})}
+	addrs := e.Addrs()
+	for i := range addrs {
+		e.holders = append(e.holders, workload.Hold(t, slices.Concat(addrs[i:], addrs[:i]), fmt.Sprint("/held", i), 0))
+	}
+	e.load = workload.Start(t, addrs, 40*time.Millisecond)
+	e.load.AwaitProgress()
+	return e
+}
+
+func (e *loaded) verify() zktest.Tree {
+	e.Settle()
+	e.load.Stop()
+	tree := e.Tree()
+	e.load.Check(tree)
+	for i, holder := range e.holders {
+		holder.Check(e.Servers[i].Connect())
+	}
+	wantNoMismatch(e.t, e.Servers...)
+	return tree
+}
+
+// replace is "Replace one server" in docs/ensemble.md.
+func (e *loaded) replace(s *cluster.Server, kind cluster.Kind) {
+	wantNoMismatch(e.t, s)
+	s.Stop()
+	s.Start(kind)
+	leader, _ := e.Settle()
+	reached := leader.Status().Zxid
+	zktest.WaitFor(e.t, s.String()+" to catch up", func() bool { return s.Status().Zxid >= reached })
+	e.load.AwaitProgress()
+}
+
+func TestRollingSwapFromJavaAndBack(t *testing.T) {
+	t.Parallel()
+	e := startLoaded(t, cluster.Java)
+	for _, kind := range []cluster.Kind{cluster.Rookery, cluster.Java} {
+		leader, followers := e.Settle()
+		for _, s := range followers {
+			e.replace(s, kind)
+		}
+		if now, _ := e.Settle(); now != leader {
+			t.Errorf("replacing followers moved the lead from %v to %v", leader, now)
+		}
+		e.replace(leader, kind)
+	}
+	e.verify()
+}
+
+func TestEachKindSyncsTheOther(t *testing.T) {
+	for _, leading := range kinds {
+		t.Run(string(leading)+" leads", func(t *testing.T) {
+			t.Parallel()
+			e := startLoaded(t, leading)
+			learner := e.strandProposal("/stranded", leading)
+			rejoin := func(want string) {
+				t.Helper()
+				learner.Start(leading.Other())
+				if leader, _ := e.Settle(); leader == learner {
+					t.Fatalf("%v took the lead", learner)
+				}
+				if syncs := learner.Syncs(); len(syncs) != 1 || syncs[0] != want {
+					t.Fatalf("%v was synced by %q, want %s", learner, syncs, want)
+				}
+			}
+			leave := func() {
+				t.Helper()
+				e.load.AwaitProgress()
+				wantNoMismatch(t, learner)
+				learner.Kill()
+			}
+
+			rejoin("TRUNC")
+			e.load.Continue()
+			leave()
+
+			// At rest, the gap stays within what any leader keeps in memory.
+			e.load.Pause()
+			leader, _ := e.Settle()
+			leader.Connect().Create("/missed", "", jute.Persistent)
+			rejoin("DIFF")
+			if !learner.HasLogged("/missed") {
+				t.Errorf("%v has not logged what it missed", learner)
+			}
+			e.load.Continue()
+
+			// When the load moves on first, the learner has branched off an older epoch.
+			e.giveLeadTo(learner)
+			e.strandProposal("/stranded-again", leading)
+			e.load.Continue()
+			e.load.AwaitProgress()
+			rejoin("SNAP")
+			leave()
+
+			// What the SNAP left on disk must load, and be fit to lead from.
+			learner.Start(leading.Other())
+			e.giveLeadTo(learner)
+			for path := range e.verify() {
+				if strings.HasPrefix(path, "/stranded") {
+					t.Errorf("%s was never committed, and is back", path)
+				}
+			}
+		})
+	}
+}
+
+// strandProposal leaves a txn in the leader's log alone, and has the other two
+// elect a leader without it. It returns the old leader, stopped, and leaves the
+// load paused: after a txn of the new epoch, Java would send SNAP for TRUNC.
+func (e *loaded) strandProposal(path string, kind cluster.Kind) *cluster.Server {
+	e.load.Pause()
+	leader, followers := e.Settle()
+	c := leader.Connect()
+	last := leader.Status().Zxid
+	for _, s := range followers {
+		zktest.WaitFor(e.t, s.String()+" to catch up", func() bool { return s.Status().Zxid == last })
+		s.Pause()
+	}
+	if err := c.Send(zktest.Create(path, nil, jute.Persistent)); err != nil {
+		e.t.Fatal(err)
+	}
+	zktest.WaitFor(e.t, "the leader to log the proposal", func() bool { return leader.HasLogged(path) })
+	leader.Kill()
+	c.WantClosed()
+	for _, s := range followers {
+		s.Kill()
+	}
+	for _, s := range followers {
+		s.Start(kind)
+	}
+	e.Settle()
+	return leader
+}
+
+// giveLeadTo makes s the only server with the newest txns, and then forces an election.
+func (e *loaded) giveLeadTo(s *cluster.Server) {
+	leader, followers := e.Settle()
+	if leader == s {
+		return
+	}
+	behind := followers[1-slices.Index(followers, s)]
+	wantNoMismatch(e.t, leader, behind)
+	behind.Kill()
+	e.load.AwaitProgress()
+	leader.Kill()
+	behind.Start(behind.Kind)
+	if now, _ := e.Settle(); now != s {
+		e.t.Fatalf("%v won the election against %v, which had more txns", now, s)
+	}
+	e.load.AwaitProgress()
+	leader.Start(leader.Kind)
+}
+
+// mixedPair starts an ensemble in which one follower is of the other kind.
+func mixedPair(t *testing.T, leading cluster.Kind) (e *cluster.Ensemble, leader, follower *cluster.Server) {
+	e = cluster.StartEnsemble(t, leading, 3, 0, cluster.Config{})
+	leader, followers := e.Settle()
+	followers[0].Stop()
+	followers[0].Start(leading.Other())
+	e.Settle()
+	return e, leader, followers[0]
+}
+
+// A follower whose tree is planted with a difference must notice it in the other kind's proposals.
+func TestFollowerChecksTheOtherKindsDigests(t *testing.T) {
+	for _, leading := range kinds {
+		t.Run(string(leading)+" leads", func(t *testing.T) {
+			t.Parallel()
+			e, leader, follower := mixedPair(t, leading)
+			follower.MismatchExpected = true
+			c := leader.Connect()
+			c.Create("/planted", "true value", jute.Persistent)
+			zktest.WaitFor(t, "the follower to log the txn", func() bool { return follower.HasLogged("true value") })
+			wantNoMismatch(t, follower)
+
+			// With an unknown digest version the altered txn loads in silence, so only a later one can be noticed.
+			follower.Kill()
+			follower.Tamper("true value", func(txn []byte) {
+				const digestVersionAndValue = 12
+				copy(txn[bytes.Index(txn, []byte("true value")):], "fake")
+				copy(txn[len(txn)-digestVersionAndValue:], []byte{0, 0, 0, 1})
+			})
+			follower.Start(follower.Kind)
+			e.Settle()
+			before := follower.DigestMismatches()
+			c.Create("/later", "", jute.Persistent)
+			zktest.WaitFor(t, follower.String()+" to notice", func() bool { return follower.DigestMismatches() > before })
+			wantNoMismatch(t, leader)
+		})
+	}
+}
+
+// Java cannot read a txn that lists this many paths, and would leave the ensemble for good.
+func TestClosingASessionWithMegabytesOfEphemeralsSparesAJavaFollower(t *testing.T) {
+	t.Parallel()
+	e, leader, follower := mixedPair(t, cluster.Rookery)
+	c := follower.Connect()
+	c.Create("/many", "", jute.Persistent)
+	c.AllOK(slices.Repeat([]zktest.Request{zktest.Create("/many/"+strings.Repeat("n", 10000), nil, jute.EphemeralSequential)}, 500)...)
+	c.OK(zktest.CloseSession())
+	if syncs := follower.Syncs(); len(syncs) != 1 {
+		t.Errorf("%v had to rejoin: %q", follower, syncs)
+	}
+	wantNoMismatch(t, follower, leader)
+	follower.Kill()
+	follower.Start(cluster.Java)
+	if left := e.Tree()["/many"].Stat.NumChildren; left != 0 {
+		t.Errorf("%d ephemerals are left", left)
+	}
+}

@@ -1,0 +1,26 @@
+//go:build linux && interop
+
+// Package interop runs Rookery with other people's programs: real clients, and
+// Java ZooKeeper on the same files and in the same ensemble.
+package interop
+
+import (
+	"testing"
+
+	"rookery/test/internal/cluster"
+)
+
+func TestMain(m *testing.M) { cluster.Main(m) }
+
+var kinds = []cluster.Kind{cluster.Java, cluster.Rookery}
+
+const saslProvider = "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider"
+
+func wantNoMismatch(t *testing.T, servers ...*cluster.Server) {
+	t.Helper()
+	for _, s := range servers {
+		if count := s.DigestMismatches(); count != 0 {
+			t.Errorf("%v counts %d digest mismatches", s, count)
+		}
+	}
+}
