@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"rookery/server"
+)
+
+const (
+	// statusInvalidConfig is also ZooKeeper's exit status for it.
+	statusInvalidConfig = 2
+	localDataDir        = "./rookery-data"
+)
+
+func init() {
+	platformCommands = append(platformCommands, newServeCommand)
+}
+
+func newServeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "serve [zoo.cfg]",
+		Short: "Run a server in the foreground",
+		Long: `Run a server in the foreground until SIGTERM or Ctrl-C.
+
+Settings come from zoo.cfg and from the -D flags in SERVER_JVMFLAGS and JVMFLAGS.
+With no file, it serves 127.0.0.1:2181 from ` + localDataDir + `.
+The exit status is 0 after a clean stop, 2 for invalid settings and 1 otherwise.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: serve,
+	}
+}
+
+func serve(cmd *cobra.Command, args []string) error {
+	options, err := serveOptions(args)
+	if err != nil {
+		return exitError{err, statusInvalidConfig}
+	}
+	options.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	running, err := server.Start(options)
+	if errors.Is(err, server.ErrConfig) {
+		return exitError{err, statusInvalidConfig}
+	}
+	if err != nil {
+		return err
+	}
+	if options.ConfigFile == "" {
+		fmt.Fprintf(cmd.OutOrStdout(), "No zoo.cfg given: serving %s from %s. Stop with Ctrl-C.\n", running.Addr(), localDataDir)
+	} else {
+		fmt.Fprintf(cmd.OutOrStdout(), "Listening on %s\n", running.Addr())
+	}
+	select {
+	case <-cmd.Context().Done():
+	case <-running.Done():
+	}
+	return running.Close()
+}
+
+func serveOptions(args []string) (server.Options, error) {
+	if len(args) == 1 {
+		if args[0] == "" {
+			return server.Options{}, errors.New("the path of zoo.cfg is empty")
+		}
+		return server.Options{ConfigFile: args[0]}, nil
+	}
+	// Such a flag may bear on security, so it must not be dropped in silence.
+	for _, variable := range []string{"SERVER_JVMFLAGS", "JVMFLAGS"} {
+		if strings.Contains(os.Getenv(variable), "-D") {
+			return server.Options{}, fmt.Errorf("the -D flags in %s are read only with a zoo.cfg; name one, or unset the variable", variable)
+		}
+	}
+	return server.Options{Settings: map[string]string{
+		"dataDir":                localDataDir,
+		"clientPortAddress":      "127.0.0.1",
+		"clientPort":             "2181",
+		"4lw.commands.whitelist": "ruok,srvr,isro",
+	}}, nil
+}
