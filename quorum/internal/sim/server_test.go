@@ -1,0 +1,260 @@
+package sim
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"rookery/internal/membership"
+	"rookery/internal/replication"
+	"rookery/internal/txn"
+	"rookery/jute"
+	"rookery/quorum/internal/core"
+	"rookery/quorum/internal/wire"
+)
+
+// server is one machine: the real state machine, its host, and a pipeline with clients.
+type server struct {
+	world *world
+	id    membership.ServerID
+	disk  *disk
+	// node is nil while the power is off. life changes at every boot and crash.
+	node    *core.Node
+	life    int
+	booting bool
+	// likeJava hides that this learner truncates exactly, so leaders treat it as they do Java.
+	likeJava bool
+
+	inbox       []func()
+	draining    bool
+	pausedUntil core.Instant
+	alarm       core.Instant
+	atNewLeader bool
+
+	ends []*end
+	// routes is indexed by the other server's id less one.
+	routes []route
+
+	serving bool
+	// quorum is set while it leads. proposed and next are its sequencer's.
+	quorum   replication.Leader
+	proposed *entry
+	next     jute.Zxid
+	// uplink is set while it follows. syncs holds the commit that each open sync must directly follow.
+	uplink *end
+	syncs  []*entry
+}
+
+func newServer(w *world, id membership.ServerID, members int) *server {
+	s := &server{world: w, id: id, routes: make([]route, members)}
+	s.disk = &disk{server: s, base: w.committed, durable: w.committed}
+	s.disk.reload()
+	return s
+}
+
+// replica is the server as a replication.Replica.
+type replica struct {
+	*disk
+	service
+}
+
+func (s *server) boot() {
+	if s.node != nil {
+		return
+	}
+	w := s.world
+	s.life++
+	s.disk.reload()
+	s.booting, s.alarm = true, math.MaxInt64
+	s.node = core.Start(core.Config{
+		ID: s.id, Members: w.believed(), Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
+		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp,
+		Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
+	}, w.now)
+	s.booting = false
+	s.post(func() {})
+}
+
+// crash cuts the power. Half of the time the peers hear of it, as they would of a killed process.
+func (s *server) crash() {
+	if s.node == nil {
+		return
+	}
+	s.world.logger(s.id).Info("power cut")
+	s.node, s.inbox, s.draining, s.pausedUntil = nil, nil, false, 0
+	s.life++
+	service{s}.StopServing()
+	s.disk.losePower()
+	s.disconnect(!s.world.stormy || s.world.chance(0.5))
+}
+
+// post queues an event for the state machine, as the real inbox does.
+func (s *server) post(event func()) {
+	if s.node == nil && !s.booting {
+		return
+	}
+	s.inbox = append(s.inbox, event)
+	if !s.draining {
+		s.draining = true
+		s.drainLater()
+	}
+}
+
+func (s *server) drainLater() {
+	life := s.life
+	s.world.after(max(0, s.pausedUntil-s.world.now), func() {
+		if s.life == life {
+			s.drain()
+		}
+	})
+}
+
+func (s *server) drain() {
+	if s.world.now < s.pausedUntil {
+		s.drainLater()
+		return
+	}
+	node, life := s.node, s.life
+	node.SetTime(s.world.now)
+	for i := 0; i < len(s.inbox); i++ {
+		if s.inbox[i](); s.life != life {
+			return
+		}
+	}
+	s.inbox, s.draining = s.inbox[:0], false
+	if node.Expire(); s.life != life {
+		return
+	}
+	if deadline := node.Deadline(); deadline < s.alarm || s.alarm <= s.world.now {
+		s.alarm = deadline
+		s.world.after(max(0, deadline-s.world.now), func() {
+			if s.life == life && s.alarm == deadline {
+				s.post(func() {})
+			}
+		})
+	}
+}
+
+func (s *server) pause(d time.Duration) { s.pausedUntil = s.world.now + d }
+
+// write has the sequencer propose one batch, if the server leads.
+func (s *server) write(count int) {
+	w := s.world
+	if s.quorum == nil || s.next.Counter() > w.epochLength {
+		return
+	}
+	batch := txn.NewBatch()
+	for ; count > 0 && s.next.Counter() <= w.epochLength; count-- {
+		s.proposed = &entry{zxid: s.next, parent: s.proposed, depth: s.proposed.depth + 1}
+		w.txns[s.next] = s.proposed
+		batch.Add(s.next, nil)
+		s.next++
+	}
+	s.quorum.Propose(batch)
+	if s.next.Counter() > w.epochLength {
+		w.seen["rollover"]++
+		s.quorum.Exhausted()
+	}
+}
+
+// sync forwards a client's sync, if the server follows.
+func (s *server) sync() {
+	if s.uplink == nil || s.uplink.far.closed || s.uplink.far.server.quorum == nil {
+		return
+	}
+	leader := s.uplink.far.server
+	s.syncs = append(s.syncs, leader.proposed)
+	leader.quorum.AnswerSync(s.uplink.far.link)
+}
+
+// service is the server as a replication.Service and Learner.
+type service struct{ s *server }
+
+func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
+	s, w, d := v.s, v.s.world, v.s.disk
+	if s.node == nil && !s.booting {
+		return nil
+	}
+	if other := w.leaders[first.Epoch()]; other != nil {
+		w.failf("%w: servers %d and %d both lead epoch %d", errDiverged, other.id, s.id, first.Epoch())
+	}
+	if d.applied != d.appended || d.current != first.Epoch() || first.Counter() != 1 {
+		w.failf("%w: server %d leads from %v before its history and epoch are stored", errProtocol, s.id, first)
+	}
+	// A leader may come into service late, when later epochs have already committed more.
+	earlier := w.committed
+	for earlier.zxid > first {
+		earlier = earlier.parent
+	}
+	if !d.applied.extends(earlier) {
+		w.failf("%w: server %d leads epoch %d without %v", errLost, s.id, first.Epoch(), earlier.zxid)
+	}
+	w.leaders[first.Epoch()] = s
+	s.serving, s.quorum, s.proposed, s.next = true, quorum, d.applied, first
+	w.show(s, d.applied)
+	return nil
+}
+
+func (v service) Follow(observer bool, leader replication.Uplink) replication.Learner {
+	if s := v.s; s.node != nil {
+		if observer == s.world.believed().IsVoter(s.id) {
+			s.world.failf("%w: server %d serves in the wrong role", errProtocol, s.id)
+		}
+		s.serving, s.uplink = true, leader.(*end)
+		s.world.show(s, s.disk.committed)
+	}
+	return v
+}
+
+func (v service) StopServing()                { v.s.serving, v.s.quorum, v.s.uplink, v.s.syncs = false, nil, nil, nil }
+func (v service) SetConfig([]byte, jute.Zxid) {}
+
+func (v service) Synced() {
+	s := v.s
+	if len(s.syncs) == 0 || s.syncs[0] != s.disk.committed {
+		s.world.failf("%w: server %d got a SYNC out of place, after %v", errProtocol, s.id, s.disk.committed.zxid)
+		return
+	}
+	s.syncs = s.syncs[1:]
+	s.world.seen["SYNC"]++
+}
+
+func (v service) Revalidated(jute.SessionID, bool) {}
+func (v service) Touches() []replication.Touch     { return nil }
+
+// host is the server as a core.Host. Its network methods are in net_test.go.
+type host struct{ *server }
+
+func (h host) Admit(replication.LinkID, replication.Sequencer) {}
+
+func (h host) Leader(epoch jute.Epoch) replication.Leader { return term{h.server, epoch} }
+
+func (h host) Uplink(link replication.LinkID) replication.Uplink { return h.end(link) }
+
+func (h host) Fail(err error) {
+	if !errors.Is(err, errPowerCut) {
+		h.world.failf("server %d stopped: %w", h.id, err)
+	}
+}
+
+type term struct {
+	*server
+	epoch jute.Epoch
+}
+
+func (t term) Propose(batch *txn.Batch) { t.post(func() { t.node.Propose(t.epoch, batch) }) }
+func (t term) Exhausted()               { t.post(func() { t.node.Exhausted(t.epoch) }) }
+
+func (t term) AnswerSync(link replication.LinkID) {
+	t.post(func() { t.node.AnswerSync(t.epoch, link) })
+}
+
+func (t term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
+	t.post(func() { t.node.AnswerRevalidate(t.epoch, link, session, valid) })
+}
+
+func (s *server) receive(link replication.LinkID, m wire.Message) {
+	s.atNewLeader = m.Type == wire.NewLeader
+	s.node.Receive(link, m)
+	s.atNewLeader = false
+}
