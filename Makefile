@@ -1,7 +1,41 @@
-.PHONY: build test
+GO ?= go
+LINT_VERSION := v2.15.0
+LINT := bin/golangci-lint-$(LINT_VERSION)
+
+.PHONY: build run test test-race test-interop lint check bench
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/rookery ./cmd/rookery
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/rookery ./cmd/rookery
+
+run: build
+	bin/rookery serve
 
 test:
-	go test ./...
+	$(GO) test ./...
+
+test-race:
+	$(GO) test -race ./...
+
+# Only packages with interop-tagged files, and in them only what the tag adds.
+test-interop:
+	test/install-peers.sh
+	GO=$(GO) test/run-interop.sh
+
+# The type check, and the cross-builds: the server for Linux, the tools for macOS and Windows too.
+check:
+	$(GO) vet -tags interop ./...
+	$(GO) build ./...
+	for target in linux/arm64 darwin/arm64 windows/amd64; do \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build ./... || exit 1; \
+	done
+
+lint: $(LINT)
+	$(LINT) run ./...
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+bench: build
+	test/install-peers.sh zookeeper
+	bin/rookery bench compare $(BENCH_FLAGS)

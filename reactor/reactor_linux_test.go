@@ -1,0 +1,209 @@
+package reactor
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"rookery/internal/zktest"
+)
+
+// scripted is a Handler and Receiver made of one function.
+type scripted struct {
+	conn   *Conn
+	input  func(c *Conn, received []byte) int
+	closed chan error
+}
+
+func (s scripted) Open(c *Conn) Receiver     { s.conn = c; return s }
+func (s scripted) Woken()                    {}
+func (s scripted) Input(received []byte) int { return s.input(s.conn, received) }
+func (s scripted) Closed(reason error)       { s.closed <- reason }
+
+type fixture struct {
+	*Group
+	t      *testing.T
+	closed chan error
+}
+
+func start(t *testing.T, options Options, input func(*Conn, []byte) int) fixture {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := fixture{t: t, closed: make(chan error, 100)}
+	options.Listener, options.Loops, options.Logger = listener, 2, slog.New(slog.DiscardHandler)
+	options.MaxUnsent = 4 << 20
+	options.NewHandler = func(*Loop) Handler { return scripted{input: input, closed: f.closed} }
+	if f.Group, err = Start(options); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(f.Close)
+	return f
+}
+
+func (f fixture) dial(first string) *net.TCPConn {
+	conn, err := net.DialTCP("tcp", nil, f.options.Listener.Addr().(*net.TCPAddr))
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	f.t.Cleanup(func() { conn.Close() })
+	if _, err := conn.Write([]byte(first)); err != nil || conn.SetDeadline(time.Now().Add(zktest.Patience)) != nil {
+		f.t.Fatal(err)
+	}
+	return conn
+}
+
+// echoBlocks answers whole blocks only, so that input is carried between reads.
+func echoBlocks(c *Conn, received []byte) (consumed int) {
+	const block = 1000
+	for ; len(received)-consumed >= block && c.Room() > 0; consumed += block {
+		c.Commit(append(c.Buffer(), received[consumed:][:block]...))
+	}
+	return consumed
+}
+
+func TestEveryByteComesBackInOrderOnEveryConnection(t *testing.T) {
+	f := start(t, Options{}, echoBlocks)
+	var clients sync.WaitGroup
+	for seed := range byte(6) {
+		sent := make([]byte, 8_000_000)
+		_, _ = rand.NewChaCha8([32]byte{seed}).Read(sent)
+		conn := f.dial("")
+		clients.Go(func() { _, _ = conn.Write(sent) })
+		clients.Go(func() {
+			got := make([]byte, len(sent))
+			if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, sent) {
+				t.Errorf("seed %d: the echo differs: %v", seed, err)
+			}
+		})
+	}
+	clients.Wait()
+}
+
+func TestAClientThatDoesNotReadIsPausedAndLosesNothing(t *testing.T) {
+	var mostHeld atomic.Int64
+	f := start(t, Options{}, func(c *Conn, received []byte) int {
+		consumed := echoBlocks(c, received)
+		mostHeld.Store(max(mostHeld.Load(), int64(len(received)+c.waiting())))
+		return consumed
+	})
+	conn, sent := f.dial(""), 0
+	for chunk := make([]byte, 100_000); ; {
+		_ = conn.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
+		n, err := conn.Write(chunk)
+		if sent += n; errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+		if err != nil || sent > 500<<20 {
+			t.Fatalf("still sending after %d bytes: %v", sent, err)
+		}
+	}
+	if _, err := io.CopyN(io.Discard, conn, int64(sent-sent%1000)); err != nil {
+		t.Error(err)
+	}
+	if held := mostHeld.Load(); held > highWater+3*readSize {
+		t.Errorf("the connection held %d bytes", held)
+	}
+}
+
+func TestHeldInputIsOfferedAgainAfterResume(t *testing.T) {
+	held := make(chan *Conn, 1)
+	first := true
+	f := start(t, Options{}, func(c *Conn, received []byte) int {
+		if first {
+			first = false
+			c.Hold()
+			held <- c
+			return 0
+		}
+		c.Commit(append(c.Buffer(), received...))
+		c.Finish(nil)
+		return len(received)
+	})
+	conn := f.dial("hello")
+	c := <-held
+	c.loop.Post(c.Resume)
+	if got, err := io.ReadAll(conn); string(got) != "hello" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAHalfClosedClientGetsItsWholeLateReply(t *testing.T) {
+	const size = 16 << 20
+	asked := make(chan *Conn, 1)
+	f := start(t, Options{}, func(c *Conn, received []byte) int {
+		c.OutliveEOF()
+		c.CloseAfter(zktest.Patience, nil)
+		asked <- c
+		return len(received)
+	})
+	conn := f.dial("word")
+	if err := conn.CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	c := <-asked
+	zktest.WaitFor(t, "the server to see the half-close", func() bool {
+		seen := make(chan bool)
+		c.loop.Post(func() { seen <- c.halfClosed })
+		return <-seen
+	})
+	c.loop.Post(func() {
+		c.Commit(append(c.Buffer(), make([]byte, size)...))
+		c.Finish(nil)
+	})
+	if n, err := io.Copy(io.Discard, conn); n != size || err != nil {
+		t.Errorf("got %d bytes, %v", n, err)
+	}
+}
+
+func TestEachCloseHasItsReason(t *testing.T) {
+	late := errors.New("late")
+	f := start(t, Options{}, func(c *Conn, received []byte) int {
+		switch string(received) {
+		case "deadline":
+			c.CloseAfter(time.Millisecond, late)
+		case "flood":
+			for c.IsOpen() {
+				c.Commit(append(c.Buffer(), make([]byte, 1<<20)...))
+				c.loop.Spill()
+			}
+		}
+		return len(received)
+	})
+	for word, want := range map[string]error{"deadline": late, "flood": ErrSlowReader, "": io.EOF} {
+		if conn := f.dial(word); word == "" {
+			conn.Close()
+		}
+		if got := <-f.closed; !errors.Is(got, want) {
+			t.Errorf("after %q the reason is %v, want %v", word, got, want)
+		}
+	}
+}
+
+func TestConnectionsPastALimitAreRefusedUntilOneCloses(t *testing.T) {
+	for _, options := range []Options{{MaxConns: 2}, {MaxConnsPerAddress: 2}} {
+		f := start(t, options, echoBlocks)
+		served := func(conn net.Conn) bool {
+			_, _ = conn.Write(make([]byte, 1000))
+			_, err := conn.Read(make([]byte, 1))
+			return err == nil
+		}
+		first := f.dial("")
+		if !served(first) || !served(f.dial("")) || served(f.dial("")) {
+			t.Errorf("%+v does not admit exactly two", options)
+		}
+		first.Close()
+		if <-f.closed; !served(f.dial("")) {
+			t.Errorf("%+v: a closed connection still counts", options)
+		}
+	}
+}
