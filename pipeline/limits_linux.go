@@ -20,9 +20,12 @@ const (
 	maxUnapplied = 64 << 20
 	// maxUndelivered pauses the apply stage until a reactor has caught up.
 	maxUndelivered = 8 << 20
-	// maxUnsent and maxWatchBytes close a connection.
-	maxUnsent     = 64 << 20
-	maxWatchBytes = 256 << 20
+	// These close a connection.
+	maxUnsent      = 64 << 20
+	maxUnsentInAll = 96 << 20
+	maxWatchBytes  = 256 << 20
+	// multiReadFrames times jute.maxbuffer is the largest reply to a multiRead.
+	multiReadFrames = 16
 	// maxConnectFrame is many times the size of a connect request.
 	maxConnectFrame = 4 << 10
 

@@ -125,7 +125,7 @@ func (p *Pipeline) listen() error {
 	p.reactors, err = reactor.Start(reactor.Options{
 		Listener: listener.(*net.TCPListener), Loops: max(p.config.Reactors, 1), NewHandler: p.newShard, Logger: p.logger,
 		MaxConns: p.config.MaxCnxns, MaxConnsPerAddress: p.config.MaxClientCnxns,
-		MaxUnsent: max(maxUnsent, 4*p.config.MaxBuffer),
+		MaxUnsent: max(maxUnsent, 4*p.config.MaxBuffer), MaxUnsentInAll: max(maxUnsentInAll, 8*p.config.MaxBuffer),
 	})
 	if err != nil {
 		p.commands.Release()

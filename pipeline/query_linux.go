@@ -64,10 +64,10 @@ func (c *client) appendACL(out, path []byte) ([]byte, jute.Code) {
 	return stat.Append(jute.AppendACLs(out, p.authority.Visible(p.tree.ACL(id).Entries, c.who))), jute.OK
 }
 
-// appendMultiRead refuses a reply past the connection's output limit, which a 1 MB request could exceed a thousandfold.
+// appendMultiRead bounds its reply, since a megabyte of requests can ask for many gigabytes.
 func (c *client) appendMultiRead(out []byte, d *jute.Decoder) ([]byte, jute.Code) {
 	p := c.shard.p
-	for limit := len(out) + maxUnsent; len(out) < limit; {
+	for limit := len(out) + multiReadFrames*p.config.MaxBuffer; len(out) < limit; {
 		var header jute.MultiHeader
 		if header.Decode(d); header.Done {
 			return jute.AppendMultiEnd(out), jute.OK

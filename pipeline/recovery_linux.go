@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 
 	"rookery/internal/storage"
@@ -17,6 +18,8 @@ type recovery struct {
 	txn      txn.Txn
 	effects  tree.Effects
 	replayed logVolume
+	// agreed is whether the last digest checked was right.
+	agreed bool
 }
 
 func (p *Pipeline) treeOptions() tree.Options {
@@ -27,7 +30,9 @@ func (p *Pipeline) treeOptions() tree.Options {
 func (p *Pipeline) recoverTree() error {
 	r := &recovery{p: p}
 	r.Reset()
-	if err := p.store.Recover(r); err != nil {
+	if err := p.store.Recover(r); errors.Is(err, storage.ErrNoDatabase) && p.config.Ensemble != nil {
+		p.logger.Warn("this server has no data, and will not vote until a leader has sent it some", "reason", err)
+	} else if err != nil {
 		return err
 	}
 	p.replaceTree(r.tree)
@@ -49,7 +54,7 @@ func (r *recovery) Reset() { r.tree = tree.New(r.p.treeOptions()) }
 func (r *recovery) Load(zxid jute.Zxid, sections *bufio.Reader) error {
 	loaded, err := tree.Load(r.p.treeOptions(), zxid, sections)
 	if err == nil {
-		r.tree, r.replayed = loaded, logVolume{}
+		r.tree, r.replayed, r.agreed = loaded, logVolume{}, false
 	}
 	return err
 }
@@ -58,15 +63,25 @@ func (r *recovery) Replay(payload []byte, checkDigest bool) error {
 	if err := r.txn.Decode(payload); err != nil {
 		return err
 	}
-	r.tree.Apply(&r.txn, &r.effects)
+	x, before := &r.txn, r.tree.Zxid()
+	r.tree.Apply(x, &r.effects)
 	r.replayed.add(payload)
-	if checkDigest && r.txn.HasDigest {
-		r.CheckDigest(r.txn.Zxid, r.txn.Digest)
+	if !checkDigest || !x.HasDigest {
+		return nil
 	}
+	// Txns missing from the end of an epoch leave no gap in the zxids. A session's
+	// start changes no znode, so a digest that first goes wrong there proves the loss.
+	if x.Type == jute.OpCreateSession && x.Zxid.Epoch() > before.Epoch() && r.agreed && x.Digest != r.tree.Digest() {
+		return fmt.Errorf("the tree digest shows that txns are missing between %v and %v", before, x.Zxid)
+	}
+	r.CheckDigest(x.Zxid, x.Digest)
 	return nil
 }
 
-func (r *recovery) CheckDigest(zxid jute.Zxid, want txn.Digest) { r.p.checkDigest(r.tree, zxid, want) }
+func (r *recovery) CheckDigest(zxid jute.Zxid, want txn.Digest) {
+	r.agreed = r.tree.Digest() == want
+	r.p.checkDigest(r.tree, zxid, want)
+}
 
 func (r *recovery) Save(write func(storage.Snapshot) error) error {
 	view := r.tree.View()

@@ -11,11 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrSlowReader is the reason for closing a connection that passed Options.MaxUnsent.
+// ErrSlowReader is the reason for closing a connection to keep a limit on unsent output.
 var ErrSlowReader = errors.New("the peer does not read what is sent to it")
 
 // linger is how long a finished connection may take to read its last bytes.
 const linger = 10 * time.Second
+
+var inputBuffers bytebufferpool.Pool
 
 type connState uint8
 
@@ -103,6 +105,7 @@ func (c *Conn) Close(reason error) {
 	}
 	if c.state != closed {
 		c.state = closed
+		c.dropBacklog()
 		c.loop.settleLater(c)
 	}
 }
@@ -115,8 +118,7 @@ func (c *Conn) release() {
 	_ = unix.Close(c.fd) // The descriptor is gone whatever close says.
 	delete(l.conns, c)
 	delete(l.deadlines, c)
-	recycle(&inputBuffers, &c.unconsumed)
-	recycle(&outputBuffers, &c.unsent)
+	c.dropUnconsumed()
 	c.receiver.Closed(c.reason)
 }
 
@@ -132,7 +134,7 @@ func (c *Conn) wanted() interest {
 	if !c.stalled() && !c.inputDue || c.unconsumed == nil || c.unconsumed.Len() < readSize {
 		want |= wantsRead
 	}
-	if c.unsent != nil {
+	if c.backlog != nil {
 		want |= wantsWrite
 	}
 	return want
@@ -211,7 +213,7 @@ func (c *Conn) offer(fresh []byte) {
 	c.inputDue = len(rest) > 0 && c.stalled()
 	switch {
 	case len(rest) == 0:
-		recycle(&inputBuffers, &c.unconsumed)
+		c.dropUnconsumed()
 	case c.unconsumed == nil:
 		c.unconsumed = inputBuffers.Get()
 		c.unconsumed.Set(rest)
@@ -220,8 +222,15 @@ func (c *Conn) offer(fresh []byte) {
 	}
 }
 
+func (c *Conn) dropUnconsumed() {
+	if c.unconsumed != nil && cap(c.unconsumed.B) <= 4*readSize {
+		inputBuffers.Put(c.unconsumed)
+	}
+	c.unconsumed = nil
+}
+
 func (c *Conn) writable(netpoll.Poll) error {
-	c.sendUnsent()
+	c.sendBacklog()
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -43,7 +44,9 @@ type Options struct {
 	MaxConns, MaxConnsPerAddress int
 	// MaxUnsent closes a connection that is given more to send while this many bytes still wait.
 	MaxUnsent int
-	Logger    *slog.Logger
+	// MaxUnsentInAll closes the connections furthest behind once they together pass it.
+	MaxUnsentInAll int
+	Logger         *slog.Logger
 }
 
 // Group is a listener and the loops that serve it.
@@ -53,6 +56,7 @@ type Group struct {
 	stopping chan struct{}
 	accepted chan struct{} // Closed when the accept goroutine has ended.
 	warnings rate.Sometimes
+	unsent   atomic.Int64
 
 	mu        sync.Mutex
 	conns     int

@@ -31,6 +31,8 @@ type Loop struct {
 	readBuffer []byte
 	writer     writer
 	conns      map[*Conn]struct{}
+	backlogged map[*Conn]struct{}
+	lastShed   time.Time
 
 	// netpoll cannot register or free an operator inside that operator's own
 	// callback, so such work waits in unsettled for the mailbox's callback.
@@ -63,6 +65,7 @@ func newLoop(group *Group) (*Loop, error) {
 	l := &Loop{
 		group: group, poll: poll, ended: make(chan struct{}), eventFD: eventFD,
 		readBuffer: make([]byte, readSize), conns: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
+		backlogged: map[*Conn]struct{}{},
 	}
 	mailbox := poll.Alloc()
 	mailbox.FD, mailbox.OnRead = eventFD, l.openMailbox
@@ -183,7 +186,7 @@ func (l *Loop) checkDeadlines() {
 		if now.After(due.at) {
 			c.Close(due.reason)
 		} else if c.halfClosed {
-			c.sendUnsent() // netpoll gives no more events for a half-closed socket.
+			c.sendBacklog() // netpoll gives no more events for a half-closed socket.
 		}
 	}
 	l.timerSet = false

@@ -1,24 +1,11 @@
 package reactor
 
-import "github.com/valyala/bytebufferpool"
-
 const (
 	// highWater is the unsent output at which a connection's input is no longer consumed.
 	highWater = 256 << 10
 	// spillSize is the write buffer's size at which Spill sends it.
 	spillSize = 1 << 20
-	// maxPooled is the largest buffer worth keeping for another connection.
-	maxPooled = 2 * highWater
 )
-
-var inputBuffers, outputBuffers bytebufferpool.Pool
-
-func recycle(pool *bytebufferpool.Pool, buffer **bytebufferpool.ByteBuffer) {
-	if *buffer != nil && cap((*buffer).B) <= maxPooled {
-		pool.Put(*buffer)
-	}
-	*buffer = nil
-}
 
 // writer is a loop's write buffer. Connections take turns to append to it, and each keeps a chain of its segments.
 type writer struct {
@@ -37,15 +24,14 @@ type segment struct {
 type output struct {
 	first, last int32
 	buffered    int
-	unsent      *bytebufferpool.ByteBuffer
-	unsentFrom  int
+	backlog     *backlog // Nil while the kernel has taken everything.
 }
 
 func (o *output) waiting() int {
-	if o.unsent == nil {
+	if o.backlog == nil {
 		return o.buffered
 	}
-	return o.buffered + o.unsent.Len() - o.unsentFrom
+	return o.buffered + o.backlog.size
 }
 
 // Room returns how much more a receiver should write before it stops consuming input.
@@ -106,44 +92,4 @@ func (w *writer) gather(first int32) []byte {
 		w.gathered = append(w.gathered, w.buffer[s.start:s.end]...)
 	}
 	return w.gathered
-}
-
-// transmit sends b, or keeps what cannot go yet.
-func (c *Conn) transmit(b []byte) {
-	if c.unsent == nil {
-		n, err := send(c.fd, b)
-		if err != nil {
-			c.Close(err)
-			return
-		}
-		if b = b[n:]; len(b) > 0 {
-			c.unsent, c.unsentFrom = outputBuffers.Get(), 0
-		}
-	}
-	if len(b) > 0 {
-		// Move the rest down only when that frees half, so the copying stays linear.
-		if c.unsentFrom > c.unsent.Len()/2 {
-			c.unsent.Set(c.unsent.B[c.unsentFrom:])
-			c.unsentFrom = 0
-		}
-		c.unsent.B = append(c.unsent.B, b...)
-	}
-	c.review()
-}
-
-// sendUnsent writes until the kernel refuses, as an edge-triggered registration needs.
-func (c *Conn) sendUnsent() {
-	for c.unsent != nil && c.state != closed {
-		n, err := send(c.fd, c.unsent.B[c.unsentFrom:])
-		if err != nil {
-			c.Close(err)
-		}
-		if n == 0 {
-			break
-		}
-		if c.unsentFrom += n; c.unsentFrom == c.unsent.Len() {
-			recycle(&outputBuffers, &c.unsent)
-		}
-	}
-	c.review()
 }

@@ -41,7 +41,7 @@ func start(t *testing.T, options Options, input func(*Conn, []byte) int) fixture
 	}
 	f := fixture{t: t, closed: make(chan error, 100)}
 	options.Listener, options.Loops, options.Logger = listener, 2, slog.New(slog.DiscardHandler)
-	options.MaxUnsent = 4 << 20
+	options.MaxUnsent, options.MaxUnsentInAll = 4<<20, 10<<20
 	options.NewHandler = func(*Loop) Handler { return scripted{input: input, closed: f.closed} }
 	if f.Group, err = Start(options); err != nil {
 		t.Fatal(err)
@@ -205,5 +205,25 @@ func TestConnectionsPastALimitAreRefusedUntilOneCloses(t *testing.T) {
 		if <-f.closed; !served(f.dial("")) {
 			t.Errorf("%+v: a closed connection still counts", options)
 		}
+	}
+}
+
+func TestUnsentOutputIsBoundedInAll(t *testing.T) {
+	const clients, each = 8, 3 << 20
+	filled := make(chan struct{})
+	f := start(t, Options{}, func(c *Conn, received []byte) int {
+		for c.IsOpen() && c.waiting() < each {
+			c.Commit(append(c.Buffer(), make([]byte, spillSize)...))
+			c.loop.Spill()
+		}
+		filled <- struct{}{}
+		return len(received)
+	})
+	for range clients {
+		f.dial("fill")
+		<-filled
+	}
+	if unsent, reason := f.unsent.Load(), <-f.closed; unsent > int64(f.options.MaxUnsentInAll) || !errors.Is(reason, ErrSlowReader) {
+		t.Errorf("%d bytes are unsent, and a connection closed for %v", unsent, reason)
 	}
 }
