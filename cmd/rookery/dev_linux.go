@@ -115,12 +115,13 @@ func (e devEnsemble) run(ctx context.Context, stdout, stderr io.Writer) (err err
 	// One server's failure stops the rest; its Close then gives the cause.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	// While they start and stop, servers would warn that the others are missing.
 	var level slog.LevelVar
-	level.Set(slog.LevelWarn)
+	level.Set(slog.LevelError)
 	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: &level}))
 	var servers []*server.Server
 	defer func() {
-		level.Set(slog.LevelError) // Each server would warn that the others have gone.
+		level.Set(slog.LevelError)
 		for _, running := range slices.Backward(servers) {
 			err = errors.Join(err, running.Close())
 		}
@@ -145,6 +146,7 @@ func (e devEnsemble) run(ctx context.Context, stdout, stderr io.Writer) (err err
 		addrs = append(addrs, running.Addr())
 	}
 	if ctx.Err() == nil {
+		level.Set(slog.LevelWarn)
 		fmt.Fprintf(stderr, "The ensemble is serving, with its data in %q. Stop it with Ctrl-C. Connect to:\n", e.dir)
 		fmt.Fprintln(stdout, strings.Join(addrs, ","))
 	}
