@@ -3,6 +3,7 @@
 package differential
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -154,6 +155,13 @@ var differences = []struct {
 		java: "OK OK", rookery: "always refused",
 	},
 	{
+		name: "the root has as many descendants under either name", // See nameRootWithSlash.
+		observe: func(_ *cluster.Server, c *zktest.Client, _ string) string {
+			return fmt.Sprint(c.OK(zktest.GetAllChildrenNumber("")).Count-c.OK(zktest.GetAllChildrenNumber("/")).Count, " more")
+		},
+		java: "1 more", rookery: "0 more",
+	},
+	{
 		name: "an unknown SASL user cannot borrow a password, as in 3.8.0 only", // The random test names known users.
 		observe: func(s *cluster.Server, c *zktest.Client, _ string) string {
 			known, knownErr := c.Login("ann", "ann-secret")
@@ -239,10 +247,11 @@ func (r *run) checkAndRemoveWatches(c *client) {
 
 const createInMulti = jute.OpCreate
 
-// doMalformed brings the zxids level again, with a failing write, if only Java spent one.
+// doMalformed brings the zxids level again, with a failing write, if only Java
+// spent one. A broken multi takes a zxid in every version.
 func (r *run) doMalformed(c *client, request zktest.Request) {
 	got, want := r.exchange(&c.twin, request)
-	if len(got) == 1 && len(want) == 1 && got[0].Code == jute.MarshallingError && got[0].Zxid == want[0].Zxid-1 {
+	if request.Op != jute.OpMulti && len(got) == 1 && len(want) == 1 && got[0].Code == jute.MarshallingError && got[0].Zxid == want[0].Zxid-1 {
 		got[0].Zxid++
 		filler := zktest.Delete("/missing", jute.AnyVersion)
 		filler.Xid = 1 // Leaves the connections' xids level too.
@@ -255,6 +264,8 @@ func (r *run) doMalformed(c *client, request zktest.Request) {
 func endWithSetACL(burst []zktest.Request, setACL zktest.Request) []zktest.Request {
 	return append(burst, setACL)
 }
+
+func nameRootWithSlash(path string) string { return cmp.Or(path, "/") }
 
 // takesNullPath leaves out addWatch, after which 3.8.0 cannot close the connection.
 func takesNullPath(op jute.Op) bool { return op != jute.OpAddWatch }

@@ -175,7 +175,7 @@ func (g *generator) read(modes watchModes) zktest.Request {
 	case 3:
 		return zktest.GetACL(path)
 	case 4:
-		return zktest.GetAllChildrenNumber(path)
+		return zktest.GetAllChildrenNumber(nameRootWithSlash(path))
 	case 5:
 		return zktest.GetEphemerals(pick(g, path, g.root+"/a", "/", "", " "))
 	case 6:

@@ -135,11 +135,25 @@ func (p *pair) receive(s *side, c *zktest.Conn, replies int) []zktest.Reply {
 
 func (s *side) normalize(r *zktest.Reply) error {
 	maskEventZxid(r)
+	sortIdentities(r.ACL)
 	err := s.normalizeStat(&r.Stat)
 	for i := range r.Entries {
 		err = cmp.Or(err, s.normalizeStat(&r.Entries[i].Stat))
 	}
 	return err
+}
+
+// sortIdentities sorts each run of entries that one auth entry may have become. Java takes them from a hash set.
+func sortIdentities(acl []jute.ACL) {
+	isLogin := func(entry jute.ACL) bool { return entry.Scheme == "digest" || entry.Scheme == "sasl" }
+	for len(acl) > 0 {
+		n := 1
+		for n < len(acl) && isLogin(acl[0]) && isLogin(acl[n]) && acl[n].Perms == acl[0].Perms {
+			n++
+		}
+		slices.SortFunc(acl[:n], func(a, b jute.ACL) int { return cmp.Or(cmp.Compare(a.Scheme, b.Scheme), cmp.Compare(a.ID, b.ID)) })
+		acl = acl[n:]
+	}
 }
 
 func (s *side) normalizeStat(stat *jute.Stat) error {
@@ -212,6 +226,7 @@ func (p *pair) compareTrees(w *twin) {
 		tree, err := c.Dump()
 		for path, node := range tree {
 			err = cmp.Or(err, s.normalizeStat(&node.Stat))
+			sortIdentities(node.ACL)
 			tree[path] = node
 		}
 		if err != nil {

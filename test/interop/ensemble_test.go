@@ -204,7 +204,7 @@ func TestFollowerChecksTheOtherKindsDigests(t *testing.T) {
 			follower.Kill()
 			follower.Tamper("true value", func(txn []byte) {
 				const digestVersionAndValue = 12
-				copy(txn[bytes.Index(txn, []byte("true value")):], "fake")
+				copy(txn, bytes.ReplaceAll(txn, []byte("true value"), []byte("fake value")))
 				copy(txn[len(txn)-digestVersionAndValue:], []byte{0, 0, 0, 1})
 			})
 			follower.Start(follower.Kind)
