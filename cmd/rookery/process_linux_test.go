@@ -44,7 +44,7 @@ func startCommand(t *testing.T, dir, jvmFlags string, args ...string) *process {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*zktest.Patience)
 	p := &process{t: t, cmd: exec.CommandContext(ctx, self, args...)}
 	p.cmd.Dir, p.cmd.Stderr = dir, &p.stderr
-	p.cmd.Env = append(os.Environ(), asCommand+"=1", "TMPDIR="+dir, "JVMFLAGS=", "SERVER_JVMFLAGS="+jvmFlags)
+	p.cmd.Env = append(os.Environ(), asCommand+"=1", "TMPDIR="+dir, "GORACE=atexit_sleep_ms=0", "JVMFLAGS=", "SERVER_JVMFLAGS="+jvmFlags)
 	stdout, err := p.cmd.StdoutPipe()
 	if err != nil {
 		t.Fatal(err)
