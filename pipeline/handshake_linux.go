@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"rookery/internal/admin"
+	"rookery/internal/auth"
 	"rookery/internal/session"
 	"rookery/jute"
 )
@@ -134,7 +135,9 @@ func (c *client) authenticate(out []byte, r request) ([]byte, error) {
 		if d.Err() != nil {
 			return out, fmt.Errorf("auth request: %w", d.Err())
 		}
-		if who, err = authority.Login(string(scheme), credentials, who); err != nil {
+		if who, err = authority.Login(string(scheme), credentials, who); errors.Is(err, auth.ErrWrongEnsemble) {
+			return out, err // With no reply the client tries its next server.
+		} else if err != nil {
 			code = jute.AuthFailed
 		}
 	case jute.OpSASL:
