@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,9 @@ import (
 )
 
 const maxWorkloadFile = 1 << 20
+
+// octal matches what people mean as ten and YAML reads as eight.
+var octal = regexp.MustCompile(`^[-+]?0[0-9_]+$`)
 
 // LoadWorkload returns the built-in workload of that name, or else reads a
 // workload file in YAML or JSON. A mistake in it is reported with its line.
@@ -121,8 +125,7 @@ func (p *workloadParser) scalar(key string, value *yaml.Node, target reflect.Val
 	want, fits := "a word", value.ShortTag() != "!!null"
 	switch target.Kind() {
 	case reflect.Int:
-		// Zero would silently mean the default, and YAML reads 010 as eight.
-		want, fits = "a whole number above 0", value.ShortTag() == "!!int" && !strings.HasPrefix(value.Value, "0")
+		want, fits = "a whole number above 0", value.ShortTag() == "!!int"
 	case reflect.Uint64:
 		want, fits = "a whole number", value.ShortTag() == "!!int"
 	case reflect.Float64:
@@ -130,7 +133,17 @@ func (p *workloadParser) scalar(key string, value *yaml.Node, target reflect.Val
 	case reflect.Bool:
 		want = "true or false"
 	}
-	if !fits || value.Decode(target.Addr().Interface()) != nil {
+	fits = fits && value.Decode(target.Addr().Interface()) == nil
+	if key == "zipf_exponent" {
+		want += " above 0"
+	}
+	if strings.HasSuffix(want, " above 0") && target.IsZero() {
+		fits = false // Zero would silently mean the default.
+	}
+	if target.Kind() != reflect.String && octal.MatchString(value.Value) {
+		want, fits = want+" with no 0 in front", false
+	}
+	if !fits {
 		return fmt.Errorf("line %d: %q must be %s, not %q", p.lines[key], key, want, value.Value)
 	}
 	return nil

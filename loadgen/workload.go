@@ -99,7 +99,7 @@ func (w Workload) withDefaults() Workload {
 	w.Znodes, w.Children, w.CreateLimit = cmp.Or(w.Znodes, 10_000), cmp.Or(w.Children, 100), cmp.Or(w.CreateLimit, 1_000_000)
 	w.ValueBytes = cmp.Or(w.ValueBytes, 100)
 	w.MaxValueBytes = cmp.Or(w.MaxValueBytes, w.ValueBytes)
-	if w.Scenario == Mix && len(w.Mix) == 0 {
+	if w.Scenario == Mix && w.Mix == nil {
 		w.Mix = map[string]float64{"get": 100}
 	}
 	if w.Keys == "zipf" {
@@ -152,6 +152,8 @@ func (w Workload) validate() error {
 	}
 	inFlight := int64(w.Sessions) * int64(w.Depth)
 	switch {
+	case printable(w.Name) != w.Name:
+		return badSetting("name", "has a control character")
 	case inFlight > maxInFlight || inFlight*int64(w.MaxValueBytes) > maxInFlightBytes:
 		return badSetting("depth", "times sessions puts %d values of up to %d bytes in flight; the limits are %d values and 4 GiB",
 			inFlight, w.MaxValueBytes, maxInFlight)

@@ -188,8 +188,8 @@ func (w *Worker) start(at time.Duration, schedule Schedule) {
 		w.pacer = &pacer{first: at + time.Duration(beat*float64(w.Index)), period: beat * float64(config.Threads)}
 	}
 	for slot := range w.Sessions {
-		w.readClock()
 		w.refill(&w.Sessions[slot])
+		w.readClock()
 	}
 }
 

@@ -134,7 +134,7 @@ func (ws *watchers) Next(s *engine.Session, start time.Duration) {
 		return
 	}
 	g.behind, g.start, g.writing = g.size, start, true
-	r := engine.Request{Start: start, Kind: ws.kind}
+	r := engine.Request{Start: start, Kind: ws.kind, Key: ws.members[index].version}
 	switch {
 	case ws.kind == stats.Fanout:
 		if r.Op = jute.OpSetData; ws.tree.tagged() {
@@ -170,7 +170,12 @@ func (ws *watchers) Reply(s *engine.Session, r *engine.Request, header jute.Repl
 	if header.Code != jute.OK {
 		ws.worker.Failed(ws.kind, header.Code.String())
 		ws.endRound(index)
-	} else if r.Op == jute.OpSetData {
+		return nil
+	}
+	if ws.members[s.Slot] == (member{state: armed, version: r.Key}) {
+		return fmt.Errorf("the reply to a change of %q came before the notification of it", g.path[4:])
+	}
+	if r.Op == jute.OpSetData {
 		return ws.set(uint32(index), r.Tag, body, s.LastZxid, header.Zxid)
 	}
 	return nil
