@@ -88,11 +88,13 @@ func (p *Peer) greetContact(conn net.Conn) {
 	_ = conn.SetReadDeadline(time.Now().Add(p.options.ConnectTimeout))
 	greeting, err := wire.ReadGreeting(conn)
 	_ = conn.SetReadDeadline(time.Time{})
-	if err == nil && greeting.ID == p.options.ID {
-		p.options.Logger.Warn("another server has this server's id", "address", conn.RemoteAddr().String())
-	} else if errors.Is(err, wire.ErrMalformed) {
+	switch {
+	case errors.Is(err, wire.ErrMalformed):
 		p.options.Logger.Warn("refused a connection to the election port", "address", conn.RemoteAddr().String(), "reason", err.Error())
-	} else if err == nil && p.handOver(greeting.ID, caller{conn, greeting.ElectionAddr}) {
+	case err != nil: // A probe that only checks that the port is open.
+	case greeting.ID == p.options.ID:
+		p.options.Logger.Warn("another server has this server's id", "address", conn.RemoteAddr().String())
+	case p.handOver(greeting.ID, caller{conn, greeting.ElectionAddr}):
 		return
 	}
 	_ = conn.Close()

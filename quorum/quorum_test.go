@@ -273,6 +273,32 @@ func TestSync(t *testing.T) {
 	}
 }
 
+func TestJavaLearnerGetsASnapshotInPlaceOfADiffTooLargeForItsHeap(t *testing.T) {
+	e, leader, _ := running(t, voter)
+	// One payload in every record keeps the test small.
+	payload := txnPayload(0, make([]byte, 1<<20))
+	last := e.write(leader, 200, 0)
+	leader.with(func() {
+		for i := range leader.log {
+			leader.log[i].payload = payload
+		}
+	})
+	for _, want := range []wire.Type{wire.Diff, wire.Snap} {
+		conn, err := net.Dial("tcp", leader.options.Members.Members[0].QuorumAddr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		greeting := wire.AppendPacket(nil, wire.ObserverInfo, 0, wire.LearnerInfo{ID: 9}.Encode())
+		_, _ = conn.Write(wire.AppendPacket(greeting, wire.AckEpoch, 0, wire.AckEpochData(0)))
+		e.wantLog(leader, fmt.Sprintf("sync=%v peer=9 last=0x0 zxid=%v", want, last))
+		if want == wire.Diff {
+			_, _ = io.Copy(io.Discard, conn)
+			e.wantLog(leader, "they take more than")
+		}
+	}
+}
+
 func TestSlowFollowerIsDroppedAndCatchesUp(t *testing.T) {
 	e, leader, learners := running(t, voter, voter, voter)
 	slow, resume := learners[0], make(chan struct{})

@@ -162,10 +162,13 @@ func (w *writer) sendSnapshot(t *core.Transfer) error {
 // sendLog checks what it reads, because Java 3.8.0 would take a history with a hole in it.
 func (w *writer) sendLog(t *core.Transfer) error {
 	var linkErr error
-	last := t.After
+	last, size := t.After, 0
 	err := w.link.peer.options.Replica.ReadLog(t.After, t.Through, func(zxid jute.Zxid, payload []byte) error {
 		if !txn.Follows(last, zxid) {
 			return fmt.Errorf("txn %v comes after %v", zxid, last)
+		}
+		if size += len(payload); t.MaxBytes > 0 && size > t.MaxBytes {
+			return fmt.Errorf("they take more than %d bytes", t.MaxBytes)
 		}
 		last = zxid
 		w.scratch = wire.AppendPacket(wire.AppendPacket(w.scratch, wire.Proposal, zxid, payload), wire.Commit, zxid, nil)
@@ -178,9 +181,9 @@ func (w *writer) sendLog(t *core.Transfer) error {
 	case linkErr != nil:
 		return linkErr
 	case err != nil:
-		return fmt.Errorf("%w: %w", core.ErrLogUnreadable, err)
+		return fmt.Errorf("%w: %w", core.ErrDiffFailed, err)
 	case last != t.Through:
-		return fmt.Errorf("%w: it ends at %v, before %v", core.ErrLogUnreadable, last, t.Through)
+		return fmt.Errorf("%w: the log ends at %v, before %v", core.ErrDiffFailed, last, t.Through)
 	}
 	return nil
 }

@@ -117,7 +117,7 @@ func (l *leader) offerEpoch(to *learner) bool {
 	// A voter that accepted a later epoch, which never began, can follow only a leader
 	// beyond it. One whose history is itself from a later epoch is left to refuse:
 	// this ensemble has lost data that it holds.
-	if p := l.peer(to.ID); to.votes && to.acceptedEpoch > l.epoch && p.heard && p.said.Epoch <= int64(l.epoch) {
+	if to.votes && to.acceptedEpoch > l.epoch && l.peer(to.ID).heard && l.peer(to.ID).said.Epoch <= int64(l.epoch) {
 		if l.storeAcceptedEpoch(to.acceptedEpoch) {
 			l.look(fmt.Errorf("server %d has accepted the later epoch %d", to.ID, to.acceptedEpoch))
 		}

@@ -32,6 +32,8 @@ type learner struct {
 	held jute.Zxid
 	// rounds counts the transfers that it has taken to catch up.
 	rounds int
+	// maxBytes bounds each of them, if not zero.
+	maxBytes int
 	// acknowledged is zero before NEWLEADER's ACK. told is the last COMMIT or INFORM sent.
 	acknowledged, told jute.Zxid
 	// It has owed the ACK of awaited since awaitedAt.

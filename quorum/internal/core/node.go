@@ -31,8 +31,8 @@ const never Instant = math.MaxInt64
 
 // Causes of a closed link that the Node acts on.
 var (
-	ErrUnreachable   = errors.New("cannot connect to the leader")
-	ErrLogUnreadable = errors.New("cannot read the log for a DIFF")
+	ErrUnreachable = errors.New("cannot connect to the leader")
+	ErrDiffFailed  = errors.New("cannot send the txns that it lacks")
 )
 
 // Host is the network as a Node sees it. No call blocks or calls the Node back,
@@ -63,6 +63,8 @@ type Host interface {
 type Transfer struct {
 	Snapshot       replication.Snapshot
 	After, Through jute.Zxid
+	// MaxBytes, if not zero, makes a longer run of txns fail with ErrDiffFailed.
+	MaxBytes int
 }
 
 // Config is what a Node needs. Every field must be set.
@@ -188,7 +190,7 @@ func (n *Node) Closed(link replication.LinkID, cause error) {
 	if f := n.following; f != nil && f.link == link {
 		f.closed(cause)
 	} else if l := n.learnerOn(link); l != nil {
-		if n.leading != nil && errors.Is(cause, ErrLogUnreadable) {
+		if n.leading != nil && errors.Is(cause, ErrDiffFailed) {
 			n.leading.diffFailed[l.ID] = true
 		}
 		n.drop(l, cause)

@@ -6,9 +6,15 @@ import (
 	"rookery/quorum/internal/wire"
 )
 
-// maxRounds ends the chase of a learner that reads no faster than the log grows.
-// It joins the broadcast where it is, and the bound on its queue decides.
-const maxRounds = 32
+const (
+	// maxRounds ends the chase of a learner that reads no faster than the log grows.
+	// It joins the broadcast where it is, and the bound on its queue decides.
+	maxRounds = 32
+
+	// Java holds a whole DIFF in its heap, so it gets a snapshot sooner.
+	javaDiffDivisor = 10
+	javaDiffBytes   = 128 << 20
+)
 
 // beginSync sends DIFF, TRUNC or SNAP.
 func (l *leader) beginSync(to *learner) {
@@ -46,14 +52,21 @@ func (l *leader) beginSync(to *learner) {
 	l.Host.Send(to.link, opening)
 	if snapshot != nil {
 		l.Host.Transfer(to.link, Transfer{Snapshot: snapshot})
-	} else {
-		l.catchUp(to, history)
+		return
 	}
+	if !to.ExactTruncate {
+		to.maxBytes = javaDiffBytes
+	}
+	l.catchUp(to, history)
 }
 
 func (l *leader) chooseSync(to *learner, history replication.History, shared jute.Zxid) wire.Type {
+	longest := l.LongestDiff
+	if !to.ExactTruncate {
+		longest /= javaDiffDivisor
+	}
 	switch {
-	case shared < 0, l.diffFailed[to.ID], countAbove(history, shared) > l.LongestDiff:
+	case shared < 0, l.diffFailed[to.ID], countAbove(history, shared) > longest:
 		return wire.Snap
 	case shared == to.last, to.last.Counter() == 0:
 		// Counter 0 stands for the history that an established epoch began with, which ours starts with too.
@@ -110,7 +123,7 @@ func (n *Node) Transferred(link replication.LinkID) {
 func (l *leader) catchUp(to *learner, history replication.History) {
 	if through := l.readable(); through > to.held {
 		behind := countAbove(history, to.held) - countAbove(history, through)
-		l.Host.Transfer(to.link, Transfer{After: to.held, Through: through})
+		l.Host.Transfer(to.link, Transfer{After: to.held, Through: through, MaxBytes: to.maxBytes})
 		to.held = through
 		if to.rounds++; behind > l.NearlyCaughtUp && to.rounds < maxRounds {
 			return

@@ -263,7 +263,7 @@ func (h host) Transfer(link replication.LinkID, t core.Transfer) {
 		e.send(wire.Message{Type: wire.Snap, Zxid: label, Install: func() error { return e.far.server.disk.install(label, state) }})
 	} else if entries, ok := s.disk.logAbove(t.After, t.Through); !ok || (w.stormy && w.chance(0.03)) {
 		w.seen["unreadable log"]++
-		e.breakWith(core.ErrLogUnreadable)
+		e.breakWith(core.ErrDiffFailed)
 	} else {
 		e.sendLog(w.bug.alterDiff(entries))
 	}

@@ -10,7 +10,11 @@ import (
 	"rookery/jute"
 )
 
-const readBufferSize = 256 << 10
+const (
+	readBufferSize = 256 << 10
+	// firstPacketLimit keeps whatever strays onto the quorum port from claiming memory.
+	firstPacketLimit = 1 << 10
+)
 
 // stream cuts a connection's bytes into whole packets, as many at a time as have arrived.
 type stream struct {
@@ -164,14 +168,15 @@ func (r *LeaderReader) readSnapshot(m *Message) (err error) {
 // message for the last of them.
 type LearnerReader struct {
 	stream
-	forward  func(packets []byte) error
-	messages []Message
+	laterLimit int
+	forward    func(packets []byte) error
+	messages   []Message
 }
 
 // NewLearnerReader reads packets of up to limit bytes from r. It lends each run
 // of REQUEST and REVALIDATE packets to forward.
 func NewLearnerReader(r io.Reader, limit int, forward func(packets []byte) error) *LearnerReader {
-	return &LearnerReader{stream: stream{bufio.NewReaderSize(r, readBufferSize), limit}, forward: forward}
+	return &LearnerReader{stream: stream{bufio.NewReaderSize(r, readBufferSize), firstPacketLimit}, laterLimit: limit, forward: forward}
 }
 
 // Read waits for at least one packet, and returns the messages that were not
@@ -200,6 +205,7 @@ func (r *LearnerReader) take(b []byte) (used int, _ error) {
 			return used, err
 		}
 		r.add(p)
+		r.limit = r.laterLimit
 		used += size
 		runStart = used
 	}

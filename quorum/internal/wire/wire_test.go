@@ -173,6 +173,13 @@ func TestLearnerReader(t *testing.T) {
 	}
 }
 
+func TestLearnersFirstPacketMustBeSmall(t *testing.T) {
+	in := AppendPacket(nil, FollowerInfo, 0, make([]byte, firstPacketLimit))
+	if _, err := NewLearnerReader(bytes.NewReader(in), testLimit, nil).Read(); !errors.Is(err, ErrMalformed) {
+		t.Errorf("Read = %v", err)
+	}
+}
+
 func TestElectionPortRefusesOtherBytes(t *testing.T) {
 	if _, err := ReadGreeting(strings.NewReader("GET / HTTP/1.1\r\n\r\n")); !errors.Is(err, ErrMalformed) {
 		t.Errorf("ReadGreeting = %v", err)
