@@ -2,9 +2,7 @@ package pipeline
 
 import (
 	"bufio"
-	"bytes"
 	"sync"
-	"time"
 
 	"rookery/internal/admin"
 	"rookery/internal/replication"
@@ -16,12 +14,10 @@ import (
 // replica is a Pipeline as a replication.Replica, where its methods are described.
 type replica struct {
 	p *Pipeline
+	membership
 
 	mu                sync.Mutex
 	accepted, current jute.Epoch
-	// The membership, kept to be written again into a tree that replaces this one.
-	configText    []byte
-	configVersion jute.Zxid
 }
 
 func newReplica(p *Pipeline) (*replica, error) {
@@ -165,21 +161,3 @@ func (r *replica) Follow(observer bool, leader replication.Uplink) replication.L
 }
 
 func (r *replica) StopServing() { r.p.endTerm() }
-
-func (r *replica) SetConfig(text []byte, version jute.Zxid) {
-	r.mu.Lock()
-	r.configText, r.configVersion = bytes.Clone(text), version
-	r.mu.Unlock()
-	r.writeConfig()
-}
-
-func (r *replica) writeConfig() {
-	r.mu.Lock()
-	text, version := r.configText, r.configVersion
-	r.mu.Unlock()
-	if text != nil {
-		r.p.lock.Lock()
-		defer r.p.lock.Unlock()
-		r.p.tree.SetConfig(text, version, time.Now().UnixMilli())
-	}
-}

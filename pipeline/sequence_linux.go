@@ -190,6 +190,9 @@ func (s *sequencer) sequenceWrite(id jute.SessionID, route session.Route, r requ
 		return
 	}
 	switch r.Op {
+	case jute.OpReconfig:
+		s.sequenceReconfig(id, r, who, standing)
+		return
 	case jute.OpCreateSession:
 		d := jute.NewDecoder(r.body)
 		s.sessions.Add(id, d.Int32(), route)

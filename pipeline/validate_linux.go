@@ -38,8 +38,6 @@ func (v *validator) appendTxn(out []byte, body []byte) []byte {
 		out = v.appendClose(out)
 	case jute.OpCreateSession:
 		out = append(out, body[:4]...)
-	case jute.OpReconfig:
-		code = jute.ReconfigDisabled
 	default:
 		var w writeRequest
 		var op txn.Op

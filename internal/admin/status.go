@@ -18,6 +18,7 @@ const (
 	Leader     Mode = "leader"
 	Follower   Mode = "follower"
 	Observer   Mode = "observer"
+	ReadOnly   Mode = "read-only"
 )
 
 // Status is a server at one moment. Mode is empty while it does not serve.

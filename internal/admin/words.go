@@ -30,6 +30,8 @@ func Answer(word string, allowed bool, current func() Status) string {
 		return "imok"
 	case word == "isro" && status.Mode == "":
 		return "null"
+	case word == "isro" && status.Mode == ReadOnly:
+		return "ro"
 	case word == "isro":
 		return "rw"
 	case status.Mode == "":

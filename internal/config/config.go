@@ -82,6 +82,10 @@ type Ensemble struct {
 	InitLimit, SyncLimit                       int
 	ListenOnAllIPs, TCPKeepAlive, LeaderServes bool
 	ConnectTimeout                             time.Duration
+	// ReadOnly lets a server with no quorum serve the clients that allow it.
+	ReadOnly bool
+	// LocalSessions keeps a new session on its server. With UpgradeSessions, its first ephemeral makes it global.
+	LocalSessions, UpgradeSessions bool
 }
 
 // Whitelist is the set of four-letter words that a server may answer.

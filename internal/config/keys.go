@@ -114,6 +114,9 @@ func honouredKeys() []key {
 		{"quorumListenOnAllIPs", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.ListenOnAllIPs })},
 		{"tcpKeepAlive", "false", 0, boolean(func(r *reader) *bool { return &r.ensemble.TCPKeepAlive })},
 		{"leaderServes", "yes", 0, yesOrNo(func(r *reader) *bool { return &r.ensemble.LeaderServes })},
+		{"readonlymode.enabled", "false", bareFlag | guard, boolean(func(r *reader) *bool { return &r.ensemble.ReadOnly })},
+		{"localSessionsEnabled", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.LocalSessions })},
+		{"localSessionsUpgradingEnabled", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.UpgradeSessions })},
 		{"cnxTimeout", "5000", 0, millis(1, func(r *reader) *time.Duration { return &r.ensemble.ConnectTimeout })},
 
 		{"skipACL", "no", guard, yesOrNo(func(r *reader) *bool { return &r.Auth.SkipACL })},
@@ -155,9 +158,6 @@ func refusedKeys() []key {
 		{"multiAddress.enabled", "", guard, refused("more than one address for a server", "false")},
 		{"observerMasterPort", "", fileOnly | guard, refused("serving observers from a follower", "0", "-1")},
 		{"electionAlg", "", fileOnly | guard, refused("any election algorithm but 3", "3")},
-		{"readonlymode.enabled", "", bareFlag | guard, refused("read-only mode", "false")},
-		{"localSessionsEnabled", "", fileOnly | guard, refused("keeping sessions local", "false")},
-		{"localSessionsUpgradingEnabled", "", fileOnly | guard, refused("keeping sessions local", "false")},
 		{"emulate353TTLNodes", "", guard, refused("the TTL format of ZooKeeper 3.5.3", "false")},
 	}
 }

@@ -55,6 +55,9 @@ func (r *reader) finishMembers() error {
 	if r.peerType != "" && (r.peerType == "observer") != self.Observer {
 		r.warnf("%v is overruled by the role in the server.%d line", r.settings["peerType"], r.ServerID)
 	}
+	if r.ensemble.ReadOnly {
+		r.FourLetter = append(r.FourLetter, "isro") // Read-only clients ask it to find a server with a quorum.
+	}
 	if voters == 2 {
 		r.warnf("%s has two participants, so the loss of either stops the ensemble; use three", source)
 	}

@@ -87,7 +87,7 @@ func TestWhatIsNotBuiltIsRefusedWhereverItIsWritten(t *testing.T) {
 		secureClientPort=2281 secureClientPortAddress=::1 client.portUnification=true sslQuorum=true portUnification=true
 		quorum.auth.enableSasl=true quorum.auth.learnerRequireSasl=true quorum.auth.serverRequireSasl=true
 		audit.enable=true reconfigEnabled=true oraclePath=/o multiAddress.enabled=true observerMasterPort=2191 electionAlg=0
-		readonlymode.enabled=true localSessionsEnabled=true localSessionsUpgradingEnabled=true emulate353TTLNodes=true
+		emulate353TTLNodes=true
 		authProvider.x509=org.apache.zookeeper.server.auth.X509AuthenticationProvider`) {
 		name, value, _ := strings.Cut(line, "=")
 		t.Run(name, func(t *testing.T) {
