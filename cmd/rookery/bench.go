@@ -15,19 +15,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rookery/loadgen"
+	"rookery/internal/bench"
 )
 
 func newBenchCommand() *cobra.Command {
-	bench := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure any ZooKeeper server",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	bench.AddCommand(newBenchRunCommand(), newBenchCapacityCommand(), newBenchCompareCommand(),
+	cmd.AddCommand(newBenchRunCommand(), newBenchCapacityCommand(), newBenchCompareCommand(),
 		newBenchMergeCommand(), newBenchReportCommand(), newBenchWorkloadsCommand())
-	return bench
+	return cmd
 }
 
 func newBenchWorkloadsCommand() *cobra.Command {
@@ -37,8 +37,9 @@ func newBenchWorkloadsCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			columns := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			for _, workload := range loadgen.Builtins() {
-				fmt.Fprintf(columns, "%s\t%v\n", workload.Name, workload)
+			fmt.Fprintln(columns, "name\tcompared by\tload")
+			for _, workload := range bench.Builtins() {
+				fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, workload.Measure(), workload)
 			}
 			return columns.Flush()
 		},
@@ -49,7 +50,7 @@ func newBenchWorkloadsCommand() *cobra.Command {
 const benchDigestVariable = "ROOKERY_BENCH_DIGEST"
 
 // addBenchAccessFlags adds the flags that say how sessions are opened.
-func addBenchAccessFlags(cmd *cobra.Command, access *loadgen.Access) {
+func addBenchAccessFlags(cmd *cobra.Command, access *bench.Access) {
 	flags := cmd.Flags()
 	flags.StringVar(&access.Digest, "digest", "", "authenticate as `USER:PASSWORD` (default $"+benchDigestVariable+")")
 	flags.IPSliceVar(&access.Sources, "source", nil, "local `ADDRESSES` to connect from, in turn")
@@ -60,22 +61,31 @@ func addBenchAccessFlags(cmd *cobra.Command, access *loadgen.Access) {
 
 // checkBenchOutputs finds a path that cannot be written before a long run, not after it.
 func checkBenchOutputs(paths ...string) error {
-	for _, path := range paths {
+	for i, path := range paths {
+		if path != "" && slices.Contains(paths[:i], path) {
+			return fmt.Errorf("two outputs would go to %s", path)
+		}
 		if path == "" || path == "-" {
 			continue
 		}
-		file, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if os.IsNotExist(err) {
-			if file, err = os.CreateTemp(filepath.Dir(path), ".bench"); err == nil {
-				defer os.Remove(file.Name())
-			}
+		if err := tryBenchOutput(path); err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 		}
-		if err != nil {
-			return fmt.Errorf("cannot write %s: %w", path, err)
-		}
-		file.Close()
 	}
 	return nil
+}
+
+func tryBenchOutput(path string) error {
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		return errors.New("it is a directory")
+	} else if err == nil && !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".bench")
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), os.Remove(file.Name()))
 }
 
 // writeBenchFile writes to path, to standard output for "-", and nowhere for "".
@@ -90,7 +100,16 @@ func writeBenchFile(cmd *cobra.Command, path string, write func(io.Writer) error
 	if err := write(&content); err != nil {
 		return err
 	}
-	return os.WriteFile(path, content.Bytes(), 0o666)
+	// A link or a device is written through. A file is replaced whole, so that a kill leaves the last version.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(path, content.Bytes(), 0o666)
+	}
+	unfinished := fmt.Sprintf("%s.%d.new", path, os.Getpid())
+	defer os.Remove(unfinished)
+	if err := os.WriteFile(unfinished, content.Bytes(), 0o666); err != nil {
+		return err
+	}
+	return os.Rename(unfinished, path)
 }
 
 // benchOutputs are the files that a measuring command can write.
@@ -111,12 +130,26 @@ func (o *benchOutputs) check() error { return checkBenchOutputs(o.paths()...) }
 
 // write prints the table of the one result in report, and writes the files.
 // When one of those takes standard output, the table goes to standard error.
-func (o *benchOutputs) write(cmd *cobra.Command, result fmt.Stringer, report loadgen.Report) error {
+func (o *benchOutputs) write(cmd *cobra.Command, result fmt.Stringer, report bench.Report) error {
 	out := cmd.OutOrStdout()
 	if slices.Contains(o.paths(), "-") {
 		out = cmd.ErrOrStderr()
 	}
 	fmt.Fprint(out, result)
+	return o.writeFiles(cmd, result, report)
+}
+
+// checkpoint saves an unfinished result, to those outputs that can be written again.
+func (o benchOutputs) checkpoint(cmd *cobra.Command, result fmt.Stringer, report bench.Report) error {
+	for _, path := range []*string{&o.json, &o.html, &o.intervalLog} {
+		if info, err := os.Stat(*path); *path == "-" || (err == nil && !info.Mode().IsRegular()) {
+			*path = ""
+		}
+	}
+	return o.writeFiles(cmd, result, report)
+}
+
+func (o *benchOutputs) writeFiles(cmd *cobra.Command, result fmt.Stringer, report bench.Report) error {
 	return errors.Join(
 		writeBenchFile(cmd, o.json, func(w io.Writer) error {
 			encoder := json.NewEncoder(w)

@@ -10,20 +10,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rookery/loadgen"
+	"rookery/internal/bench"
 )
 
 // debianClasspath is where Debian's zookeeper package puts the server.
 const debianClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
 
 func newBenchCompareCommand() *cobra.Command {
-	var options loadgen.CompareOptions
+	var options bench.CompareOptions
 	var targets, workloads []string
 	var outputs benchOutputs
 	cmd := &cobra.Command{
 		Use:   "compare",
 		Short: "Run the same workloads on several servers and print the ratios",
 		Long: `Run the same workloads on each target in turn, and print how many times better the first one did.
+The files of --json and --html are brought up to date after every round.
 
 A target is [NAME=] followed by one of:
   rookery, rookery@EXECUTABLE   a Rookery to start; by default this executable
@@ -41,7 +42,7 @@ A target is [NAME=] followed by one of:
 				options.Targets = append(options.Targets, target)
 			}
 			for _, name := range workloads {
-				workload, err := loadgen.LoadWorkload(strings.TrimSpace(name))
+				workload, err := bench.LoadWorkload(strings.TrimSpace(name))
 				if err != nil {
 					return err
 				}
@@ -51,11 +52,16 @@ A target is [NAME=] followed by one of:
 				return err
 			}
 			options.Progress = func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
-			comparison, err := loadgen.Compare(cmd.Context(), options)
+			options.Checkpoint = func(sofar *bench.Comparison) {
+				if err := outputs.checkpoint(cmd, sofar, bench.Report{Comparisons: []*bench.Comparison{sofar}}); err != nil {
+					fmt.Fprintln(cmd.ErrOrStderr(), "The results so far were not saved:", err)
+				}
+			}
+			comparison, err := bench.Compare(cmd.Context(), options)
 			if comparison == nil {
 				return err
 			}
-			return errors.Join(err, outputs.write(cmd, comparison, loadgen.Report{Comparisons: []*loadgen.Comparison{comparison}}))
+			return errors.Join(err, outputs.write(cmd, comparison, bench.Report{Comparisons: []*bench.Comparison{comparison}}))
 		},
 	}
 	flags := cmd.Flags()
@@ -64,7 +70,7 @@ A target is [NAME=] followed by one of:
 	flags.IntVar(&options.Repeats, "repeats", 3, "runs of each workload on each target")
 	flags.DurationVar(&options.Duration, "duration", 5*time.Second, "how long to measure each run")
 	flags.DurationVar(&options.Warmup, "warmup", 2*time.Second, "how long to run before measuring")
-	flags.DurationVar(&options.JVMWarmup, "jvm-warmup", 15*time.Second, "first warm-up of each workload on Java and on running servers")
+	flags.DurationVar(&options.JVMWarmup, "jvm-warmup", 20*time.Second, "first warm-up of each workload on Java and on running servers")
 	flags.IntVar(&options.Threads, "threads", 0, "generator threads (default: half of the cores)")
 	flags.StringVar(&options.Dir, "dir", "/var/tmp", "`DIRECTORY` on a disk for the started servers' data")
 	flags.BoolVar(&options.Unpinned, "unpinned", false, "let a standalone server use every core")
@@ -73,21 +79,24 @@ A target is [NAME=] followed by one of:
 	return cmd
 }
 
-func parseBenchTarget(text string) (target loadgen.Target, err error) {
+func parseBenchTarget(text string) (target bench.Target, err error) {
 	name, spec, named := strings.Cut(text, "=")
 	if !named {
 		name, spec = "", text
 	}
 	switch kind, place, _ := strings.Cut(spec, "@"); kind {
 	case "rookery":
-		target = loadgen.Target{Name: cmp.Or(name, spec), Rookery: place}
+		target = bench.Target{Name: cmp.Or(name, spec), Rookery: place}
 		if place == "" {
 			target.Rookery, err = os.Executable()
 		}
 	case "java":
-		target = loadgen.Target{Name: cmp.Or(name, kind), JavaClasspath: cmp.Or(place, debianClasspath)}
+		target = bench.Target{Name: cmp.Or(name, kind), JavaClasspath: cmp.Or(place, debianClasspath)}
 	default:
-		target = loadgen.Target{Name: cmp.Or(name, spec), Servers: spec}
+		if !strings.ContainsAny(spec, ":.") {
+			return target, fmt.Errorf("the target %q is not rookery, java or HOST:PORT", text)
+		}
+		target = bench.Target{Name: cmp.Or(name, spec), Servers: spec}
 	}
 	return target, err
 }

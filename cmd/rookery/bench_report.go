@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rookery/loadgen"
+	"rookery/internal/bench"
 )
 
-func readBenchResults(paths []string) (report loadgen.Report, err error) {
+func readBenchResults(paths []string) (report bench.Report, err error) {
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		if err != nil {
@@ -69,11 +69,11 @@ func newBenchMergeCommand() *cobra.Command {
 			if len(report.Runs) != len(paths) {
 				return errors.New("only results of bench run can be merged; bench report shows other kinds together")
 			}
-			merged, err := loadgen.Merge(report.Runs)
+			merged, err := bench.Merge(report.Runs)
 			if err != nil {
 				return err
 			}
-			return outputs.write(cmd, merged, loadgen.Report{Runs: []*loadgen.Result{merged}})
+			return outputs.write(cmd, merged, bench.Report{Runs: []*bench.Result{merged}})
 		},
 	}
 	outputs.addFlags(cmd)

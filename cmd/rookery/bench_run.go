@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"rookery/loadgen"
+	"rookery/internal/bench"
 )
 
 // benchLoadFlags are the flags that run and capacity share.
 type benchLoadFlags struct {
-	options         loadgen.Options
+	options         bench.Options
 	workload        string
 	sessions, depth int
 	rate            float64
@@ -37,10 +37,10 @@ func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
 	addBenchAccessFlags(cmd, &f.options.Access)
 }
 
-func (f *benchLoadFlags) resolve(cmd *cobra.Command) (loadgen.Options, error) {
+func (f *benchLoadFlags) resolve(cmd *cobra.Command) (bench.Options, error) {
 	options := f.options
 	var err error
-	if options.Workload, err = loadgen.LoadWorkload(f.workload); err != nil {
+	if options.Workload, err = bench.LoadWorkload(f.workload); err != nil {
 		return options, err
 	}
 	changed := cmd.Flags().Changed
@@ -74,7 +74,7 @@ func newBenchRunCommand() *cobra.Command {
 				return err
 			}
 			clearProgress := showBenchProgress(&options)
-			result, err := loadgen.Run(cmd.Context(), options)
+			result, err := bench.Run(cmd.Context(), options)
 			clearProgress()
 			if result == nil {
 				return err
@@ -82,7 +82,7 @@ func newBenchRunCommand() *cobra.Command {
 			if err == nil && result.Ops == 0 {
 				err = errors.New("no operation succeeded")
 			}
-			return errors.Join(err, load.outputs.write(cmd, result, loadgen.Report{Runs: []*loadgen.Result{result}}))
+			return errors.Join(err, load.outputs.write(cmd, result, bench.Report{Runs: []*bench.Result{result}}))
 		},
 	}
 	load.add(cmd, 30*time.Second)
@@ -94,7 +94,7 @@ func newBenchRunCommand() *cobra.Command {
 
 func newBenchCapacityCommand() *cobra.Command {
 	var load benchLoadFlags
-	var search loadgen.CapacityOptions
+	var search bench.CapacityOptions
 	cmd := &cobra.Command{
 		Use:   "capacity",
 		Short: "Find the highest rate, or the most sessions, that keeps a latency target",
@@ -106,22 +106,22 @@ func newBenchCapacityCommand() *cobra.Command {
 			if search.Options, err = load.resolve(cmd); err != nil {
 				return err
 			}
-			search.OnStep = func(step loadgen.Step) {
+			search.OnStep = func(step bench.Step) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "%s %d: %v: %s\n", search.Vary, step.Load, step.Run.Summary, cmp.Or(step.Missed, "met"))
 			}
-			capacity, err := loadgen.FindCapacity(cmd.Context(), search)
+			capacity, err := bench.FindCapacity(cmd.Context(), search)
 			if capacity == nil {
 				return err
 			}
 			if err == nil && capacity.Capacity == 0 {
 				err = errors.New("no load met the target")
 			}
-			return errors.Join(err, load.outputs.write(cmd, capacity, loadgen.Report{Capacities: []*loadgen.Capacity{capacity}}))
+			return errors.Join(err, load.outputs.write(cmd, capacity, bench.Report{Capacities: []*bench.Capacity{capacity}}))
 		},
 	}
 	load.add(cmd, 10*time.Second)
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&search.Vary), "vary", string(loadgen.Rate), "what to raise: `rate|sessions`")
+	flags.StringVar((*string)(&search.Vary), "vary", string(bench.Rate), "what to raise: `rate|sessions`")
 	flags.Float64Var(&search.Percentile, "percentile", 99, "percentile that the target applies to")
 	flags.DurationVar(&search.Latency, "latency", 10*time.Millisecond, "highest latency that meets the target")
 	flags.IntVar(&search.From, "from", 0, "first load to try (default: the workload's, or a rate of 1000)")
@@ -130,7 +130,7 @@ func newBenchCapacityCommand() *cobra.Command {
 }
 
 // showBenchProgress draws a live bar if standard error is a terminal, and returns what removes it.
-func showBenchProgress(options *loadgen.Options) (remove func()) {
+func showBenchProgress(options *bench.Options) (remove func()) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
 		return func() {}
 	}
@@ -138,7 +138,7 @@ func showBenchProgress(options *loadgen.Options) (remove func()) {
 	bar := progressbar.NewOptions(int(options.Duration.Round(time.Second).Seconds())+1,
 		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(12), progressbar.OptionShowDescriptionAtLineEnd(),
 		progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionSetRenderBlankState(true))
-	options.Progress = func(p loadgen.Progress) {
+	options.Progress = func(p bench.Progress) {
 		if p.Second == 0 {
 			bar.Describe(p.Phase)
 			return

@@ -1,0 +1,107 @@
+package bench
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const sampleWorkload = `# Mostly reads.
+sessions: 200
+depth: 4
+mix:
+  get: 90
+  set: 9.5
+znodes: 5000
+keys: zipf
+seed: 7
+`
+
+func load(t *testing.T, text string) (Workload, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "app.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return LoadWorkload(path)
+}
+
+func TestWorkloadFileHoweverItIsSaved(t *testing.T) {
+	want := Workload{Name: "app", Sessions: 200, Depth: 4, Mix: weights{"get": 90, "set": 9.5}, Znodes: 5000, Keys: "zipf", Seed: 7}.withDefaults()
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sampleWorkload)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"clean":           sampleWorkload,
+		"CRLF and a BOM":  "\ufeff" + strings.ReplaceAll(sampleWorkload, "\n", "\r\n"),
+		"trailing spaces": strings.ReplaceAll(sampleWorkload, "\n", "  \n\n"),
+		"UTF-16":          utf16,
+		"document marks":  "---\n" + sampleWorkload + "---\n",
+		"JSON":            `{"sessions":200, "depth":4, "mix":{"get":90, "set":9.5}, "znodes":5000, "keys":"zipf", "seed":7}`,
+	} {
+		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %#v, %v", name, got, err)
+		}
+	}
+}
+
+func TestWorkloadFileMistakes(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                       "no settings",
+		"sessions=4":                             `line 1: expected lines of the form "name: value"`,
+		"depth: 1\nsesions: 4":                   `line 2: unknown setting "sesions"`,
+		"depth: 1\ndepth: 2":                     `line 2: "depth" is already set on line 1`,
+		"depth: 1\nsessions: 1.5":                `line 2: "sessions" must be a whole number`,
+		"sessions: 10,000":                       `line 1: "sessions" must be a whole number`,
+		"sessions: 010":                          `line 1: "sessions" must be a whole number`,
+		"sessions: 0":                            `line 1: "sessions" must be a whole number above 0`,
+		"sessions:":                              `line 1: "sessions" must be`,
+		"\nsessions: -3":                         "line 2: sessions is -3",
+		"rate: .nan":                             "line 1: rate is NaN",
+		"rate: 010":                              `line 1: "rate" must be a number`,
+		"mix:\n  get: 90%":                       `line 2: "get" must be a number`,
+		"mix:\n  get: 1\n  read: 1":              "line 3: read is not an operation",
+		"mix:\n  get: -1":                        "line 2: get has the weight -1",
+		"mix: {get: 0}":                          "line 1: mix has no weight",
+		"mix: {}":                                "line 1: mix has no weight",
+		"mix:\n  delete: 1":                      "line 2: delete outweighs create",
+		"mix:\n\tget: 1":                         "line 2",
+		"scenario: lock\nrate: 5":                "line 2: rate does not apply to scenario lock",
+		"scenario: locks":                        `line 1: scenario is "locks"`,
+		"keys: hot":                              `line 1: keys is "hot"`,
+		"zipf_exponent: 2":                       "line 1: zipf_exponent needs keys: zipf",
+		"keys: zipf\nzipf_exponent: 0":           `line 2: "zipf_exponent" must be a number above 0`,
+		"max_value_bytes: 5":                     "line 1: max_value_bytes is 5; it must be from 100",
+		"sessions: 100000\ndepth: 60000":         "line 2: depth times sessions",
+		"depth: 1\n---\ndepth: 2":                "line 2: a second document",
+		`name: "\e[2J"`:                          "line 1: name has a control character",
+		"scenario: fanout\ngroups: 2\nznodes: 1": "line 2: groups is 2",
+	} {
+		t.Run(want, func(t *testing.T) {
+			_, err := load(t, text)
+			wantError(t, err, want)
+		})
+	}
+}
+
+func TestBuiltins(t *testing.T) {
+	standard := 0
+	for _, builtin := range Builtins() {
+		if got, err := LoadWorkload(builtin.Name); err != nil || got.validate() != nil {
+			t.Errorf("%s: %v, %v", builtin.Name, err, got.validate())
+		}
+		if _, ok := standardRules[builtin.Name]; ok {
+			standard++
+		}
+	}
+	if standard != 13 {
+		t.Errorf("%d standard workloads; want 13", standard)
+	}
+	_, err := LoadWorkload("reads")
+	wantError(t, err, "read-pipelined, read-sync")
+}

@@ -1,0 +1,242 @@
+package script
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"rookery/internal/bench/engine"
+	"rookery/internal/bench/stats"
+	"rookery/jute"
+)
+
+// Fanout shares one worker's sessions among groups that each watch a key. It
+// times a write until the group's last member hears of it.
+func Fanout(tree *Tree, groups int) func(*engine.Worker) engine.Script {
+	return func(w *engine.Worker) engine.Script { return newWatchers(w, tree, groups, stats.Fanout) }
+}
+
+// Discovery shares one worker's sessions among groups that each watch a parent's
+// children. It times an ephemeral child's arrival or departure until the
+// group's last member has the new list.
+func Discovery(tree *Tree, groups int) func(*engine.Worker) engine.Script {
+	return func(w *engine.Worker) engine.Script { return newWatchers(w, tree, groups, stats.Discover) }
+}
+
+// watchers runs rounds. When all of a group's watches are set, its first member
+// makes a change. The session in slot i belongs to group i%len(groups).
+type watchers struct {
+	checker
+	worker  *engine.Worker
+	kind    stats.Kind
+	groups  []group
+	members []member
+	writes  uint32
+}
+
+type group struct {
+	path        []byte // Encoded.
+	size, armed int
+	// behind counts the members that the change has yet to reach; 0 between rounds.
+	behind  int
+	start   time.Duration
+	writing bool
+	// registered says whether the writer's latest list has the ephemeral child.
+	registered bool
+}
+
+type watchState uint8
+
+const (
+	arming watchState = iota
+	armed
+	fired // And waiting for the round to end, so that re-arming does not delay other deliveries.
+)
+
+type member struct {
+	state watchState
+	// notified says that the next read must show a version above this one.
+	notified bool
+	version  uint32
+}
+
+const instanceName = "/instance"
+
+func newWatchers(w *engine.Worker, tree *Tree, groups int, kind stats.Kind) *watchers {
+	ws := &watchers{checker: newChecker(tree), worker: w, kind: kind, groups: make([]group, groups), members: make([]member, len(w.Sessions))}
+	for i := range ws.groups {
+		ws.groups[i] = group{path: tree.appendKey(nil, uint32(i)), size: (len(w.Sessions) - i + groups - 1) / groups}
+		if kind == stats.Discover {
+			ws.groups[i].path = appendDir(nil, tree.parentPath, uint32(i))
+		}
+	}
+	return ws
+}
+
+func (ws *watchers) groupOf(s *engine.Session) (int, *group) {
+	index := s.Slot % len(ws.groups)
+	return index, &ws.groups[index]
+}
+
+func (ws *watchers) Connected(s *engine.Session) {
+	index, g := ws.groupOf(s)
+	if ws.members[s.Slot].state == armed {
+		g.armed--
+	}
+	if s.Slot == index {
+		g.writing = false
+	}
+	ws.arm(s)
+	if g.behind > 0 {
+		ws.worker.Failed(ws.kind, "ConnectionLoss")
+		ws.endRound(index)
+	}
+}
+
+func (ws *watchers) arm(s *engine.Session) {
+	ws.members[s.Slot].state = arming
+	if !s.Up {
+		return // Connected will arm it.
+	}
+	r := engine.Request{Start: ws.worker.Now, Op: jute.OpGetData, Kind: ws.kind}
+	if ws.kind == stats.Discover {
+		r.Op = jute.OpGetChildren2
+	}
+	_, g := ws.groupOf(s)
+	ws.worker.End(jute.AppendBool(append(ws.worker.Begin(s, r), g.path...), true))
+}
+
+func (ws *watchers) endRound(index int) {
+	ws.groups[index].behind = 0
+	for slot := index; slot < len(ws.members); slot += len(ws.groups) {
+		if ws.members[slot].state == fired {
+			ws.arm(&ws.worker.Sessions[slot])
+		}
+	}
+}
+
+// reached notes that the round's change has come to one more member.
+func (ws *watchers) reached(index int) {
+	g := &ws.groups[index]
+	if g.behind--; g.behind == 0 {
+		ws.worker.Done(ws.kind, g.start)
+		ws.endRound(index)
+	}
+}
+
+func (ws *watchers) Next(s *engine.Session, start time.Duration) {
+	w := ws.worker
+	index, g := ws.groupOf(s)
+	writer := &w.Sessions[index]
+	if g.armed < g.size || g.behind > 0 || g.writing || !writer.Up {
+		return
+	}
+	g.behind, g.start, g.writing = g.size, start, true
+	r := engine.Request{Start: start, Kind: ws.kind, Key: ws.members[index].version}
+	switch {
+	case ws.kind == stats.Fanout:
+		if r.Op = jute.OpSetData; ws.tree.tagged() {
+			ws.writes++
+			r.Tag = ws.writes
+		}
+		w.End(ws.tree.appendSet(w.Begin(writer, r), uint32(index), r.Tag))
+	case g.registered:
+		r.Op = jute.OpDelete
+		w.End(jute.AppendInt32(appendChild(w.Begin(writer, r), g.path, instanceName), int32(jute.AnyVersion)))
+	default:
+		r.Op = jute.OpCreate
+		b := appendChild(w.Begin(writer, r), g.path, instanceName)
+		w.End(ws.tree.appendCreateEnd(ws.tree.appendValue(b, 0, 0), jute.Ephemeral))
+	}
+}
+
+// appendChild appends an encoded path with suffix added to it.
+func appendChild[T string | []byte](b, parent []byte, suffix T) []byte {
+	b, start := jute.BeginFrame(b)
+	return jute.EndFrame(append(append(b, parent[4:]...), suffix...), start)
+}
+
+func (ws *watchers) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeader, body []byte) error {
+	index, g := ws.groupOf(s)
+	if r.Op == jute.OpGetData || r.Op == jute.OpGetChildren2 {
+		if err := ws.armedBy(s, header, body); err != nil {
+			return fmt.Errorf("watch on %q: %w", g.path[4:], err)
+		}
+		return nil
+	}
+	g.writing = false
+	if header.Code != jute.OK {
+		ws.worker.Failed(ws.kind, header.Code.String())
+		ws.endRound(index)
+		return nil
+	}
+	if ws.members[s.Slot] == (member{state: armed, version: r.Key}) {
+		return fmt.Errorf("the reply to a change of %q came before the notification of it", g.path[4:])
+	}
+	if r.Op == jute.OpSetData {
+		return ws.set(uint32(index), r.Tag, body, s.LastZxid, header.Zxid)
+	}
+	return nil
+}
+
+func (ws *watchers) armedBy(s *engine.Session, header jute.ReplyHeader, body []byte) error {
+	index, g := ws.groupOf(s)
+	if header.Code != jute.OK {
+		return errors.New(header.Code.String())
+	}
+	if len(body) < statSize {
+		return jute.ErrMalformed
+	}
+	stat := (*rawStat)(body[len(body)-statSize:])
+	version := stat.version()
+	if ws.kind == stats.Fanout {
+		if err := ws.get(uint32(index), body, s.LastZxid, header.Zxid); err != nil {
+			return err
+		}
+	} else {
+		instances, err := ws.list(uint32(index), body[:len(body)-statSize])
+		if err != nil {
+			return err
+		}
+		// Each arrival and departure adds one to cversion, as each lasting child once did.
+		version = binary.BigEndian.Uint32(stat[36:])
+		if lasting := ws.tree.childrenOf(uint32(index)); uint32(instances) != (version-uint32(lasting))%2 {
+			return fmt.Errorf("%d ephemeral children are listed beside %d lasting ones at cversion %d", instances, lasting, version)
+		}
+		if s.Slot == index {
+			g.registered = instances > 0
+		}
+	}
+	m := &ws.members[s.Slot]
+	if m.notified && version <= m.version {
+		return fmt.Errorf("the read after a notification shows no change from version %d", m.version)
+	}
+	notified := m.notified
+	*m = member{state: armed, version: version}
+	g.armed++
+	if ws.kind == stats.Discover && notified && g.behind > 0 {
+		ws.reached(index)
+	}
+	return nil
+}
+
+func (ws *watchers) Event(s *engine.Session, event jute.EventType, path []byte) error {
+	index, g := ws.groupOf(s)
+	m, want := &ws.members[s.Slot], jute.NodeDataChanged
+	if ws.kind == stats.Discover {
+		want = jute.NodeChildrenChanged
+	}
+	if m.state != armed || event != want || !bytes.Equal(path, g.path[4:]) {
+		return unwatchedError(event, path)
+	}
+	m.state, m.notified = fired, true
+	g.armed--
+	if ws.kind == stats.Fanout && g.behind > 0 {
+		ws.reached(index)
+	} else {
+		ws.arm(s)
+	}
+	return nil
+}

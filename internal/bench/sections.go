@@ -1,0 +1,282 @@
+package bench
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"rookery/internal/bench/chart"
+)
+
+// section is a part of a report's page.
+type section struct {
+	Title, Lead string
+	Minor       bool
+	Table       table
+	Figures     []figure
+	Method      []string
+}
+
+type figure struct {
+	Name  string
+	Wide  bool
+	chart chart.Chart
+}
+
+func (r *Report) sections() (sections []section, err error) {
+	for _, comparison := range r.Comparisons {
+		sections = append(sections, comparison.overview())
+		for _, contest := range comparison.Contests {
+			if len(contest.Sides) == 0 {
+				continue
+			}
+			s, err := contest.section()
+			if err != nil {
+				return nil, err
+			}
+			sections = append(sections, s)
+		}
+	}
+	for _, capacity := range r.Capacities {
+		sections = append(sections, capacity.section())
+	}
+	if len(r.Runs) > 1 {
+		sections = append(sections, runsOverview(r.Runs))
+	}
+	for _, run := range r.Runs {
+		s, err := run.section()
+		if err != nil {
+			return nil, err
+		}
+		sections = append(sections, s)
+	}
+	uses := map[string]int{}
+	for _, s := range sections {
+		for i, f := range s.Figures {
+			if uses[f.Name]++; uses[f.Name] > 1 {
+				s.Figures[i].Name += "-" + strconv.Itoa(uses[f.Name])
+			}
+		}
+	}
+	return sections, nil
+}
+
+func (m Machine) describe(start time.Time) string {
+	return fmt.Sprintf("Measured at %s from %s: %s/%s, %d cores %s",
+		start.UTC().Format("2006-01-02 15:04 MST"), m.Host, m.OS, m.Arch, m.Cores, m.Processor)
+}
+
+func (c *Comparison) overview() section {
+	var names []string
+	for _, target := range c.Targets {
+		names = append(names, target.Name)
+	}
+	s := section{Title: strings.Join(names, " against "), Lead: c.Machine.describe(c.Start), Table: c.table(), Method: c.Method}
+	for _, target := range c.Targets {
+		if target.Version != "" {
+			s.Method = append(slices.Clip(s.Method), fmt.Sprintf("%s gave its version as %s.", target.Name, target.Version))
+		}
+	}
+	for i := 1; i < len(names); i++ {
+		bars := chart.Bars{
+			Title: fmt.Sprintf("How many times better %s did than %s", names[0], names[i]),
+			X:     chart.Axis{Label: "ratio, with its 95% interval; the dashed line is equality", Format: formatRatio},
+		}
+		for _, contest := range c.Contests {
+			if len(contest.Sides) > i {
+				side := contest.Sides[i]
+				bars.Bars = append(bars.Bars, chart.Bar{
+					Name: contest.Workload.Name + " (" + contest.Measure + ")", Label: formatRatio(side.Ratio),
+					Value: side.Ratio, Low: side.RatioLow, High: side.RatioHigh,
+				})
+			}
+		}
+		if len(bars.Bars) > 0 {
+			s.Figures = append(s.Figures, figure{Name: "ratios", Wide: true, chart: bars})
+		}
+	}
+	return s
+}
+
+func (c Contest) section() (section, error) {
+	s := section{Title: c.Workload.Name, Lead: c.Workload.String(), Minor: true}
+	s.Table.Header = []string{"target", c.Measure + " in each repeat"}
+	if len(c.Sides[0].Runs) == 0 {
+		s.Lead = formatCount(int64(c.Workload.Znodes)) + " znodes"
+	} else {
+		s.Table.Header = append(s.Table.Header, "p50", "p99", "p99.9", "max")
+	}
+	latency, throughput := percentileChart(), timeChart("Throughput over time", "seconds, one repeat after another", unitRate)
+	for _, side := range c.Sides {
+		var values []string
+		for _, value := range side.Values {
+			values = append(values, formatValue(value, c.Unit))
+		}
+		row := []string{side.Target, strings.Join(values, "; ")}
+		if len(side.Runs) > 0 {
+			var repeats []Summary
+			rates := chart.Series{Name: side.Target}
+			for i, run := range side.Runs {
+				repeats = append(repeats, run.Summary)
+				offset := float64(i) * run.Settings.DurationSeconds
+				rates.Strokes = append(rates.Strokes, run.overTime(offset, func(s Summary) float64 { return s.OpsPerSec }))
+			}
+			all, err := addSummaries(repeats)
+			if err != nil {
+				return s, err
+			}
+			curve, err := all.byPercentile(side.Target)
+			if err != nil {
+				return s, err
+			}
+			row = append(row, all.Latency.cells()...)
+			latency.Series, throughput.Series = append(latency.Series, curve), append(throughput.Series, rates)
+		}
+		s.Table.Rows = append(s.Table.Rows, row)
+	}
+	if len(latency.Series) > 0 {
+		s.Figures = []figure{{Name: c.Workload.Name + "-latency", chart: latency}, {Name: c.Workload.Name + "-throughput", chart: throughput}}
+	}
+	return s, nil
+}
+
+func (c *Capacity) section() section {
+	first := c.Steps[0].Run
+	curve := chart.Lines{
+		Title: "Latency against load",
+		X:     chart.Axis{Label: "operations a second", Format: formatTick},
+		Y:     chart.Axis{Label: unitTime, Log: true, Format: formatTick},
+	}
+	if c.Vary == Sessions {
+		curve.X.Label = "sessions"
+	}
+	var tail, median []chart.Point
+	for _, step := range c.Steps {
+		tail = append(tail, chart.Point{X: float64(step.Load), Y: step.LatencyMicros / 1e3})
+		median = append(median, chart.Point{X: float64(step.Load), Y: step.Run.Latency.P50 / 1e3})
+	}
+	target := []chart.Point{{Y: c.TargetMicros / 1e3}, {X: tail[len(tail)-1].X, Y: c.TargetMicros / 1e3}}
+	curve.Series = []chart.Series{
+		{Name: "p50", Strokes: [][]chart.Point{median}, Dots: true},
+		{Name: c.percentileName(), Strokes: [][]chart.Point{tail}, Dots: true},
+		{Name: "target", Strokes: [][]chart.Point{target}, Dashed: true},
+	}
+	return section{
+		Title: fmt.Sprintf("Capacity of %s for %s", first.Settings.Servers, first.Settings.Workload.Name),
+		Lead:  first.Machine.describe(first.Start), Table: c.table(), Figures: []figure{{Name: "capacity", chart: curve}},
+		Method: append(first.method(), fmt.Sprintf("That is the lowest step; the others differ only in %s. The load doubled until it missed the target "+
+			"twice running, and the gap was then narrowed to 5%%. A step also missed if it had errors or did not hold its rate.", c.Vary)),
+	}
+}
+
+func runsOverview(runs []*Result) section {
+	t := table{Header: []string{"workload", "servers", "ops/s", "errors", "p50", "p99", "p99.9", "max"}}
+	for _, r := range runs {
+		t.Rows = append(t.Rows, append(
+			[]string{r.Settings.Workload.Name, r.Settings.Servers, formatNumber(r.OpsPerSec), formatCount(r.Errors)}, r.Latency.cells()...))
+	}
+	return section{Title: "Runs", Table: t}
+}
+
+func (r *Result) section() (section, error) {
+	latency := percentileChart()
+	for _, name := range slices.Sorted(maps.Keys(r.PerOperation)) {
+		curve, err := r.PerOperation[name].byPercentile(name)
+		if err != nil {
+			return section{}, err
+		}
+		latency.Series = append(latency.Series, curve)
+	}
+	series := func(name string, value func(Summary) float64) chart.Series {
+		return chart.Series{Name: name, Strokes: [][]chart.Point{r.overTime(0, value)}}
+	}
+	throughput := timeChart("Throughput over time", "seconds", unitRate)
+	throughput.Series = []chart.Series{series("succeeded", func(s Summary) float64 { return s.OpsPerSec })}
+	if r.Errors > 0 {
+		throughput.Series = append(throughput.Series, series("failed", func(s Summary) float64 { return float64(s.Errors) }))
+	}
+	history := timeChart("Latency over time", "seconds", unitTime)
+	history.Y.Log = true
+	history.Series = []chart.Series{
+		series("p50", func(s Summary) float64 { return s.Latency.P50 / 1e3 }),
+		series("p99", func(s Summary) float64 { return s.Latency.P99 / 1e3 }),
+		series("max", func(s Summary) float64 { return s.Latency.Max / 1e3 }),
+	}
+	name := r.Settings.Workload.Name
+	return section{
+		Title: name + " on " + r.Settings.Servers, Lead: r.Machine.describe(r.Start), Table: r.table(), Method: r.method(),
+		Figures: []figure{
+			{Name: name + "-latency", chart: latency}, {Name: name + "-throughput", chart: throughput}, {Name: name + "-history", chart: history},
+		},
+	}, nil
+}
+
+func (r *Result) method() []string {
+	w := r.Settings.Workload
+	loop := "The loop was closed: a session started an operation whenever it had room, and latency counts from then."
+	if w.Rate > 0 {
+		loop = "The loop was open: operations were due on a fixed schedule, and latency counts from the time that each was due."
+	}
+	size := strconv.Itoa(w.ValueBytes)
+	if w.MaxValueBytes > w.ValueBytes {
+		size += " to " + strconv.Itoa(w.MaxValueBytes)
+	}
+	return []string{loop, fmt.Sprintf("Measured for %g s after a warm-up of %g s. Generators: %d, threads: %d. Every reply was checked.",
+		r.Settings.DurationSeconds, r.Settings.WarmupSeconds, r.Generator.Count, r.Settings.Threads),
+		fmt.Sprintf("Load: %v; values of %s bytes, %s keys, seed %d.", w, size, w.Keys, w.Seed)}
+}
+
+func timeChart(title, xLabel, yLabel string) chart.Lines {
+	return chart.Lines{Title: title, X: chart.Axis{Label: xLabel, Format: formatTick}, Y: chart.Axis{Label: yLabel, Format: formatTick}}
+}
+
+func (r *Result) overTime(offset float64, value func(Summary) float64) (points []chart.Point) {
+	for second, summary := range r.PerSecond {
+		points = append(points, chart.Point{X: offset + float64(second) + 0.5, Y: value(summary)})
+	}
+	return points
+}
+
+// percentileChart has "one in x is slower" along its axis, which gives each further nine the same width.
+func percentileChart() chart.Lines {
+	return chart.Lines{
+		Title: "Latency by percentile",
+		X: chart.Axis{Label: "percentile", Log: true, Format: func(x float64) string {
+			return strconv.FormatFloat(100-100/x, 'g', 10, 64)
+		}},
+		Y: chart.Axis{Label: unitTime, Log: true, Format: formatTick},
+	}
+}
+
+func (s Summary) byPercentile(name string) (chart.Series, error) {
+	histogram, err := s.decode()
+	if err != nil {
+		return chart.Series{}, err
+	}
+	const pointsPerNine, mostNines = 12, 5
+	var points []chart.Point
+	for i := 1; i <= pointsPerNine*mostNines; i++ {
+		x := math.Pow(10, float64(i)/pointsPerNine)
+		if x > float64(histogram.TotalCount()) {
+			break
+		}
+		points = append(points, chart.Point{X: x, Y: float64(histogram.ValueAtPercentile(100-100/x)) / 1e6})
+	}
+	return chart.Series{Name: name, Strokes: [][]chart.Point{points}}, nil
+}
+
+func formatRatio(v float64) string { return formatNumber(v) + "x" }
+
+func formatTick(v float64) string {
+	switch {
+	case v >= 1e6:
+		return formatNumber(v/1e6) + "M"
+	case v >= 1e4:
+		return formatNumber(v/1e3) + "k"
+	}
+	return formatNumber(v)
+}
