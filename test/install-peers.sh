@@ -1,9 +1,14 @@
 #!/bin/sh
-# Installs the Debian packages that the interop tests run against, if any is missing.
+# Installs those of the named Debian packages that are missing. The default is all that the interop tests need.
+#
+#	test/install-peers.sh [PACKAGE...]
 set -eu
 
+[ $# -gt 0 ] || set -- zookeeper zookeeper-bin libsnappy-java libslf4j-java \
+	python3-kazoo python3-pure-sasl libcurator-recipes-java default-jdk-headless
+
 missing=
-for package in zookeeper zookeeper-bin python3-kazoo python3-pure-sasl libsnappy-java libslf4j-java; do
+for package; do
 	if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
 		missing="$missing $package"
 	fi

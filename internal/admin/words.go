@@ -28,6 +28,8 @@ func Answer(word string, allowed bool, current func() Status) string {
 	switch {
 	case word == "ruok":
 		return "imok"
+	case word == "envi":
+		return environment()
 	case word == "isro" && status.Mode == "":
 		return "null"
 	case word == "isro" && status.Mode == ReadOnly:
@@ -41,7 +43,7 @@ func Answer(word string, allowed bool, current func() Status) string {
 	case word == "mntr":
 		return status.mntr()
 	}
-	return word + " is not executed because Rookery answers only ruok, isro, srvr and mntr.\n"
+	return word + " is not executed because Rookery answers only ruok, isro, srvr, mntr and envi.\n"
 }
 
 func (s *Status) srvr() string {
