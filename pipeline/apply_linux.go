@@ -171,7 +171,7 @@ func (a *applyStage) requestReady() bool {
 	switch r, _ := nextRequest(a.frames); {
 	case isNodeRead(r.Op), a.jobs.first().dropped:
 		return true
-	case r.Op == jute.OpSync, r.Op == opResume && !a.verdicts.empty():
+	case r.Op == jute.OpSync, r.Op == opResumeLocal, r.Op == opResume && !a.verdicts.empty():
 		return !a.syncs.empty() && a.syncs.first() <= a.p.tree.Zxid()
 	}
 	return false

@@ -38,6 +38,7 @@ const (
 	// forReplies ends when any of the client's jobs finishes.
 	forReplies
 	forCredit
+	forTerm
 )
 
 // client is one connection. It is a reactor.Receiver, and belongs to its shard's loop.
@@ -45,14 +46,18 @@ type client struct {
 	// These are fixed before any other stage sees the client.
 	shard         *shard
 	conn          *reactor.Conn
-	term          *term
 	session       jute.SessionID
 	timeoutMillis int32
 
 	// Other stages read these.
 	heard, superseded, gone atomic.Bool
 	keptWaitingSince        atomic.Int64
+	// local is true while the session is known to this server alone.
+	local atomic.Bool
 
+	term *term
+	// inherited is true once the connection has been held through an election.
+	inherited   bool
 	phase       phase
 	wait        wait
 	hasReadOnly bool
@@ -117,7 +122,7 @@ func (c *client) serve(received []byte) int {
 
 	c.submit(began)
 	if taken > 0 || c.wait != notWaiting {
-		c.term.touch(c)
+		c.touch()
 	}
 	s.traffic.Received(taken)
 	if answered > 0 {
@@ -147,19 +152,32 @@ func (c *client) dispatch(out, frame []byte) ([]byte, error) {
 		}
 	case isNodeRead(r.Op):
 		c.enqueue(frame, p.expectedReply(r, c.largestWrite))
-	case isWrite(r.Op) && wellFormedWrite(r.Op, r.body):
-		if c.enqueue(frame, 0) {
-			c.largestWrite = max(c.largestWrite, len(frame))
-			if r.Op == jute.OpCloseSession {
-				c.phase = leaving
-			}
-		}
-	case r.Op == jute.OpSync && wellFormedSync(r.body):
-		c.enqueue(frame, 0)
+	case isWrite(r.Op) && wellFormedWrite(r.Op, r.body), r.Op == jute.OpSync && wellFormedSync(r.body):
+		return c.passOn(out, r, frame)
 	case !idle:
 		c.keepWaiting(forReplies)
 	default:
 		return c.appendOther(out, r)
+	}
+	return out, nil
+}
+
+// passOn is dispatch for a request that goes to the leader.
+func (c *client) passOn(out []byte, r request, frame []byte) ([]byte, error) {
+	if c.local.Load() {
+		if out, handled, err := c.interceptLocal(out, r); handled {
+			return out, err
+		}
+	}
+	// A client that has asked to close its session never resumes it, so that request cannot be stale.
+	if c.inherited && r.Op != jute.OpCloseSession {
+		return out, errOwnerUnknown
+	}
+	if c.enqueue(frame, 0) {
+		c.largestWrite = max(c.largestWrite, len(frame))
+		if r.Op == jute.OpCloseSession {
+			c.phase = leaving
+		}
 	}
 	return out, nil
 }
@@ -180,7 +198,7 @@ func (c *client) enqueue(frame []byte, expectedReply int) bool {
 		c.shard.starve(c)
 		return false
 	case c.job == nil:
-		c.job = &job{client: c, who: c.who, frames: jobBuffers.Get()}
+		c.job = newJob(c)
 	}
 	c.inFlight.Items++
 	c.inFlight.Bytes += c.job.add(frame, expectedReply)
@@ -195,7 +213,20 @@ func (c *client) submit(now time.Duration) {
 	}
 }
 
+// submitSessionRequest sends on a createSession or a resume, in a job of its own.
+func (c *client) submitSessionRequest(op jute.Op) {
+	now := monotonicNow()
+	c.submit(now)
+	c.job = newJob(c)
+	c.inFlight.Items++
+	c.inFlight.Bytes += c.job.add(jute.AppendInt32(jute.RequestHeader{Op: op}.Append(nil), c.timeoutMillis), 0)
+	c.submit(now)
+}
+
 func (c *client) finished(j *job) {
+	if j.dropped {
+		c.conn.Finish(errNotServing)
+	}
 	c.term.returnCredits(j.cost)
 	c.shard.traffic.Answered(j.cost.Items, monotonicNow()-j.began)
 	c.inFlight.Items -= j.cost.Items
@@ -253,7 +284,7 @@ func (c *client) Closed(reason error) {
 func isOrdinaryClose(reason error) bool {
 	for _, ordinary := range []error{
 		io.EOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE,
-		errAnswered, errNotServing, errResumed, errSessionEnded, errSessionMoved,
+		errAnswered, errNotServing, errResumed, errSessionEnded, errSessionMoved, errOwnerUnknown, errEventsUnknown,
 	} {
 		if errors.Is(reason, ordinary) {
 			return true

@@ -51,8 +51,10 @@ func (f *forwarder) encode(j *job) {
 		if packet.request, frames = nextRequest(frames); isNodeRead(packet.Op) {
 			continue
 		}
-		f.packets = packet.append(f.packets)
-		if packet.Op == opResume {
+		if packet.Op != opResumeLocal {
+			f.packets = packet.append(f.packets)
+		}
+		if packet.Op == opResume || packet.Op == opResumeLocal {
 			// The sync makes the handshake wait for the session's writes through its
 			// former server. The client then sees them, and none can be mistaken for a new one.
 			packet.Op, packet.body = jute.OpSync, syncBody
@@ -72,4 +74,4 @@ func (f *forwarder) Revalidated(_ jute.SessionID, valid bool) {
 }
 
 // Touches implements replication.Learner.
-func (f *forwarder) Touches() []replication.Touch { return f.touches() }
+func (f *forwarder) Touches() []replication.Touch { return f.p.heard.take() }

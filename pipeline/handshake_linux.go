@@ -37,6 +37,9 @@ func (c *client) greet(received []byte) int {
 		return 0
 	}
 	c.shard.traffic.Received(1)
+	if c.phase == serving && len(rest) > 0 {
+		rest = rest[c.serve(rest):]
+	}
 	return len(received) - len(rest)
 }
 
@@ -60,8 +63,11 @@ func (c *client) command(word string) {
 // connect starts a handshake. It returns false if the request must be offered again, or the connection is closed.
 func (c *client) connect(request *jute.ConnectRequest) bool {
 	p := c.shard.p
-	t := p.term.Load()
-	if t == nil || t.refusesClients {
+	t := c.shard.term
+	if t == nil && c.shard.awaitTerm(c, request.TimeoutMillis) {
+		return false
+	}
+	if t == nil || t.refusesClients || t.mode == admin.ReadOnly && !p.servesReadOnly(request) {
 		c.conn.Close(errNotServing)
 		return false
 	}
@@ -88,24 +94,39 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 	timeout := min(max(millis(request.TimeoutMillis), p.config.MinSessionTimeout), p.config.MaxSessionTimeout)
 	c.timeoutMillis = int32(timeout / time.Millisecond)
 	c.phase, c.admitted = opening, p.authority.Satisfied(c.who)
-	t.attach(c)
-
-	c.job = &job{client: c, who: c.who, frames: jobBuffers.Get()}
-	c.job.add(jute.AppendInt32(jute.RequestHeader{Op: op}.Append(nil), c.timeoutMillis), 0)
-	c.inFlight = c.job.cost
-	c.submit(monotonicNow())
-	c.keepWaiting(forReplies)
-	t.touch(c)
 	// From here the wait is the server's own, and the end of the term bounds it.
 	c.conn.ClearDeadline()
+	c.local.Store(p.locals.open(c.session, c.timeoutMillis, op == jute.OpCreateSession))
+	t.attach(c)
+
+	switch local := c.local.Load(); {
+	case local && (op == jute.OpCreateSession || t.mode == admin.ReadOnly):
+		c.accept()
+		return true
+	case t.mode == admin.ReadOnly:
+		c.refuse()
+		return true
+	case local:
+		op = opResumeLocal
+	}
+	c.submitSessionRequest(op)
+	c.keepWaiting(forReplies)
+	c.touch()
 	return true
 }
 
 func (c *client) accept() {
+	if c.phase != opening { // The createSession was a local session's upgrade.
+		return
+	}
+	if c.local.Load() && !c.shard.p.locals.has(c.session) { // Its former connection has just upgraded or closed it.
+		c.conn.Close(errSessionEnded)
+		return
+	}
 	password := session.Password(c.session)
 	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{TimeoutMillis: c.timeoutMillis, Session: c.session, Password: password[:]}))
 	c.phase = serving
-	c.term.touch(c)
+	c.touch()
 }
 
 // refuse tells the client that its session has expired.
@@ -116,7 +137,7 @@ func (c *client) refuse() {
 
 func (c *client) appendConnectReply(reply jute.ConnectReply) []byte {
 	c.shard.sent++
-	reply.HasReadOnly = c.hasReadOnly
+	reply.HasReadOnly, reply.ReadOnly = c.hasReadOnly, c.term.mode == admin.ReadOnly
 	b, start := jute.BeginFrame(c.conn.Buffer())
 	return jute.EndFrame(reply.Append(b), start)
 }

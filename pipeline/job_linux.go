@@ -11,8 +11,11 @@ import (
 	"rookery/jute"
 )
 
-// opResume is a handshake for an existing session. Like createSession, its body is the timeout. It is never on a wire.
-const opResume jute.Op = -100
+// These are handshakes for an existing session. As with createSession, the body is the timeout. They are never on a wire.
+const (
+	opResume      jute.Op = -100
+	opResumeLocal jute.Op = -101
+)
 
 var jobBuffers bytebufferpool.Pool
 
@@ -24,8 +27,14 @@ type job struct {
 	frames *bytebufferpool.ByteBuffer
 	cost   mpsc.Cost
 	began  time.Duration
+	// local means that the session was local when the requests arrived.
+	local bool
 	// dropped means that the requests were never sequenced, and get no reply.
 	dropped bool
+}
+
+func newJob(c *client) *job {
+	return &job{client: c, who: c.who, frames: jobBuffers.Get(), local: c.local.Load()}
 }
 
 // add copies in a request and returns the bytes charged for it.

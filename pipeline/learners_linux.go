@@ -80,13 +80,22 @@ func (s *sequencer) sequenceForwarded(f *forwarded) {
 			s.propose()
 			s.quorum.AnswerSync(f.link)
 		default:
-			s.sequenceWrite(packet.session, f.link, packet.request, s.identities(packet.who), s.sessions.Check(packet.session, f.link))
+			s.sequenceWrite(packet.session, f.link, packet.request, s.identities(packet.who), s.standingOf(packet.session, f.link))
 		}
 	}
 	f.credits.Return(f.cost())
 	if cap(f.packets.B) <= maxPooled {
 		forwardedBuffers.Put(f.packets)
 	}
+}
+
+// standingOf takes a session that it has never heard of to be local to the learner, if there may be such.
+func (s *sequencer) standingOf(id jute.SessionID, link replication.LinkID) jute.Code {
+	standing := s.sessions.Check(id, link)
+	if standing == jute.SessionExpired && s.p.locals.enabled() && !s.closed.has(id) {
+		return jute.OK
+	}
+	return standing
 }
 
 func (s *sequencer) identities(encoded []byte) []auth.Identity {

@@ -20,6 +20,8 @@ const (
 	maxUnapplied = 64 << 20
 	// maxUndelivered pauses the apply stage until a reactor has caught up.
 	maxUndelivered = 8 << 20
+	// maxWithheld bounds the changes that a reactor keeps for held connections. Past it, it consults the tree.
+	maxWithheld = 16 << 20
 	// These close a connection.
 	maxUnsent      = 64 << 20
 	maxUnsentInAll = 96 << 20
@@ -38,6 +40,12 @@ const (
 	maxPooled = 2 << 20
 
 	handshakeTimeout = 10 * time.Second
+	// electionGrace is how long after a term's end a new handshake waits for the next.
+	electionGrace = time.Second
+	// deadlineSlack is how late a reactor may act on a deadline.
+	deadlineSlack = 100 * time.Millisecond
+	// retireLimit is how long a stopping leader waits for the writes in flight.
+	retireLimit = time.Second
 	// commandWorkers is how many four-letter commands may run at once. More are closed.
 	commandWorkers = 256
 )

@@ -42,8 +42,9 @@ type Pipeline struct {
 	ids       *session.IDs
 
 	// lock guards tree, which is replaced only out of service.
-	lock sync.RWMutex
-	tree *tree.Tree
+	lock           sync.RWMutex
+	tree           *tree.Tree
+	treeGeneration int
 
 	log       *logStage
 	apply     *applyStage
@@ -54,6 +55,10 @@ type Pipeline struct {
 	reactors *reactor.Group
 	shards   []*shard
 	commands *ants.Pool
+
+	heard    heard
+	locals   localSessions
+	readOnly readOnlyMode
 
 	term    atomic.Pointer[term]
 	serving chan struct{} // Closed at the start of the first term.
@@ -93,10 +98,12 @@ func Open(options Options) (*Pipeline, error) {
 		return nil, err
 	}
 	p.log, p.apply, p.snapshots = newLogStage(p), newApplyStage(p), newSnapshotter(p)
+	p.locals.start(p)
 	if err = p.recoverTree(); err == nil {
 		err = p.listen()
 	}
 	if err != nil {
+		p.locals.stop()
 		p.store.Close()
 		return nil, err
 	}
@@ -142,9 +149,31 @@ func (p *Pipeline) Serving() <-chan struct{} { return p.serving }
 // Replica returns the pipeline as a quorum drives it.
 func (p *Pipeline) Replica() (replication.Replica, error) { return newReplica(p) }
 
+// Retire makes a leader take no more writes, and waits a short while for those that it has.
+// Close should follow. On any other server it does nothing.
+func (p *Pipeline) Retire() {
+	t := p.term.Load()
+	if t == nil || t.mode != admin.Leader && t.mode != admin.Standalone || p.err() != nil {
+		return
+	}
+	limit, done := time.After(retireLimit), make(chan struct{})
+	for asking := t.retiring; ; asking = nil {
+		select {
+		case asking <- done:
+			continue
+		case <-done:
+		case <-t.stopping:
+		case <-limit:
+		}
+		return
+	}
+}
+
 // Close stops the stages and releases the data directory. A quorum must have been stopped first. Call it once.
 func (p *Pipeline) Close() error {
+	p.forbidReadOnly()
 	p.endTerm()
+	p.locals.stop()
 	p.log.stop()
 	p.apply.stop()
 	p.reactors.Close()

@@ -58,6 +58,8 @@ func (p *Pipeline) appendNodeRead(out []byte, r request, who []auth.Identity) ([
 	switch {
 	case !wantsWatch, code != jute.OK && (code != jute.NoNode || r.Op != jute.OpExists):
 		return out, watchToSet{}
+	case code == jute.NoNode:
+		return out, watchToSet{watch.Absent, path}
 	case r.Op == jute.OpGetChildren, r.Op == jute.OpGetChildren2:
 		return out, watchToSet{watch.Child, path}
 	}

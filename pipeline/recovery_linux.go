@@ -46,6 +46,7 @@ func (p *Pipeline) replaceTree(t *tree.Tree) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.tree = t
+	p.treeGeneration++
 	p.marks.reset(t.Zxid())
 }
 

@@ -22,6 +22,7 @@ type replica struct {
 
 func newReplica(p *Pipeline) (*replica, error) {
 	accepted, current, err := p.store.LoadEpochs()
+	p.allowReadOnly()
 	return &replica{p: p, accepted: accepted, current: current}, err
 }
 
@@ -92,8 +93,15 @@ func (r *replica) whileIdle(change func() error) (err error) {
 	return err
 }
 
+// rewrite is whileIdle for a change of history, which no read-only client may see half made.
+func (r *replica) rewrite(change func() error) error {
+	r.p.forbidReadOnly()
+	defer r.p.allowReadOnly()
+	return r.whileIdle(change)
+}
+
 func (r *replica) Truncate(zxid jute.Zxid) error {
-	return r.whileIdle(func() error {
+	return r.rewrite(func() error {
 		p := r.p
 		p.snapshots.abandon()
 		if err := p.store.Truncate(zxid); err != nil {
@@ -119,7 +127,7 @@ func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() er
 		return nil, err
 	}
 	return func() error {
-		return r.whileIdle(func() error {
+		return r.rewrite(func() error {
 			p.snapshots.abandon()
 			view := received.View()
 			defer view.Close()
@@ -146,11 +154,13 @@ func (r *replica) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte
 }
 
 func (r *replica) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
+	r.p.forbidReadOnly()
 	r.p.apply.do(func() {})
 	return r.p.lead(admin.Leader, first, quorum)
 }
 
 func (r *replica) Follow(observer bool, leader replication.Uplink) replication.Learner {
+	r.p.forbidReadOnly()
 	_ = r.Flush() // A failure has been reported, and is stopping the server.
 	mode := admin.Follower
 	if observer {
@@ -160,4 +170,9 @@ func (r *replica) Follow(observer bool, leader replication.Uplink) replication.L
 	return r.p.follow(mode, epoch, leader)
 }
 
-func (r *replica) StopServing() { r.p.endTerm() }
+func (r *replica) StopServing() {
+	if t := r.p.term.Load(); t != nil && t.mode != admin.ReadOnly {
+		r.p.endTerm()
+		r.p.allowReadOnly()
+	}
+}

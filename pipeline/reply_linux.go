@@ -20,6 +20,9 @@ func (a *applyStage) answerRequest() {
 			action = handshakeAccepted
 		}
 		out.deliver(c).action = action
+	case r.Op == opResumeLocal:
+		a.syncs.pop()
+		out.deliver(c).action = handshakeAccepted
 	case r.Op == jute.OpSync:
 		a.syncs.pop()
 		path := jute.NewDecoder(r.body)

@@ -16,6 +16,10 @@ import (
 // slotsPerTick sets how finely sessions expire: between their timeout and half a tick later.
 const slotsPerTick = 8
 
+func (p *Pipeline) newTracker() *session.Tracker {
+	return session.NewTracker(max(p.config.Tick/slotsPerTick, time.Millisecond))
+}
+
 // sequencer is the sequence stage. It puts the writes of the whole ensemble in
 // one order, validates each against all before it, and proposes them in batches.
 // It also expires sessions and reaps containers.
@@ -24,6 +28,7 @@ type sequencer struct {
 	validator validator
 	quorum    replication.Leader
 	sessions  *session.Tracker
+	closed    endedSessions
 	reaper    reaper
 	links     linkTable
 
@@ -52,7 +57,7 @@ type proposal struct {
 func (p *Pipeline) lead(mode admin.Mode, first jute.Zxid, quorum replication.Leader) *sequencer {
 	s := &sequencer{
 		term: p.newTerm(mode, first.Epoch()), quorum: quorum, next: first, lastCounter: math.MaxUint32 - 1,
-		sessions: session.NewTracker(max(p.config.Tick/slotsPerTick, time.Millisecond)),
+		sessions: p.newTracker(),
 	}
 	if p.config.EpochLength > 0 {
 		s.lastCounter = p.config.EpochLength
@@ -84,13 +89,19 @@ func (s *sequencer) run() {
 			// Touches that have arrived count before time passes.
 			work = s.inbox.Drain(work)
 			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
-			s.touchAll(s.touches())
+			s.touchAll(s.p.heard.take())
 			now := time.Now()
 			expired := s.sessions.Advance(now.Sub(lastTick))
 			lastTick = now
 			s.inBatches(len(expired), func(i int) { s.expire(expired[i]) })
 		case <-s.reaper.timer.C:
 			s.inBatches(1, func(int) { s.reap() })
+		case done := <-s.retiring:
+			work = s.inbox.Drain(work)
+			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
+			s.exhausted = true
+			s.waitUntilUnappliedBelow(1)
+			close(done)
 		case <-s.stopping:
 			return
 		}
@@ -99,7 +110,7 @@ func (s *sequencer) run() {
 
 // inBatches runs count steps under the tree's read lock, and proposes what they write.
 func (s *sequencer) inBatches(count int, step func(i int)) {
-	for i := 0; i < count && s.waitForRoom(); {
+	for i := 0; i < count && s.waitUntilUnappliedBelow(maxUnapplied); {
 		s.nowMillis = time.Now().UnixMilli()
 		s.p.lock.RLock()
 		s.validator.draft.Settle(s.last)
@@ -111,14 +122,14 @@ func (s *sequencer) inBatches(count int, step func(i int)) {
 	}
 }
 
-// waitForRoom bounds what is proposed and not applied. It returns false if the term ends first.
-func (s *sequencer) waitForRoom() bool {
+// waitUntilUnappliedBelow bounds what is proposed and not applied. It returns false if the term ends first.
+func (s *sequencer) waitUntilUnappliedBelow(bytes int) bool {
 	for {
 		for len(s.unapplied) > 0 && s.unapplied[0].last <= s.p.marks.applied.get() {
 			s.unappliedBytes -= s.unapplied[0].size
 			s.unapplied = s.unapplied[1:]
 		}
-		if s.unappliedBytes < maxUnapplied {
+		if s.unappliedBytes < bytes {
 			return true
 		}
 		select {
@@ -162,15 +173,15 @@ func (s *sequencer) touchAll(touches []replication.Touch) {
 func (s *sequencer) sequenceJob(j *job) {
 	c := j.client
 	j.dropped = s.exhausted || c.superseded.Load()
-	standing := jute.SessionExpired
-	if !j.dropped {
+	standing := jute.OK
+	if !j.dropped && !j.local {
 		standing = s.sessions.Check(c.session, session.Local)
 	}
 	for frames := j.frames.B; len(frames) > 0 && !j.dropped; {
 		var r request
 		switch r, frames = nextRequest(frames); {
 		case isNodeRead(r.Op):
-		case r.Op == jute.OpSync:
+		case r.Op == jute.OpSync, r.Op == opResumeLocal:
 			s.p.apply.inbox.Push(applyWork{answer: synced, after: s.last})
 		case r.Op == opResume:
 			verdict := verdictOf(s.sessions.Resume(c.session, c.timeoutMillis, session.Local))
@@ -198,9 +209,13 @@ func (s *sequencer) sequenceWrite(id jute.SessionID, route session.Route, r requ
 		s.sessions.Add(id, d.Int32(), route)
 	case jute.OpCloseSession:
 		s.sessions.Remove(id)
+		if e := s.p.config.Ensemble; s.p.locals.enabled() {
+			// A learner that has not applied the close by then has been dropped.
+			s.closed.add(id, time.Duration(e.InitLimit+e.SyncLimit)*s.p.config.Tick)
+		}
 	}
 	v := &s.validator
-	v.who, v.standing = who, standing
+	v.who, v.standing, v.local = who, standing, s.p.locals.enabled() && !s.sessions.Has(id)
 	s.endTxn(v.appendTxn(s.beginTxn(id, r.RequestHeader), r.body))
 }
 

@@ -33,6 +33,9 @@ type shard struct {
 	traffic     admin.Traffic
 
 	// The rest belongs to the loop.
+	// term is nil out of service, and then hold is set if a term came before.
+	term     *term
+	hold     *hold
 	sessions map[*client]struct{}
 	watches  watch.Table[*client]
 	// counted is the part of interest that is no longer on its way.
@@ -115,6 +118,10 @@ func (s *shard) catchUp(spill func()) {
 }
 
 func (s *shard) fire(o *outcome, changes []change, spill func()) {
+	if s.hold != nil {
+		s.withhold(o, changes)
+		return
+	}
 	for i := 0; i < len(changes) && s.watches.Len() > 0; i++ {
 		change := &changes[i]
 		path := o.at(change.path)
@@ -174,11 +181,4 @@ func (s *shard) feedStarved() {
 			s.starved.pop().stopWaiting()
 		}
 	}
-}
-
-func (s *shard) closeSessions(reason error) {
-	for c := range s.sessions {
-		c.conn.Close(reason)
-	}
-	s.starved = fifo[*client]{}
 }

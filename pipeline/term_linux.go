@@ -16,8 +16,8 @@ var (
 	errResumed    = errors.New("the session was resumed on another connection")
 )
 
-// term is one stretch of service in one role. Sessions outlive it; their
-// connections, and the requests in flight, do not.
+// term is one stretch of service in one role. Sessions and idle connections
+// outlive it; requests in flight do not.
 type term struct {
 	p    *Pipeline
 	mode admin.Mode
@@ -30,10 +30,9 @@ type term struct {
 	// inbox feeds the sequence stage on a leader, and the forwarder on a learner.
 	inbox    *mpsc.Inbox[intake]
 	stopping chan struct{}
+	// retiring asks a leader to finish what it has, and to close the channel that it is given.
+	retiring chan chan struct{}
 	stage    sync.WaitGroup
-
-	// heard holds each client at most once.
-	heard mpsc.Queue[*client]
 
 	mu       sync.Mutex
 	attached map[jute.SessionID]*client
@@ -54,15 +53,20 @@ func (p *Pipeline) newTerm(mode admin.Mode, epoch jute.Epoch) *term {
 	}
 	return &term{
 		p: p, mode: mode, epochStart: jute.NewZxid(epoch, 0), credits: mpsc.NewCredits(serverInFlight),
-		inbox: mpsc.NewInbox[intake](), stopping: make(chan struct{}), attached: map[jute.SessionID]*client{},
+		inbox: mpsc.NewInbox[intake](), stopping: make(chan struct{}), retiring: make(chan chan struct{}),
+		attached: map[jute.SessionID]*client{},
 	}
 }
 
 func (t *term) begin(stage func()) {
+	p := t.p
 	t.stage.Go(stage)
-	t.p.term.Store(t)
-	t.p.served.Do(func() { close(t.p.serving) })
-	t.p.logger.Info("serving clients", "mode", t.mode, "address", t.p.address.String())
+	p.term.Store(t)
+	// Two rounds, so that every held connection is attached before any session can be resumed elsewhere.
+	p.onShards(func(s *shard) { s.adoptHeld(t) })
+	p.onShards(func(s *shard) { s.startServing(t) })
+	p.served.Do(func() { close(p.serving) })
+	p.logger.Info("serving clients", "mode", t.mode, "address", p.Addr().String())
 }
 
 // endTerm stops the stages from front to back, so that nothing of the term is left in any queue.
@@ -71,19 +75,24 @@ func (p *Pipeline) endTerm() {
 	if t == nil {
 		return
 	}
-	var closing sync.WaitGroup
-	for _, s := range p.shards {
-		closing.Add(1)
-		s.loop.Post(func() {
-			defer closing.Done()
-			s.closeSessions(errNotServing)
-		})
-	}
-	closing.Wait()
+	p.onShards((*shard).stopServing)
 	close(t.stopping)
 	t.stage.Wait()
 	p.apply.do(p.apply.dropRequests)
 	p.logger.Info("stopped serving clients", "mode", t.mode)
+}
+
+// onShards runs task on every reactor and waits for it.
+func (p *Pipeline) onShards(task func(*shard)) {
+	var running sync.WaitGroup
+	running.Add(len(p.shards))
+	for _, s := range p.shards {
+		s.loop.Post(func() {
+			defer running.Done()
+			task(s)
+		})
+	}
+	running.Wait()
 }
 
 func (t *term) ended() bool {
@@ -124,27 +133,11 @@ func (t *term) clientOf(session jute.SessionID) *client {
 	return t.attached[session]
 }
 
-// touch notes that c's session is alive. It takes no lock.
-func (t *term) touch(c *client) {
-	if !c.heard.Load() && !c.heard.Swap(true) {
-		t.heard.Push(c)
+// disconnect closes the connection of a session that has ended. Any goroutine may call it.
+func (t *term) disconnect(session jute.SessionID) {
+	if c := t.clientOf(session); c != nil {
+		c.shard.loop.Post(func() { c.conn.Finish(errSessionEnded) })
 	}
-}
-
-// touches returns the sessions heard from since the last call. A client that
-// the server itself keeps waiting counts as heard, for one timeout at most.
-func (t *term) touches() []replication.Touch {
-	clients := t.heard.Drain(nil)
-	touches := make([]replication.Touch, len(clients))
-	now := monotonicNow()
-	for i, c := range clients {
-		c.heard.Store(false)
-		touches[i] = replication.Touch{Session: c.session, TimeoutMillis: c.timeoutMillis}
-		if since := time.Duration(c.keptWaitingSince.Load()); since != 0 && now-since < millis(c.timeoutMillis) {
-			t.touch(c)
-		}
-	}
-	return touches
 }
 
 // returnCredits may be called from any goroutine.

@@ -21,6 +21,7 @@ type validator struct {
 	who    []auth.Identity
 	// standing is OK unless the session has expired or moved.
 	standing jute.Code
+	local    bool
 
 	entries   []writeRequest
 	path, acl []byte
@@ -171,6 +172,8 @@ func (v *validator) checkMode(w *writeRequest) jute.Code {
 	switch {
 	case !validMode(w.mode):
 		return jute.BadArguments
+	case v.local && isEphemeral(w.mode):
+		return jute.SessionExpired
 	case !hasTTL(w.mode):
 		if w.op == jute.OpCreateTTL {
 			return jute.BadArguments

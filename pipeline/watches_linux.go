@@ -20,8 +20,8 @@ func (c *client) addWatch(d *jute.Decoder) jute.Code {
 // watcherTypes gives the kinds that each type of checkWatches and removeWatches means.
 var watcherTypes = map[int32]watch.Kind{
 	1: watch.Child,
-	2: watch.Data,
-	3: watch.Child | watch.Data | watch.Persistent | watch.Recursive,
+	2: watch.Data | watch.Absent,
+	3: watch.Child | watch.Data | watch.Absent | watch.Persistent | watch.Recursive,
 	4: watch.Persistent,
 	5: watch.Recursive,
 }
@@ -40,68 +40,58 @@ func (c *client) checkOrRemoveWatches(op jute.Op, d *jute.Decoder) jute.Code {
 	return jute.OK
 }
 
-// watchList is one of the lists in setWatches, in their order on the wire.
-type watchList int
-
-const (
-	dataList watchList = iota
-	existList
-	childList
-	persistentList
-	recursiveList
-)
-
-var listKinds = [...]watch.Kind{watch.Data, watch.Data, watch.Child, watch.Persistent, watch.Recursive}
+// listKinds are the lists in setWatches2, in their order on the wire. setWatches has the first three.
+var listKinds = [...]watch.Kind{watch.Data, watch.Absent, watch.Child, watch.Persistent, watch.Recursive}
 
 // setWatches restores a reconnected client's watches, and appends an event in place of each that it missed.
 func (c *client) setWatches(out []byte, op jute.Op, d *jute.Decoder) ([]byte, jute.Code) {
-	last := childList
+	lists := listKinds[:3]
 	if op == jute.OpSetWatches2 {
-		last = recursiveList
+		lists = listKinds[:]
 	}
 	seen := jute.Zxid(d.Int64())
-	eachPath := func(d jute.Decoder, visit func(watchList, []byte)) bool {
-		for list := dataList; list <= last; list++ {
+	eachPath := func(d jute.Decoder, visit func(watch.Kind, []byte)) bool {
+		for _, kind := range lists {
 			for n := d.Count(); n > 0; n-- {
 				path := d.Buffer()
 				if path == nil {
 					return false
 				}
-				visit(list, path)
+				visit(kind, path)
 			}
 		}
 		return d.Err() == nil
 	}
-	if !eachPath(*d, func(watchList, []byte) {}) {
+	if !eachPath(*d, func(watch.Kind, []byte) {}) {
 		return out, jute.MarshallingError
 	}
-	eachPath(*d, func(list watchList, path []byte) {
-		if event := c.shard.p.missedEvent(list, path, seen); event != 0 {
+	eachPath(*d, func(kind watch.Kind, path []byte) {
+		if event := c.shard.p.missedEvent(kind, path, seen); event != 0 {
 			out = appendNotification(out, -1, event, path)
 			c.shard.sent++
 		} else {
-			c.watch(path, listKinds[list])
+			c.watch(path, kind)
 		}
 	})
 	return out, jute.OK
 }
 
 // missedEvent returns what a one-shot watch would have reported since seen, or zero.
-func (p *Pipeline) missedEvent(list watchList, path []byte, seen jute.Zxid) jute.EventType {
+func (p *Pipeline) missedEvent(kind watch.Kind, path []byte, seen jute.Zxid) jute.EventType {
 	id := p.tree.Find(path)
 	switch {
-	case list > childList, list == existList && id == 0:
+	case kind == watch.Persistent, kind == watch.Recursive, kind == watch.Absent && id == 0:
 		return 0
-	case list == existList:
+	case kind == watch.Absent:
 		return jute.NodeCreated
 	case id == 0:
 		return jute.NodeDeleted
 	}
 	var stat jute.Stat
 	switch p.tree.Stat(id, &stat); {
-	case list == dataList && stat.Mzxid > seen:
+	case kind == watch.Data && stat.Mzxid > seen:
 		return jute.NodeDataChanged
-	case list == childList && stat.Pzxid > seen:
+	case kind == watch.Child && stat.Pzxid > seen:
 		return jute.NodeChildrenChanged
 	}
 	return 0

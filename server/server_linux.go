@@ -84,6 +84,7 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 	go func() {
 		defer close(s.done)
 		<-s.stopping
+		s.pipeline.Retire()
 		leave()
 		s.err = cmp.Or(s.err, s.pipeline.Close())
 	}()

@@ -10,6 +10,7 @@ package watch
 
 import (
 	"bytes"
+	"iter"
 	"math/bits"
 
 	"rookery/jute"
@@ -18,15 +19,17 @@ import (
 // Kind is a set of watch kinds.
 type Kind uint8
 
-// Data and Child watches fire once. The others stay until they are removed.
+// Data, Child and Absent watches fire once. The others stay until they are removed.
 const (
 	Data Kind = 1 << iota
 	Child
+	// Absent is set by exists on a path with no node.
+	Absent
 	Persistent
 	Recursive
 
 	kinds   = iota
-	oneShot = Data | Child
+	oneShot = Data | Child | Absent
 )
 
 // overhead is roughly the memory that a watch takes beside its path.
@@ -44,6 +47,15 @@ type Watcher[T any] struct {
 
 // Bytes returns roughly the memory that the watcher's watches take, for the caller to bound.
 func (w *Watcher[T]) Bytes() int { return w.bytes }
+
+// All yields the path and kind of each of the watcher's watches.
+func (w *Watcher[T]) All() iter.Seq2[string, Kind] {
+	return func(yield func(string, Kind) bool) {
+		for next := w.watches; next != nil && yield(next.path.name, next.kind); {
+			next = next.nextOfWatcher
+		}
+	}
+}
 
 // watch is on two lists: its path's for its kind, and its watcher's.
 type watch[T any] struct {
@@ -172,11 +184,27 @@ func (t *Table[T]) unlink(w *watch[T]) {
 
 // firedBy lists the kinds that an event fires on its own path.
 var firedBy = [...]Kind{
-	jute.NodeCreated:         Data | Persistent | Recursive,
+	jute.NodeCreated:         Data | Absent | Persistent | Recursive,
 	jute.NodeDataChanged:     Data | Persistent | Recursive,
 	jute.NodeDeleted:         Data | Child | Persistent | Recursive,
 	jute.NodeChildrenChanged: Child | Persistent,
 }
+
+// Concerns reports whether a change at path might fire a watch.
+func (t *Table[T]) Concerns(path []byte) bool {
+	if t.paths[string(path)] != nil {
+		return true
+	}
+	for t.recursive > 0 && len(path) > 1 {
+		path = parent(path)
+		if p := t.paths[string(path)]; p != nil && *p.list(Recursive) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func parent(path []byte) []byte { return path[:max(1, bytes.LastIndexByte(path, '/'))] }
 
 // Fire calls notify once for each watcher with a matching watch, however many
 // it has, and removes the one-shot watches. notify must not change the table.
@@ -184,7 +212,7 @@ func (t *Table[T]) Fire(event jute.EventType, path []byte, notify func(T)) {
 	t.firings++
 	t.fireOn(path, firedBy[event], notify)
 	for t.recursive > 0 && firedBy[event]&Recursive != 0 && len(path) > 1 {
-		path = path[:max(1, bytes.LastIndexByte(path, '/'))]
+		path = parent(path)
 		t.fireOn(path, Recursive, notify)
 	}
 }

@@ -21,6 +21,8 @@ func (w modelWatch) matches(event jute.EventType, path string) bool {
 	switch w.kind {
 	case Data:
 		return w.path == path && !children
+	case Absent:
+		return w.path == path && event == jute.NodeCreated
 	case Child:
 		return w.path == path && (children || event == jute.NodeDeleted)
 	case Persistent:
@@ -71,7 +73,11 @@ func TestTableAgreesWithAPlainSet(t *testing.T) {
 		default:
 			event := jute.EventType(1 + random.IntN(4))
 			var got, want []int
+			concerned := table.Concerns([]byte(path))
 			table.Fire(event, []byte(path), func(owner int) { got = append(got, owner) })
+			if len(got) > 0 && !concerned {
+				t.Fatalf("step %d: event %d on %s was said to concern no one", step, event, path)
+			}
 			removeWhere(func(w modelWatch) bool {
 				if w.matches(event, path) {
 					want = append(want, w.watcher)

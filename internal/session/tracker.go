@@ -61,6 +61,9 @@ func (t *Tracker) Remove(id jute.SessionID) {
 	}
 }
 
+// Has reports whether a session is live.
+func (t *Tracker) Has(id jute.SessionID) bool { return t.sessions[id] != nil }
+
 // Touch gives a session a full timeout from now, and reports whether it is live.
 func (t *Tracker) Touch(id jute.SessionID, timeoutMillis int32) bool {
 	s := t.sessions[id]
