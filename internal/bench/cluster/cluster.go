@@ -98,6 +98,9 @@ func (c *Cluster) launchAll(ctx context.Context) error {
 	return err
 }
 
+// Dir returns the directory of server i, which holds zoo.cfg, server.log and data.
+func (c *Cluster) Dir(i int) string { return c.members[i].dir }
+
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 // freePorts picks below the range that outgoing connections use, or one of

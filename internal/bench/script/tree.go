@@ -114,7 +114,8 @@ func (t *Tree) appendKey(b []byte, key uint32) []byte {
 	return appendLeaf(b, t.keyPath, t.parentOf(key), key)
 }
 
-func (t *Tree) pathOf(key uint32) string { return string(t.appendKey(nil, key)[4:]) }
+// PathOf returns the path of a key.
+func (t *Tree) PathOf(key uint32) string { return string(t.appendKey(nil, key)[4:]) }
 
 // appendCreateEnd appends what follows the data in a create request.
 func (t *Tree) appendCreateEnd(b []byte, mode jute.CreateMode) []byte {
@@ -208,10 +209,10 @@ func (t *Tree) Verify(ctx context.Context, client *wire.Client, count int) error
 		Append: func(b []byte, i int) []byte { return jute.AppendBool(t.appendKey(b, key(i)), false) },
 		Reply: func(i int, code jute.Code, body *jute.Decoder) error {
 			if code != jute.OK {
-				return fmt.Errorf("read %q: %v", t.pathOf(key(i)), code)
+				return fmt.Errorf("read %q: %v", t.PathOf(key(i)), code)
 			}
 			if _, ok := t.checkValue(body.Buffer(), key(i)); !ok {
-				return fmt.Errorf("read %q: %w", t.pathOf(key(i)), errForeignData)
+				return fmt.Errorf("read %q: %w", t.PathOf(key(i)), errForeignData)
 			}
 			return nil
 		},
@@ -225,7 +226,7 @@ func (t *Tree) Touch(ctx context.Context, client *wire.Client) error {
 		Append: func(b []byte, _ int) []byte { return t.appendSet(b, 0, 0) },
 		Reply: func(_ int, code jute.Code, _ *jute.Decoder) error {
 			if code != jute.OK {
-				return fmt.Errorf("write %q: %v", t.pathOf(0), code)
+				return fmt.Errorf("write %q: %v", t.PathOf(0), code)
 			}
 			return nil
 		},

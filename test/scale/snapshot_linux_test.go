@@ -1,0 +1,76 @@
+package scale
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+const snapshotZnodes = 1_000_000
+
+// BenchmarkSnapshot lowers snapCount, so that the bystander's own writes cause a snapshot every few seconds.
+func BenchmarkSnapshot(b *testing.B) {
+	const snapshots, poll, patience = 4, 5 * time.Millisecond, 2 * time.Minute
+	s := start(b, 1)
+	s.plant(ordinary(snapshotZnodes))
+	s.Kill(0)
+	configFile := filepath.Join(s.Dir(0), "zoo.cfg")
+	config, err := os.ReadFile(configFile)
+	must(b, err)
+	must(b, os.WriteFile(configFile, append(config, "snapCount=8000\n"...), 0o600))
+	must(b, s.Launch(0))
+	_, err = s.Leader(b.Context())
+	must(b, err)
+	s.settle()
+
+	watcher := s.startBystander(0)
+	deadline := time.Now().Add(patience)
+	await := func(writing bool) time.Time {
+		for ; time.Now().Before(deadline); time.Sleep(poll) {
+			unfinished, err := filepath.Glob(filepath.Join(s.Dir(0), "data", "version-2", "unfinished.*"))
+			if must(b, err); (len(unfinished) > 0) == writing {
+				return time.Now()
+			}
+		}
+		b.Fatalf("there were not %d snapshots in %v", snapshots, patience)
+		return time.Time{}
+	}
+	var windows []window
+	for range snapshots {
+		// The margin takes in the log's roll, which comes before the file.
+		windows = append(windows, window{await(true).Add(-4 * poll), await(false)})
+	}
+	watcher.report(windows)
+}
+
+// BenchmarkSnapSync empties a follower and starts it again. The bystander is on the leader, and all share this machine's cores and disk.
+func BenchmarkSnapSync(b *testing.B) {
+	const syncs, rest = 3, 2 * time.Second
+	s := start(b, 3)
+	s.plant(ordinary(snapshotZnodes))
+	leader, err := s.Leader(b.Context())
+	must(b, err)
+	follower := (leader + 1) % 3
+	s.settle()
+	watcher := s.startBystander(leader)
+	var windows, ignored []window
+	for range syncs {
+		time.Sleep(rest)
+		killed := time.Now()
+		s.Kill(follower)
+		must(b, os.RemoveAll(filepath.Join(s.Dir(follower), "data", "version-2")))
+		time.Sleep(rest / 2)
+		began := time.Now()
+		must(b, s.Launch(follower))
+		_, err = s.Leader(b.Context())
+		must(b, err)
+		windows, ignored = append(windows, window{began, time.Now()}), append(ignored, window{killed, began})
+		log, err := os.ReadFile(filepath.Join(s.Dir(follower), "server.log"))
+		if must(b, err); !strings.Contains(string(log), "sync=SNAP") {
+			b.Fatalf("the follower was not sent a snapshot:\n%s", log)
+		}
+	}
+	watcher.report(windows, ignored...)
+}
