@@ -86,6 +86,7 @@ func BenchmarkReconnect(b *testing.B) {
 	atSizes(b, sessionCounts, func(b *testing.B, sessions int) {
 		s := start(b, 1)
 		conns := s.join(sessions, timeout)
+		znodes := s.counter("znode_count")
 		var began time.Time
 		s.cost("resume", func() int {
 			began = time.Now()
@@ -100,7 +101,7 @@ func BenchmarkReconnect(b *testing.B) {
 			return sessions
 		})
 		b.ReportMetric(millis(time.Since(began)), "all-resumed-ms")
-		s.wantCounter("ephemerals_count", sessions)
+		s.wantCounter("znode_count", znodes)
 		s.wantCounter("watch_count", sessions)
 	})
 }
@@ -110,15 +111,16 @@ func BenchmarkExpiry(b *testing.B) {
 	const timeout, poll = 10 * time.Second, 20 * time.Millisecond
 	atSizes(b, sessionCounts, func(b *testing.B, sessions int) {
 		s := start(b, 1)
+		lasting := s.counter("znode_count") + 1 // The bystander makes one.
 		drop(s.join(sessions, timeout))
 		s.settle()
 		watcher := s.startBystander(0)
 		// Sessions expire on ticks, so there may be several bursts. Each poll that saw the count fall is a window.
 		var bursts []window
 		deadline := time.Now().Add(2 * timeout)
-		for left, since := sessions, time.Now(); left > 0; time.Sleep(poll) {
+		for left, since := sessions-1, time.Now(); left > 0; time.Sleep(poll) {
 			asked := time.Now()
-			now := s.counter("ephemerals_count")
+			now := s.counter("znode_count") - lasting
 			if now < left {
 				bursts = append(bursts, window{since, time.Now()})
 			}
