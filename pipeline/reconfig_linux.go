@@ -2,9 +2,10 @@ package pipeline
 
 import (
 	"bytes"
+	"context"
+	"net"
 	"time"
 
-	"rookery/internal/auth"
 	"rookery/jute"
 )
 
@@ -32,8 +33,31 @@ func (r *replica) writeConfig() {
 	}
 }
 
-// sequenceReconfig adds the txn for a reconfig request to the batch. It needs the tree's read lock.
-func (s *sequencer) sequenceReconfig(id jute.SessionID, r request, _ []auth.Identity, _ jute.Code) {
-	out := s.beginTxn(id, jute.RequestHeader{Xid: r.Xid, Op: jute.OpError})
-	s.endTxn(jute.AppendInt32(s.validator.header.Append(out), jute.ReconfigDisabled))
+func (r *replica) MoveClientPort(address string) {
+	p := r.p
+	if wanted, err := net.ResolveTCPAddr("tcp", address); err == nil && sameEndpoint(wanted, p.reactors.Addr().(*net.TCPAddr)) {
+		return
+	}
+	if err := p.reactors.Move(address, p.bindClientPort); err != nil {
+		p.logger.Error("cannot move the client port; free the new one and restart this server", "address", address, "reason", err.Error())
+		return
+	}
+	p.logger.Info("moved the client port", "address", address)
+}
+
+func sameEndpoint(a, b *net.TCPAddr) bool {
+	return a.Port == b.Port && (a.IP.Equal(b.IP) || (a.IP.IsUnspecified() && b.IP.IsUnspecified()))
+}
+
+func (p *Pipeline) bindClientPort(address string) (*net.TCPListener, error) {
+	settings := net.ListenConfig{KeepAlive: -1}
+	settings.SetMultipathTCP(false)
+	if p.config.ClientTCPKeepAlive {
+		settings.KeepAlive = 0
+	}
+	listener, err := settings.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return listener.(*net.TCPListener), nil
 }

@@ -34,13 +34,13 @@ type contacts struct {
 type contact struct {
 	*Peer
 	id      membership.ServerID
-	member  bool
 	votes   chan []byte
 	callers chan caller
 	// gone closes when a stranger's contact has ended.
 	gone chan struct{}
 
 	// The rest belongs to run.
+	// addr is where a stranger says that it is.
 	addr string
 	conn net.Conn
 	// hangUp closes conn, and lost closes when its reader has ended.
@@ -68,12 +68,12 @@ func (p *Peer) findContact(id membership.ServerID, calling bool) *contact {
 	if c := p.contacts.byID[id]; c != nil {
 		return c
 	}
-	member, isMember := p.options.Members.Member(id)
-	if !isMember && (!calling || len(p.contacts.byID) >= len(p.options.Members.Members)+maxStrangers) {
+	known := p.directory.Load()
+	if _, isMember := known.find(id); !isMember && (!calling || len(p.contacts.byID) >= len(known.members.Members)+maxStrangers) {
 		return nil
 	}
 	c := &contact{
-		Peer: p, id: id, member: isMember, addr: member.ElectionAddr,
+		Peer: p, id: id,
 		votes: make(chan []byte, maxQueuedVotes), callers: make(chan caller), gone: make(chan struct{}),
 	}
 	p.contacts.byID[id] = c
@@ -140,7 +140,7 @@ func (c *contact) run() {
 		case <-c.ctx.Done():
 			return
 		}
-		if !c.member && c.conn == nil && c.dialled == nil && c.redial == nil {
+		if _, isMember := c.directory.Load().find(c.id); !isMember && c.conn == nil && c.dialled == nil && c.redial == nil {
 			return
 		}
 	}
@@ -178,9 +178,7 @@ func (c *contact) answer(call caller) {
 		return
 	}
 	_ = call.conn.Close()
-	if !c.member {
-		c.addr = call.addr
-	}
+	c.addr = call.addr
 	// It has no link, so ours is dead, and a dial under way may be to its old address.
 	c.disconnect()
 	c.lastDial = time.Time{}
@@ -208,6 +206,9 @@ func (c *contact) dial() {
 		c.redial = time.After(wait)
 		return
 	}
+	if member, found := c.directory.Load().find(c.id); found {
+		c.addr = member.ElectionAddr
+	}
 	addr, quiet, dialled := c.addr, c.down, make(chan net.Conn, 1)
 	c.lastDial, c.dialled = time.Now(), dialled
 	c.routines.Go(func() {
@@ -232,7 +233,7 @@ func (c *contact) finishDial(conn net.Conn) {
 		_ = conn.Close()
 		return
 	}
-	_, err := conn.Write(wire.Greeting{ID: c.options.ID, ElectionAddr: c.self.ElectionAddr}.Encode())
+	_, err := conn.Write(wire.Greeting{ID: c.options.ID, ElectionAddr: c.directory.Load().self.ElectionAddr}.Encode())
 	if err != nil || c.id > c.options.ID {
 		_ = conn.Close()
 		return

@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"fmt"
+	"time"
 
 	"rookery/internal/membership"
 	"rookery/internal/replication"
@@ -21,7 +22,7 @@ func (h host) SendVote(to membership.ServerID, n wire.Notification) {
 }
 
 func (h host) Dial(leader membership.ServerID) replication.LinkID {
-	member, _ := h.options.Members.Member(leader)
+	member, _ := h.directory.Load().find(leader)
 	l := h.newLink()
 	h.links[l.id] = l
 	h.routines.Go(func() {
@@ -60,13 +61,32 @@ func (h host) Close(id replication.LinkID) {
 	}
 }
 
+func (h host) Finish(id replication.LinkID) {
+	l := h.links[id]
+	if l == nil {
+		return
+	}
+	delete(h.links, id)
+	l.out.push(outgoing{last: true})
+	// The learner hangs up when it has read to the end. Closing before that could reset the connection and lose the end.
+	h.finishing.Go(func() {
+		select {
+		case <-l.ctx.Done():
+		case <-time.After(finishWait):
+			l.cancel(nil)
+		}
+	})
+}
+
+func (h host) Report(roster replication.Roster) { h.roster.Store(&roster) }
+
 func (h host) Admit(id replication.LinkID, sequencer replication.Sequencer) {
 	if l := h.links[id]; l != nil {
 		l.sequencer.Store(&sequencer)
 	}
 }
 
-func (h host) Leader(epoch jute.Epoch) replication.Leader { return term{h.Peer, epoch} }
+func (h host) Leader(epoch jute.Epoch) replication.Leader { return &term{Peer: h.Peer, epoch: epoch} }
 
 func (h host) Uplink(id replication.LinkID) replication.Uplink { return h.links[id].out }
 
@@ -82,20 +102,32 @@ func (h host) Fail(err error) {
 type term struct {
 	*Peer
 	epoch jute.Epoch
+	// changed is the version of the last membership that it proposed.
+	changed jute.Zxid
 }
 
-func (t term) Propose(batch *txn.Batch) {
+func (t *term) Roster() (replication.Roster, bool) {
+	roster := *t.roster.Load()
+	return roster, roster.Members.Version < t.changed
+}
+
+func (t *term) Reconfigure(next *membership.Config) {
+	t.changed = next.Version
+	t.inbox.Push(func(n *core.Node) { n.Reconfigure(t.epoch, next) })
+}
+
+func (t *term) Propose(batch *txn.Batch) {
 	t.inbox.Push(func(n *core.Node) { n.Propose(t.epoch, batch) })
 }
 
-func (t term) AnswerSync(link replication.LinkID) {
+func (t *term) AnswerSync(link replication.LinkID) {
 	t.inbox.Push(func(n *core.Node) { n.AnswerSync(t.epoch, link) })
 }
 
-func (t term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
+func (t *term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
 	t.inbox.Push(func(n *core.Node) { n.AnswerRevalidate(t.epoch, link, session, valid) })
 }
 
-func (t term) Exhausted() {
+func (t *term) Exhausted() {
 	t.inbox.Push(func(n *core.Node) { n.Exhausted(t.epoch) })
 }

@@ -20,37 +20,60 @@ const (
 	acceptPause    = 50 * time.Millisecond
 )
 
-func (p *Peer) listen() error {
-	if err := p.listenOn("election", p.self.ElectionAddr, p.greetContact); err != nil {
+// listen binds the ports of this server's line, and frees those that it no longer has.
+// If patient, it keeps trying whatever the error.
+func (p *Peer) listen(patient bool) error {
+	self := p.directory.Load().self
+	if self.Observer {
+		self.QuorumAddr = ""
+	}
+	// Both go first, since a change may swap them.
+	p.electionPort.freeUnless(self.ElectionAddr)
+	p.quorumPort.freeUnless(self.QuorumAddr)
+	if err := p.listenOn(&p.electionPort, "election", self.ElectionAddr, p.greetContact, patient); err != nil {
 		return err
 	}
-	if p.self.Observer {
-		return nil
-	}
-	return p.listenOn("quorum", p.self.QuorumAddr, p.serveLearner)
+	return p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.serveLearner, patient)
 }
 
-func (p *Peer) listenOn(name, addr string, handle func(net.Conn)) error {
-	hostname, port, _ := net.SplitHostPort(addr)
+func (o *port) freeUnless(addr string) {
+	if o.addr != "" && o.addr != addr {
+		o.cancel()
+		<-o.closed
+		o.addr = ""
+	}
+}
+
+func (p *Peer) listenOn(o *port, name, addr string, handle func(net.Conn), patient bool) error {
+	if o.addr == addr {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(p.ctx)
+	closed := make(chan struct{})
+	*o = port{addr: addr, cancel: cancel, closed: closed}
+	hostname, number, _ := net.SplitHostPort(addr)
 	if p.options.ListenOnAllIPs {
-		addr = ":" + port
+		addr = ":" + number
 	}
 	config := net.ListenConfig{KeepAlive: p.keepAlive()}
-	listener, err := config.Listen(p.ctx, "tcp", addr)
-	if err != nil && !mayResolveLater(hostname, err) {
+	listener, err := config.Listen(ctx, "tcp", addr)
+	if err != nil && !patient && !mayResolveLater(hostname, err) {
 		return fmt.Errorf("cannot listen on the %s port %s: %w", name, addr, err)
 	}
 	p.routines.Go(func() {
-		for reported := ""; err != nil; listener, err = config.Listen(p.ctx, "tcp", addr) {
+		defer close(closed)
+		for reported := ""; err != nil; listener, err = config.Listen(ctx, "tcp", addr) {
 			if err.Error() != reported {
 				reported = err.Error()
 				p.options.Logger.Warn("cannot listen yet, and will keep trying", "port", name, "address", addr, "reason", reported)
 			}
-			if !p.sleep(rebindInterval) {
+			if !sleep(ctx, rebindInterval) {
 				return
 			}
 		}
-		p.accept(listener, handle)
+		p.routines.Go(func() { p.accept(ctx, listener, handle) })
+		<-ctx.Done()
+		_ = listener.Close()
 	})
 	return nil
 }
@@ -64,15 +87,14 @@ func mayResolveLater(hostname string, listenErr error) bool {
 	return unresolved || errors.Is(listenErr, syscall.EADDRNOTAVAIL)
 }
 
-func (p *Peer) accept(listener net.Listener, handle func(net.Conn)) {
-	p.closeWith(p.ctx, listener.Close)
+func (p *Peer) accept(ctx context.Context, listener net.Listener, handle func(net.Conn)) {
 	slots := semaphore.NewWeighted(maxConnections)
-	for slots.Acquire(p.ctx, 1) == nil {
+	for slots.Acquire(ctx, 1) == nil {
 		conn, err := listener.Accept()
 		if err != nil {
 			// Running out of descriptors passes, and must not take the server out of its ensemble.
 			slots.Release(1)
-			p.sleep(acceptPause)
+			sleep(ctx, acceptPause)
 			continue
 		}
 		p.routines.Go(func() {
@@ -90,12 +112,12 @@ func (p *Peer) closeWith(ctx context.Context, closeIt func() error) {
 	})
 }
 
-// sleep reports whether the Peer is still running.
-func (p *Peer) sleep(d time.Duration) bool {
+// sleep reports whether ctx is still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
-	case <-p.ctx.Done():
+	case <-ctx.Done():
 		return false
 	}
 }

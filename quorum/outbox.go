@@ -19,11 +19,12 @@ const (
 
 var forwardBuffers bytebufferpool.Pool
 
-// outgoing is a message, encoded packets or a transfer.
+// outgoing is a message, encoded packets, a transfer or the end of the stream.
 type outgoing struct {
 	message  wire.Message
 	packets  []byte
 	transfer *core.Transfer
+	last     bool
 	cost     int64
 }
 

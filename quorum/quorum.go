@@ -26,9 +26,12 @@ import (
 
 // Options configures a Peer.
 type Options struct {
-	// ID must be one of Members.
-	ID      membership.ServerID
-	Members *membership.Config
+	// ID must be one of Members or of Next.
+	ID membership.ServerID
+	// Next is the membership that was proposed when the server last stopped, or nil.
+	Members, Next *membership.Config
+	// Store keeps each new membership. Nil disables reconfiguration.
+	Store replication.ConfigStore
 	// Tick is tickTime. InitLimit and SyncLimit are in ticks. All must be positive.
 	Tick                 time.Duration
 	InitLimit, SyncLimit int
@@ -52,18 +55,28 @@ const (
 	defaultConnectTimeout = 5 * time.Second
 	longestDiff           = 1_000_000
 	nearlyCaughtUp        = 10_000
+	// finishWait is how long a leader that steps down tries to deliver what it has queued.
+	finishWait = 500 * time.Millisecond
 )
 
 // Peer is a running member of an ensemble.
 type Peer struct {
 	options Options
-	self    membership.Member
 	dialer  net.Dialer
+
+	directory atomic.Pointer[directory]
+	roster    atomic.Pointer[replication.Roster]
+	// The ports belong to the goroutine that runs the state machine.
+	electionPort, quorumPort port
 
 	// ctx ends every goroutine and connection.
 	ctx      context.Context
 	cancel   context.CancelFunc
 	routines sync.WaitGroup
+	// leaving stops the state machine, and ctx ends once the finishing links have.
+	leaving   context.Context
+	leave     context.CancelFunc
+	finishing sync.WaitGroup
 
 	// inbox is bounded by its producers: readers by their backlog, the sequencer by its credits.
 	inbox *mpsc.Inbox[event]
@@ -82,8 +95,11 @@ func Start(options Options) (*Peer, error) {
 	if options.Members == nil || options.Replica == nil {
 		return nil, errors.New("a quorum peer needs Members and a Replica")
 	}
-	self, found := options.Members.Member(options.ID)
-	if !found {
+	if options.Next != nil && options.Store == nil {
+		return nil, errors.New("a quorum peer needs a Store to finish a reconfiguration")
+	}
+	known, found := &directory{members: options.Members, next: options.Next}, false
+	if known.self, found = known.find(options.ID); !found {
 		return nil, fmt.Errorf("myid is %d, but there is no server.%d line", options.ID, options.ID)
 	}
 	if options.Tick <= 0 || options.InitLimit <= 0 || options.SyncLimit <= 0 {
@@ -93,11 +109,14 @@ func Start(options Options) (*Peer, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultConnectTimeout)
 
-	p := &Peer{options: options, self: self, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}}
+	p := &Peer{options: options, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.leaving, p.leave = context.WithCancel(p.ctx)
+	p.directory.Store(known)
 	p.dialer = net.Dialer{Timeout: options.ConnectTimeout, KeepAlive: p.keepAlive()}
 	p.contacts.byID = map[membership.ServerID]*contact{}
-	if err := p.listen(); err != nil {
+	if err := p.listen(false); err != nil {
+		p.cancel()
 		p.Close()
 		return nil, err
 	}
@@ -107,9 +126,10 @@ func Start(options Options) (*Peer, error) {
 }
 
 // Close leaves the ensemble, takes the replica out of service and frees the ports.
-// When it returns, the replica gets no more calls.
+// A leader first gives its learners a moment to receive what it has committed.
+// When Close returns, the replica gets no more calls.
 func (p *Peer) Close() {
-	p.cancel()
+	p.leave()
 	p.routines.Wait()
 }
 
@@ -124,26 +144,30 @@ func (p *Peer) keepAlive() time.Duration {
 func (p *Peer) run() {
 	start := time.Now()
 	node := core.Start(core.Config{
-		ID: p.options.ID, Members: p.options.Members,
+		ID: p.options.ID, Members: p.options.Members, Next: p.options.Next, Store: p.options.Store,
 		Tick: p.options.Tick, InitLimit: p.options.InitLimit, SyncLimit: p.options.SyncLimit,
 		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp,
 		Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
 	}, 0)
-	defer node.Stop()
+	defer func() {
+		node.Stop()
+		p.finishing.Wait()
+		p.cancel()
+	}()
 
 	// The timer is moved only to an earlier time, since most events push the deadline back.
 	alarm := node.Deadline()
 	timer := time.NewTimer(alarm)
 	defer timer.Stop()
 	var events []event
-	for {
+	for last := false; !last; {
 		rang := false
 		select {
 		case <-p.inbox.Ready():
 		case <-timer.C:
 			rang = true
-		case <-p.ctx.Done():
-			return
+		case <-p.leaving.Done():
+			last = true
 		}
 		now := time.Since(start)
 		node.SetTime(now)

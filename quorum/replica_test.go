@@ -251,3 +251,5 @@ func (m *memory) Touches() (touches []replication.Touch) {
 	m.with(func() { touches, m.touches = m.touches, nil })
 	return touches
 }
+
+func (m *memory) MoveClientPort(string) {}

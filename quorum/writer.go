@@ -89,6 +89,11 @@ func (w *writer) add(item *outgoing) error {
 	switch m := &item.message; {
 	case item.transfer != nil:
 		return w.transfer(item.transfer)
+	case item.last:
+		if err := w.flush(); err != nil {
+			return err
+		}
+		return w.conn.(*net.TCPConn).CloseWrite()
 	case item.packets != nil:
 		w.share(item.packets)
 	case m.Type == wire.Proposal:

@@ -58,6 +58,9 @@ type Group struct {
 	warnings rate.Sometimes
 	unsent   atomic.Int64
 
+	// listening guards options.Listener, and is held throughout a move.
+	listening sync.Mutex
+
 	mu        sync.Mutex
 	conns     int
 	byAddress map[netip.Addr]int
@@ -92,11 +95,39 @@ func Start(options Options) (*Group, error) {
 // Close closes the listener and every connection, and waits for the loops to end. Call it once.
 func (g *Group) Close() {
 	close(g.stopping)
-	g.options.Listener.Close()
+	g.listener().Close()
 	<-g.accepted
 	for _, loop := range g.loops {
 		loop.stop()
 	}
+}
+
+// Addr returns the address that the group listens on.
+func (g *Group) Addr() net.Addr { return g.listener().Addr() }
+
+func (g *Group) listener() *net.TCPListener {
+	g.listening.Lock()
+	defer g.listening.Unlock()
+	return g.options.Listener
+}
+
+// Move listens on another address and keeps the open connections. If that
+// fails, it goes back to the old address. It must not be called after Close.
+func (g *Group) Move(address string, listen func(address string) (*net.TCPListener, error)) error {
+	g.listening.Lock()
+	defer g.listening.Unlock()
+	// The old one goes first, since the two may differ only in their host.
+	old := g.options.Listener
+	old.Close()
+	listener, err := listen(address)
+	if err != nil {
+		var again error
+		if listener, again = listen(old.Addr().String()); again != nil {
+			return errors.Join(err, again)
+		}
+	}
+	g.options.Listener = listener
+	return err
 }
 
 // Conns returns the number of open connections.
@@ -116,10 +147,9 @@ func (g *Group) accept() {
 			pause = firstPause
 			continue
 		}
-		if errors.Is(err, net.ErrClosed) {
-			return
+		if !errors.Is(err, net.ErrClosed) { // Else the group is moving or closing.
+			g.warn("cannot accept connections; if descriptors ran out, raise ulimit -n", "error", err)
 		}
-		g.warn("cannot accept connections; if descriptors ran out, raise ulimit -n", "error", err)
 		select {
 		case <-time.After(pause):
 			pause = min(2*pause, longestPause)
@@ -131,7 +161,7 @@ func (g *Group) accept() {
 
 // acceptOne hands loop a duplicate of the descriptor, since package net would keep polling its own.
 func (g *Group) acceptOne(loop *Loop) error {
-	accepted, err := g.options.Listener.AcceptTCP()
+	accepted, err := g.listener().AcceptTCP()
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,11 @@
 package server
 
 import (
+	"fmt"
 	"log/slog"
 
 	"rookery/internal/config"
+	"rookery/internal/replication"
 	"rookery/quorum"
 )
 
@@ -14,8 +16,15 @@ func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(
 		return nil, err
 	}
 	e := settings.Ensemble
+	var store replication.ConfigStore
+	if settings.Reconfig {
+		if store, err = settings.OpenDynamicFiles(); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+		}
+	}
 	peer, err := quorum.Start(quorum.Options{
-		ID: settings.ServerID, Members: e.Members, Tick: settings.Tick, InitLimit: e.InitLimit, SyncLimit: e.SyncLimit,
+		ID: settings.ServerID, Members: e.Members, Next: e.Next, Store: store,
+		Tick: settings.Tick, InitLimit: e.InitLimit, SyncLimit: e.SyncLimit,
 		ListenOnAllIPs: e.ListenOnAllIPs, TCPKeepAlive: e.TCPKeepAlive, ConnectTimeout: e.ConnectTimeout,
 		MaxBuffer: settings.MaxBuffer, Replica: replica, Logger: logger, OnFatal: s.stop,
 	})

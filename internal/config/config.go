@@ -2,7 +2,7 @@
 // zoo.cfg, -D flags, myid, the dynamic config file and the JAAS file.
 //
 // A setting that bears on security or on what counts as a quorum is honoured,
-// or Read fails. No error or warning holds a secret. Nothing is written.
+// or Read fails. No error or warning holds a secret. Only DynamicFiles writes.
 package config
 
 import (
@@ -67,6 +67,8 @@ type Config struct {
 	// ServerID is the number in myid. A standalone server has 1, which Java puts
 	// in the top byte of its session ids.
 	ServerID membership.ServerID
+	// Reconfig is reconfigEnabled.
+	Reconfig bool
 	// Ensemble is nil for a standalone server.
 	Ensemble *Ensemble
 
@@ -76,8 +78,12 @@ type Config struct {
 
 // Ensemble holds the settings of a replicated server.
 type Ensemble struct {
-	// Members includes this server.
-	Members *membership.Config
+	// Members is committed. Next is proposed, or nil. One of them includes this server.
+	Members, Next *membership.Config
+	// File is zoo.cfg, or "".
+	File string
+	// MinVoters is the fewest that a reconfiguration may leave: with standaloneEnabled, one would restart alone.
+	MinVoters int
 	// InitLimit and SyncLimit are in ticks.
 	InitLimit, SyncLimit                       int
 	ListenOnAllIPs, TCPKeepAlive, LeaderServes bool

@@ -102,7 +102,7 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 			fsync.warningthresholdms=20 tickTime=100 minSessionTimeout=50 maxSessionTimeout=9000 maxClientCnxns=11
 			maxCnxns=12 clientTcpKeepAlive=TRUE 4lw.commands.whitelist=ruok,isro rookery.reactors=3
 			extendedTypesEnabled=true enforceQuota=true quorumListenOnAllIPs=true tcpKeepAlive=true leaderServes=no
-			cnxTimeout=70 skipACL=yes DigestAuthenticationProvider.enabled=false DigestAuthenticationProvider.digestAlg=SHA-256
+			cnxTimeout=70 reconfigEnabled=true skipACL=yes DigestAuthenticationProvider.enabled=false DigestAuthenticationProvider.digestAlg=SHA-256
 			DigestAuthenticationProvider.superDigest=`+superDigest+` sasl.serverconfig=Mine superUser=root superUser.2=admin
 			SASLAuthenticationProvider.superPassword=other letAnySaslUserDoX=any allowSaslFailedClients=true
 			enforce.auth.enabled=true enforce.auth.schemes=sasl,ip ensembleAuthName=a,b
@@ -114,7 +114,7 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 	wantEqual(t, len(got.Ensemble.Members.Members), 3)
 	const ms = time.Millisecond
 	wantEqual(t, got, &Config{
-		DataDir: "data", DataLogDir: "log", ClientAddress: "0.0.0.0:2182", ServerID: 2,
+		DataDir: "data", DataLogDir: "log", ClientAddress: "0.0.0.0:2182", ServerID: 2, Reconfig: true,
 		Tick: 100 * ms, MinSessionTimeout: 50 * ms, MaxSessionTimeout: 9000 * ms,
 		MaxClientCnxns: 11, MaxCnxns: 12, MaxBuffer: 2 << 20, ClientTCPKeepAlive: true,
 		PurgeInterval: 2 * time.Hour, SnapRetainCount: 7, SnapCount: 500, SnapSizeLimitBytes: 3072, PreAllocBytes: 5120,
@@ -128,7 +128,7 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 			EnsembleProvider: true, EnsembleNames: []string{"a", "b"},
 		},
 		Ensemble: &Ensemble{
-			Members: got.Ensemble.Members, InitLimit: 10, SyncLimit: 5,
+			Members: got.Ensemble.Members, File: "zoo.cfg", MinVoters: 2, InitLimit: 10, SyncLimit: 5,
 			ListenOnAllIPs: true, TCPKeepAlive: true, ConnectTimeout: 70 * ms,
 		},
 	})

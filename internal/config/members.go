@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -44,7 +43,14 @@ func (r *reader) finishMembers() error {
 	if r.ServerID, err = r.readMyID(); err != nil {
 		return fmt.Errorf("a server in an ensemble needs the N of its server.N line in a myid file: %w", err)
 	}
+	next, err := r.readNext(members)
+	if err != nil {
+		return err
+	}
 	self, found := members.Member(r.ServerID)
+	if !found && next != nil {
+		self, found = next.Member(r.ServerID)
+	}
 	if !found {
 		return fmt.Errorf("%s says %d, but %s has no server.%d line", quoteIfOdd(r.myIDPath()), r.ServerID, source, r.ServerID)
 	}
@@ -62,11 +68,15 @@ func (r *reader) finishMembers() error {
 		r.warnf("%s has two participants, so the loss of either stops the ensemble; use three", source)
 	}
 	ensemble := r.ensemble
-	ensemble.Members = members
+	ensemble.Members, ensemble.Next, ensemble.File, ensemble.MinVoters = members, next, r.file, 1
+	if r.standaloneEnabled {
+		ensemble.MinVoters = 2
+	}
 	r.Ensemble = &ensemble
 	return errors.Join(
 		r.checkLimit("initLimit", ensemble.InitLimit, 10),
 		r.checkLimit("syncLimit", ensemble.SyncLimit, 5),
+		r.checkRewritable(),
 		r.chooseClientAddress(self))
 }
 
@@ -144,11 +154,6 @@ func (r *reader) readDynamicFile() (map[string]string, error) {
 			return nil, fmt.Errorf("the file's name gives the version %s, but it holds version=%q; remove that line", suffix, inside)
 		}
 		lines["version"] = suffix
-	}
-	// Java counts the members proposed in this file towards a quorum.
-	next := r.file + ".dynamic.next"
-	if _, err := os.Stat(next); r.file != "" && err == nil {
-		return nil, fmt.Errorf("%s holds an unfinished reconfiguration; let Java ZooKeeper finish it first", quoteIfOdd(next))
 	}
 	return lines, nil
 }

@@ -52,7 +52,9 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"members in both files", "belongs in that file", site{cfg: dynamic + servers, dynamic: servers}},
 		{"other key in the dynamic file", `tickTime="1" in that file is not`, site{cfg: dynamic, dynamic: servers + "tickTime=1"}},
 		{"two versions", `holds version="5"`, site{cfg: dynamic, dynamic: servers + "version=5"}},
-		{"unfinished reconfiguration", "zoo.cfg.dynamic.next", site{cfg: dynamic, dynamic: servers, files: map[string]string{"zoo.cfg.dynamic.next": servers}}},
+		{"unfinished reconfiguration", "zoo.cfg.dynamic.next", site{cfg: dynamic, dynamic: servers, myid: "1", files: map[string]string{"zoo.cfg.dynamic.next": servers + "version=200000001"}}},
+		{"proposal without a version", "a version line", site{cfg: dynamic, dynamic: servers, myid: "1", files: map[string]string{"zoo.cfg.dynamic.next": servers}}},
+		{"members that cannot be rewritten", "belongs in a config file", site{cfg: ensemble + "reconfigEnabled=true", myid: "1", overrides: map[string]string{"server.4": "zk4:1:2"}}},
 
 		{"a loose boolean does not mean false", "want true or false", site{cfg: standalone + "sessionRequireClientSASLAuth=yes"}},
 		{"security flag without its prefix", "only as -Dzookeeper.enforce.auth.enabled", site{cfg: standalone, flags: "-Denforce.auth.enabled=true"}},
@@ -86,7 +88,7 @@ func TestWhatIsNotBuiltIsRefusedWhereverItIsWritten(t *testing.T) {
 	for _, line := range strings.Fields(`
 		secureClientPort=2281 secureClientPortAddress=::1 client.portUnification=true sslQuorum=true portUnification=true
 		quorum.auth.enableSasl=true quorum.auth.learnerRequireSasl=true quorum.auth.serverRequireSasl=true
-		audit.enable=true reconfigEnabled=true oraclePath=/o multiAddress.enabled=true observerMasterPort=2191 electionAlg=0
+		audit.enable=true oraclePath=/o multiAddress.enabled=true observerMasterPort=2191 electionAlg=0
 		emulate353TTLNodes=true
 		authProvider.x509=org.apache.zookeeper.server.auth.X509AuthenticationProvider`) {
 		name, value, _ := strings.Cut(line, "=")

@@ -115,6 +115,8 @@ type Service interface {
 	StopServing()
 	// SetConfig writes the membership text to /zookeeper/config, outside any txn.
 	SetConfig(text []byte, version jute.Zxid)
+	// MoveClientPort listens for clients at another host:port. Open connections stay.
+	MoveClientPort(address string)
 }
 
 // Replica is everything that the quorum needs from the rest of the server.

@@ -27,6 +27,9 @@ func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
 		batch.Release()
 		return
 	}
+	if batch = l.deferAboveChange(batch); batch == nil {
+		return
+	}
 	if batch.First != after(l.proposed, epoch) || batch.Last.Epoch() != epoch {
 		panic(fmt.Sprintf("quorum: proposed %v to %v after %v in epoch %d", batch.First, batch.Last, l.proposed, epoch))
 	}
@@ -46,6 +49,10 @@ func (n *Node) AnswerSync(epoch jute.Epoch, link replication.LinkID) {
 	if l == nil || to == nil {
 		return
 	}
+	if l.paused() {
+		l.deferred = append(l.deferred, deferred{sync: link})
+		return
+	}
 	if len(to.syncs) == 0 || to.syncs[len(to.syncs)-1].after != l.proposed {
 		to.syncs = append(to.syncs, pendingSyncs{after: l.proposed})
 	}
@@ -62,7 +69,9 @@ func (n *Node) AnswerRevalidate(epoch jute.Epoch, link replication.LinkID, sessi
 
 // Exhausted is replication.Leader's.
 func (n *Node) Exhausted(epoch jute.Epoch) {
-	if l := n.leaderOf(epoch); l != nil {
+	if l := n.leaderOf(epoch); l != nil && l.paused() {
+		l.deferred = append(l.deferred, deferred{exhausted: true})
+	} else if l != nil {
 		l.exhausted = true
 		l.commit()
 	}
@@ -102,21 +111,30 @@ func (l *leader) commit() {
 	for _, from := range l.learners {
 		through = l.raise(through, from.acknowledged)
 	}
-	if through > l.committed {
-		l.committed = through
-		l.Replica.Commit(through)
-		for _, to := range l.learners {
-			if to.stage >= announced {
-				l.tellCommitted(to)
-			}
-			if to.stage == synced {
-				l.admit(to)
-			}
-		}
+	if l.phase == broadcasting && l.Next != nil && through >= l.Next.Version {
+		l.commitChange()
+		return
 	}
+	l.commitThrough(through)
 	l.releaseThrough(l.readable())
 	if l.exhausted && len(l.window) == 0 && l.flush() {
 		l.look(errors.New("the epoch has no zxids left"))
+	}
+}
+
+func (l *leader) commitThrough(zxid jute.Zxid) {
+	if zxid <= l.committed {
+		return
+	}
+	l.committed = zxid
+	l.Replica.Commit(zxid)
+	for _, to := range l.learners {
+		if to.stage >= announced {
+			l.tellCommitted(to)
+		}
+		if to.stage == synced {
+			l.admit(to)
+		}
 	}
 }
 
@@ -129,7 +147,7 @@ func (l *leader) raise(through, candidate jute.Zxid) jute.Zxid {
 		voter := l.voter(id)
 		return voter != nil && voter.acknowledged >= candidate
 	}
-	if candidate > through && l.Members.IsQuorum(hasLogged) {
+	if candidate > through && l.isQuorum(hasLogged) {
 		return candidate
 	}
 	return through

@@ -19,6 +19,9 @@ const (
 	firstVoterResend    = 250 * time.Millisecond
 	firstObserverResend = 25 * time.Millisecond
 	slowestResend       = time.Second
+
+	// nobody is the first choice of a server that cannot lead.
+	nobody membership.ServerID = math.MinInt64
 )
 
 // election is the state of fast leader election. Once the Node has a role, vote
@@ -64,31 +67,42 @@ func (n *Node) State() wire.State {
 		return wire.Leading
 	case n.following == nil:
 		return wire.Looking
-	case n.isVoter():
-		return wire.Following
-	default:
+	case n.isObserver():
 		return wire.Observing
+	default:
+		return wire.Following
 	}
 }
 
-func (n *Node) isVoter() bool { return n.Members.IsVoter(n.ID) }
-
 // canVote is false for a voter that has lost its data, and may have lost txns that it acknowledged.
-func (n *Node) canVote() bool { return n.isVoter() && n.own.Zxid != replication.NoHistory }
+// A server that is not a member repeats the best vote, since a change that it has not heard of may need it.
+func (n *Node) canVote() bool { return !n.isObserver() && n.own.Zxid != replication.NoHistory }
 
-// look starts an election.
-func (n *Node) look(reason error) {
+// standDown leaves the Node's role and works out its own vote. It reports whether the Node still runs.
+func (n *Node) standDown() bool {
 	n.resign()
 	// Whatever is still queued for the log must be in the zxid that we vote with.
 	if !n.flush() {
+		return false
+	}
+	n.own = wire.Vote{Leader: n.ID, Zxid: n.Replica.History().Last(), Epoch: int64(n.current)}
+	if n.isObserver() {
+		n.own = wire.Vote{Leader: nobody, Zxid: math.MinInt64, Epoch: math.MinInt64}
+	} else if !n.isVoter() {
+		n.own.Leader = nobody
+	}
+	return true
+}
+
+// look starts an election.
+func (n *Node) look(reason error) {
+	if !n.standDown() {
 		return
 	}
-	n.own = wire.Vote{Leader: math.MinInt64, Zxid: math.MinInt64, Epoch: math.MinInt64}
-	if n.isVoter() {
-		n.own = wire.Vote{Leader: n.ID, Zxid: n.Replica.History().Last(), Epoch: int64(n.current)}
+	if n.round++; !n.isVoter() && !n.isObserver() {
+		n.round = 0 // Java's voters would not follow it into a later round.
 	}
-	n.round++
-	n.vote, n.decideAt = n.own, never
+	n.vote, n.decideAt, n.trustUntil = n.own, never, 0
 	n.Logger.Info("role changed", "role", wire.Looking.String(), "round", n.round, "reason", reason.Error())
 
 	// A peer that noticed the same failure a moment sooner has already sent its vote.
@@ -117,12 +131,19 @@ func (n *Node) tellVoters() {
 			n.tell(member.ID)
 		}
 	}
+	if n.Next != nil {
+		for _, id := range n.Next.Voters() {
+			if id != n.ID && !n.Members.IsVoter(id) {
+				n.tell(id)
+			}
+		}
+	}
 }
 
 // tellSeekers saves the servers that are still looking from having to ask again.
 func (n *Node) tellSeekers() {
 	for _, p := range n.peers {
-		if n.isVoter() && p.heard && p.said.State == wire.Looking {
+		if !n.isObserver() && p.heard && p.said.State == wire.Looking {
 			n.tell(p.id)
 		}
 	}
@@ -134,7 +155,7 @@ func (n *Node) PeerUp(id membership.ServerID) {
 		return
 	}
 	n.peer(id).down = false
-	if looking := n.State() == wire.Looking; (looking && n.Members.IsVoter(id)) || (!looking && n.isVoter()) {
+	if looking := n.State() == wire.Looking; (looking && n.hasSay(id)) || (!looking && !n.isObserver()) {
 		n.tell(id)
 	}
 }
@@ -145,7 +166,7 @@ func (n *Node) PeerLost(id membership.ServerID) {
 	if n.stopped {
 		return
 	}
-	if !n.Members.IsVoter(id) {
+	if !n.hasSay(id) {
 		n.peers = slices.DeleteFunc(n.peers, func(p *peer) bool { return p.id == id })
 	} else if (n.leading == nil || n.leading.phase < broadcasting) && (n.following == nil || n.following.stage < joined) {
 		n.tell(id)
@@ -154,7 +175,7 @@ func (n *Node) PeerLost(id membership.ServerID) {
 
 // PeerDown reports that a server's election port could not be dialled.
 func (n *Node) PeerDown(id membership.ServerID) {
-	if n.stopped || !n.Members.IsVoter(id) {
+	if n.stopped || !n.hasSay(id) || n.now < n.trustUntil {
 		return
 	}
 	p := n.peer(id)
@@ -168,6 +189,9 @@ func (n *Node) PeerDown(id membership.ServerID) {
 
 // Notify handles a notification from another server.
 func (n *Node) Notify(from membership.ServerID, said wire.Notification) {
+	if !n.stopped {
+		n.compareMembers(from, &said)
+	}
 	if n.stopped {
 		return
 	}
@@ -183,7 +207,7 @@ func (n *Node) Notify(from membership.ServerID, said wire.Notification) {
 		switch {
 		case n.adopt(said):
 			n.tellVoters()
-		case said.Round < n.round, !repeated && n.beats(n.vote, said.Vote):
+		case said.Round < n.round && n.hasSay(n.ID), !repeated && n.beats(n.vote, said.Vote):
 			// It missed our vote, perhaps because it was still following.
 			n.tell(from)
 		}
@@ -199,7 +223,7 @@ func (n *Node) notifySettled(p *peer) {
 	if n.leading != nil && !n.leading.checkSupport() {
 		return
 	}
-	if p.said.State == wire.Looking && n.isVoter() {
+	if p.said.State == wire.Looking && !n.isObserver() {
 		n.tell(p.id)
 	}
 }
@@ -220,11 +244,12 @@ func (n *Node) hasLeft(p *peer) bool {
 
 // counts reports whether a peer's latest notification may sway this server's vote.
 func (n *Node) counts(p *peer) bool {
-	return n.canVote() && n.Members.IsVoter(p.id) && n.Members.IsVoter(p.said.Leader) && p.said.Zxid >= 0
+	return n.canVote() && n.hasSay(p.id) && (n.Members.IsVoter(p.said.Leader) || p.said.Leader == nobody) && p.said.Zxid >= 0
 }
 
 func (n *Node) beats(a, b wire.Vote) bool {
-	return n.Members.CanLead(a.Leader) && cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Zxid, b.Zxid), cmp.Compare(a.Leader, b.Leader)) > 0
+	order := cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Zxid, b.Zxid), cmp.Compare(a.Leader, b.Leader))
+	return n.Members.CanLead(a.Leader) && (order > 0 || !n.Members.CanLead(b.Leader))
 }
 
 // adopt takes a later round or a better vote, and reports whether it did.
@@ -248,7 +273,8 @@ func (n *Node) tally() {
 		n.settle()
 		return
 	}
-	if !n.canVote() || !n.Members.IsQuorum(n.agrees) {
+	// A proposed membership matters only if the winner holds it.
+	if !n.canVote() || !n.Members.IsVoter(n.vote.Leader) || !n.Members.IsQuorum(n.agrees) || (n.vote.Leader == n.ID && !n.isQuorum(n.agrees)) {
 		n.decideAt = never
 		return
 	}

@@ -3,7 +3,6 @@ package core
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"rookery/internal/membership"
@@ -39,9 +38,6 @@ const (
 	snapshotPlease jute.Zxid = -2
 )
 
-var errReconfig = errors.New("the leader has changed the membership, and dynamic reconfiguration is not supported; " +
-	"give this server the new membership and version, and restart it")
-
 // follower is the Node while it follows or observes.
 type follower struct {
 	*Node
@@ -76,7 +72,7 @@ func newFollower(n *Node) *follower {
 func (f *follower) dial() {
 	f.link, f.heard = f.Host.Dial(f.leader), f.now
 	kind := wire.FollowerInfo
-	if !f.isVoter() {
+	if f.isObserver() {
 		kind = wire.ObserverInfo
 	}
 	info := wire.LearnerInfo{ID: f.ID, ConfigVersion: f.Members.Version, ExactTruncate: true}
@@ -105,7 +101,9 @@ func (f *follower) expire() {
 }
 
 func (f *follower) closed(cause error) {
-	if errors.Is(cause, ErrUnreachable) && f.now < f.giveUpAt && !f.peer(f.leader).down {
+	// A successor turns learners away until it has heard of the hand-over itself.
+	early := f.stage == greeting && f.now < f.trustUntil
+	if early || (errors.Is(cause, ErrUnreachable) && f.now < f.giveUpAt && !f.peer(f.leader).down) {
 		f.link, f.dialAt = 0, f.now+f.redialAfter
 		f.redialAfter = min(2*f.redialAfter, slowestRedial)
 		return
@@ -119,7 +117,7 @@ func (f *follower) leave(cause error) {
 	} else {
 		f.failedJoins++
 	}
-	if errors.Is(cause, errReconfig) {
+	if errors.Is(cause, errReconfigDisabled) {
 		f.Logger.Error("cannot follow the leader", "peer", int64(f.leader), "reason", cause.Error())
 	}
 	f.look(fmt.Errorf("left leader %d: %w", f.leader, cause))
@@ -129,6 +127,9 @@ func (f *follower) leave(cause error) {
 func (f *follower) receive(m *wire.Message) error {
 	switch {
 	case m.Type == wire.Proposal && f.stage >= syncing:
+		if err := f.noteChange(m.Data); err != nil {
+			return err
+		}
 		return f.append(m.Batch)
 	case m.Type == wire.Commit && f.stage >= syncing:
 		return f.commit(m.Zxid)
@@ -149,9 +150,12 @@ func (f *follower) receive(m *wire.Message) error {
 	case m.Type == wire.NewLeader && f.stage == syncing && m.Zxid == jute.NewZxid(f.epoch, 0):
 		return f.finishSync(m.Data)
 	case m.Type == wire.UpToDate && f.stage == synced:
+		if err := f.finishChange(); err != nil {
+			return err
+		}
 		f.serve()
-	case m.Type == wire.CommitAndActivate || m.Type == wire.InformAndActivate:
-		return fmt.Errorf("%v at %v: %w", m.Type, m.Zxid, errReconfig)
+	case m.Type == wire.CommitAndActivate && f.stage >= syncing:
+		return f.commitChange(m)
 	default:
 		return errUnexpected(m)
 	}
@@ -160,7 +164,7 @@ func (f *follower) receive(m *wire.Message) error {
 
 func (f *follower) acceptEpoch(epoch jute.Epoch) error {
 	// An observer's promise is in no quorum, so it need not hold it to an epoch that never began.
-	if epoch < f.current || (epoch < f.accepted && f.isVoter()) {
+	if epoch < f.current || (epoch < f.accepted && !f.isObserver()) {
 		return fmt.Errorf("its epoch %d is below the accepted epoch %d", epoch, f.accepted)
 	}
 	current, last := f.current, f.appended
@@ -198,6 +202,9 @@ func (f *follower) beginSync(m *wire.Message) error {
 
 func (f *follower) replaceHistory(m *wire.Message) (err error) {
 	if m.Type == wire.Snap {
+		if err := f.noteChange(m.Data); err != nil {
+			return err
+		}
 		err = m.Install()
 	} else if err = f.Replica.Truncate(m.Zxid); errors.Is(err, replication.ErrTruncateTooFar) {
 		return f.askForSnapshot(err)
@@ -220,7 +227,7 @@ func (f *follower) askForSnapshot(cause error) error {
 func (f *follower) append(batch *txn.Batch) error {
 	if batch.First <= f.appended {
 		// Java picks the txns to send before it picks the zxid of its SNAP, so some may be in both.
-		if batch = txnsAbove(batch, f.appended); batch == nil {
+		if batch = txnsBetween(batch, f.appended, batch.Last); batch == nil {
 			return nil
 		}
 		defer batch.Release()
@@ -236,14 +243,14 @@ func (f *follower) append(batch *txn.Batch) error {
 	return nil
 }
 
-// txnsAbove copies the txns above zxid into a new batch, or returns nil if there are none.
-func txnsAbove(batch *txn.Batch, zxid jute.Zxid) *txn.Batch {
-	if batch.Last <= zxid {
+// txnsBetween copies the txns above one zxid and up to another into a new batch, or returns nil if there are none.
+func txnsBetween(batch *txn.Batch, above, through jute.Zxid) *txn.Batch {
+	if through <= above {
 		return nil
 	}
 	rest := txn.NewBatch()
 	for next, payload := range batch.All() {
-		if next > zxid {
+		if next > above && next <= through {
 			rest.Add(next, payload)
 		}
 	}
@@ -264,7 +271,7 @@ func (f *follower) commit(zxid jute.Zxid) error {
 // finishSync stores the history before the epoch. The other way round, a crash
 // between the two would leave a server that wins elections with txns missing.
 func (f *follower) finishSync(leaderConfig []byte) error {
-	if err := f.checkConfig(leaderConfig); err != nil {
+	if err := f.takeMembers(leaderConfig); err != nil {
 		return err
 	}
 	f.Replica.Commit(f.committed)
@@ -277,25 +284,10 @@ func (f *follower) finishSync(leaderConfig []byte) error {
 	return nil
 }
 
-// checkConfig refuses a leader that counts quorums by a newer rule. Configs of
-// one version may differ, as they do during a rolling restart.
-func (f *follower) checkConfig(text []byte) error {
-	if slices.Equal(text, f.configText) {
-		return nil
-	}
-	config, err := membership.ParseText(text)
-	if err != nil {
-		f.Logger.Warn("cannot read the leader's membership", "peer", int64(f.leader), "reason", err.Error())
-	} else if config.Version > f.Members.Version && !config.SameQuorums(f.Members) {
-		return fmt.Errorf("config version %v: %w", config.Version, errReconfig)
-	}
-	return nil
-}
-
 // acknowledge is silent until NEWLEADER is acknowledged, which must come first.
 func (f *follower) acknowledge(logged jute.Zxid) {
 	first := after(f.acknowledged, f.epoch)
-	if f.stage >= synced && first <= logged && f.isVoter() {
+	if f.stage >= synced && first <= logged && !f.isObserver() {
 		f.acknowledged = logged
 		f.send(wire.Message{Type: wire.Ack, First: first, Zxid: logged})
 	}
@@ -304,7 +296,7 @@ func (f *follower) acknowledge(logged jute.Zxid) {
 func (f *follower) serve() {
 	f.stage = joined
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
-	f.service = f.Replica.Follow(!f.isVoter(), f.Host.Uplink(f.link))
+	f.service = f.Replica.Follow(f.isObserver(), f.Host.Uplink(f.link))
 	f.enterService()
 }
 

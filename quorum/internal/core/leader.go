@@ -35,6 +35,8 @@ type leader struct {
 	// window holds the batches that are not yet both committed and logged.
 	// The sequencer's credits bound it. Older txns are read from the log.
 	window []*txn.Batch
+	// deferred waits for a reconfiguration to commit, under the same bound.
+	deferred []deferred
 	// exhausted means that the epoch has no zxid left.
 	exhausted bool
 	// diffFailed holds the learners whose next sync must not depend on the old log.
@@ -51,7 +53,7 @@ func newLeader(n *Node) *leader {
 
 // hasQuorum reports whether this server and the voting learners that pass test make a quorum.
 func (l *leader) hasQuorum(test func(*learner) bool) bool {
-	return l.Members.IsQuorum(func(id membership.ServerID) bool {
+	return l.isQuorum(func(id membership.ServerID) bool {
 		voter := l.voter(id)
 		return id == l.ID || (voter != nil && test(voter))
 	})
@@ -59,7 +61,7 @@ func (l *leader) hasQuorum(test func(*learner) bool) bool {
 
 func (l *leader) voter(id membership.ServerID) *learner {
 	for _, candidate := range l.learners {
-		if candidate.votes && candidate.ID == id {
+		if candidate.stage > connected && !candidate.observer && candidate.ID == id {
 			return candidate
 		}
 	}
@@ -82,7 +84,11 @@ func (l *leader) advance() {
 		return
 	}
 	if l.phase == synchronising && l.hasQuorum(func(v *learner) bool { return v.stage >= synced }) {
+		if !l.finishChange() {
+			return
+		}
 		l.phase = broadcasting
+		l.report()
 		l.sequencer = l.Replica.Lead(jute.NewZxid(l.epoch, 1), l.Host.Leader(l.epoch))
 		l.enterService()
 	}
@@ -109,7 +115,7 @@ func (l *leader) chooseEpoch() bool {
 		}
 	}
 	l.epoch, l.phase = highest+1, proposingEpoch
-	return l.storeAcceptedEpoch(l.epoch)
+	return l.storeAcceptedEpoch(l.epoch) && l.stampVersion()
 }
 
 // offerEpoch reports whether the Node still leads.
@@ -117,7 +123,7 @@ func (l *leader) offerEpoch(to *learner) bool {
 	// A voter that accepted a later epoch, which never began, can follow only a leader
 	// beyond it. One whose history is itself from a later epoch is left to refuse:
 	// this ensemble has lost data that it holds.
-	if to.votes && to.acceptedEpoch > l.epoch && l.peer(to.ID).heard && l.peer(to.ID).said.Epoch <= int64(l.epoch) {
+	if !to.observer && (l.Store != nil || l.hasSay(to.ID)) && to.acceptedEpoch > l.epoch && l.peer(to.ID).heard && l.peer(to.ID).said.Epoch <= int64(l.epoch) {
 		if l.storeAcceptedEpoch(to.acceptedEpoch) {
 			l.look(fmt.Errorf("server %d has accepted the later epoch %d", to.ID, to.acceptedEpoch))
 		}
@@ -134,6 +140,8 @@ func (l *leader) epochAccepted(from *learner, m *wire.Message) (err error) {
 	}
 	from.stage, from.last = accepted, m.Zxid
 	ahead := from.currentEpoch > l.current || (from.currentEpoch == l.current && from.last > l.proposed)
+	// A server that counts only in the proposed membership cannot lead, and holds nothing committed that the old voters lack.
+	ahead = ahead && (l.Store == nil || l.Members.CanLead(from.ID))
 	if (l.phase == proposingEpoch && from.promised() && ahead) || from.last > max(l.proposed, jute.NewZxid(l.epoch, 0)) {
 		return fmt.Errorf("its history (epoch %d, zxid %v) is ahead of the leader's (epoch %d, zxid %v)",
 			int32(from.currentEpoch), from.last, l.current, l.proposed)
@@ -155,6 +163,7 @@ func (l *leader) beginEpoch() bool {
 func (l *leader) admit(to *learner) {
 	if l.phase == broadcasting && to.held <= l.committed {
 		to.stage, to.heard = joined, l.now
+		l.report()
 		l.Host.Admit(to.link, l.sequencer)
 		l.Host.Send(to.link, wire.Message{Type: wire.UpToDate, Zxid: -1})
 	}
@@ -169,7 +178,7 @@ func (l *leader) checkSupport() bool {
 		if !l.hasQuorum(func(v *learner) bool { return v.stage >= syncing && l.now-v.heard < l.syncTimeout() }) {
 			cause = errors.New("the leader has lost its quorum")
 		}
-	case !l.Members.IsQuorum(l.mayJoin):
+	case !l.isQuorum(l.mayJoin):
 		cause = errors.New("too few voters are left to follow this server")
 	case l.now >= l.giveUpAt && !l.hasQuorum(func(v *learner) bool { return v.stage >= syncing }):
 		cause = errors.New("no quorum joined within initLimit")
@@ -211,7 +220,7 @@ func (l *leader) checkAlive(v *learner) error {
 	switch {
 	case l.now-v.heard >= timeout:
 		return fmt.Errorf("nothing heard for %v", (l.now - v.heard).Round(time.Millisecond))
-	case v.stage != joined || !v.votes:
+	case v.stage != joined || v.observer:
 	case v.acknowledged >= v.awaited:
 		v.awaited, v.awaitedAt = l.proposed, l.now
 	case l.now-v.awaitedAt >= timeout:

@@ -21,8 +21,8 @@ type learner struct {
 	wire.LearnerInfo
 	stage stage
 	heard Instant
-	// observer is what it calls itself. votes is whether it counts in a quorum.
-	observer, votes bool
+	// observer is what it calls itself. Any other counts in the quorums of a membership that makes it a voter.
+	observer bool
 
 	// What it said in FOLLOWERINFO and ACKEPOCH.
 	acceptedEpoch, currentEpoch jute.Epoch
@@ -75,9 +75,14 @@ func (n *Node) waitingDeadline() Instant {
 	return n.learners[0].heard + longestWait
 }
 
+// dismissLearners lets those in service hear the last COMMITs, so that their clients get answers.
 func (n *Node) dismissLearners() {
 	for _, l := range n.learners {
-		n.Host.Close(l.link)
+		if l.stage == joined {
+			n.Host.Finish(l.link)
+		} else {
+			n.Host.Close(l.link)
+		}
 	}
 	n.learners = nil
 }
@@ -94,6 +99,9 @@ func (n *Node) drop(l *learner, cause error) {
 func (n *Node) forget(l *learner, cause error) {
 	n.Host.Close(l.link)
 	n.learners = slices.DeleteFunc(slices.Clone(n.learners), func(other *learner) bool { return other == l })
+	if l.stage == joined && n.leading != nil {
+		n.leading.report()
+	}
 	if l.stage > connected {
 		n.Logger.Warn("dropped a learner", "peer", int64(l.ID), "reason", cause.Error())
 	} else {
@@ -126,10 +134,10 @@ func (n *Node) greet(l *learner, m *wire.Message) (err error) {
 		return errors.New("it has the same id as this server")
 	case l.acceptedEpoch >= math.MaxInt32:
 		return fmt.Errorf("no epoch can follow its accepted epoch %d", l.acceptedEpoch)
-	case l.ConfigVersion > n.Members.Version:
-		return fmt.Errorf("its config version %v is newer than this server's %v", l.ConfigVersion, n.Members.Version)
 	}
-	l.votes = !l.observer && n.Members.IsVoter(l.ID)
+	if err := n.checkVersion(l); err != nil {
+		return err
+	}
 	for _, other := range n.learners {
 		if other != l && other.stage > connected && other.ID == l.ID {
 			n.forget(other, errors.New("it has connected again"))

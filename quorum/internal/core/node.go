@@ -48,6 +48,12 @@ type Host interface {
 	Transfer(replication.LinkID, Transfer)
 	// Close drops a link, with whatever is queued on it.
 	Close(replication.LinkID)
+	// Finish closes a link once what is queued has been delivered, or a short time has passed.
+	Finish(replication.LinkID)
+	// SetMembers gives the addresses of the committed membership, and of the proposed one if there is one.
+	SetMembers(members, next *membership.Config)
+	// Report gives the sequencer what it checks a reconfig request against.
+	Report(replication.Roster)
 	// Admit lets a learner's requests and touches through to the sequencer.
 	Admit(replication.LinkID, replication.Sequencer)
 	// Leader returns a handle whose calls reach the Node's methods of the same names, with epoch.
@@ -67,10 +73,14 @@ type Transfer struct {
 	MaxBytes int
 }
 
-// Config is what a Node needs. Every field must be set.
+// Config is what a Node needs. Every field must be set, unless it says otherwise.
 type Config struct {
-	ID                   membership.ServerID
-	Members              *membership.Config
+	ID membership.ServerID
+	// Members is committed. Next is proposed, or nil. The Node keeps both up to date.
+	Members, Next *membership.Config
+	// Store is nil if reconfiguration is disabled.
+	Store replication.ConfigStore
+
 	Tick                 time.Duration
 	InitLimit, SyncLimit int
 	// LongestDiff is the most txns that a learner is sent in place of a snapshot.
@@ -104,6 +114,8 @@ type Node struct {
 	failedJoins int
 	// wantSnapshot makes the next attempt to follow ask for a SNAP.
 	wantSnapshot bool
+	// trustUntil ends a hand-over, in which a closed port proves nothing.
+	trustUntil Instant
 }
 
 // Start returns a Node that has begun to look for a leader.
@@ -214,6 +226,7 @@ func (n *Node) resign() {
 	}
 	if n.leading != nil {
 		n.leading.releaseThrough(n.leading.proposed)
+		n.leading.dropDeferred()
 	}
 	if n.following != nil {
 		n.Host.Close(n.following.link)

@@ -43,6 +43,10 @@ func (l *leader) beginSync(to *learner) {
 		opening.Zxid = max(shared, l.readable())
 	case wire.Snap:
 		to.held, opening.Zxid = snapshot.Zxid(), snapshot.Zxid()
+		if to.ExactTruncate && l.Store != nil {
+			// The snapshot may hold a reconfiguration, which must not reach the learner's disk unannounced.
+			opening.Data = l.membersFor(to)
+		}
 		if !to.ExactTruncate && l.phase == broadcasting {
 			// Java keeps its old log, and at a restart replays whatever is above the snapshot's zxid.
 			opening.Zxid = max(opening.Zxid, jute.NewZxid(l.epoch, 0))
@@ -131,7 +135,7 @@ func (l *leader) catchUp(to *learner, history replication.History) {
 	}
 	// Java 3.8.0 fails on a COMMIT after NEWLEADER whose PROPOSAL came before, so open proposals follow it.
 	to.stage, to.told = announced, to.held
-	l.Host.Send(to.link, wire.Message{Type: wire.NewLeader, Zxid: jute.NewZxid(l.epoch, 0), Data: l.configText})
+	l.Host.Send(to.link, wire.Message{Type: wire.NewLeader, Zxid: jute.NewZxid(l.epoch, 0), Data: l.membersFor(to)})
 	if !to.observer {
 		l.sendTxns(to, wire.Proposal, to.held, l.proposed)
 	}

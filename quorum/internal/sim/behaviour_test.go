@@ -165,7 +165,7 @@ func TestLearnerCatchesUpFromTheLogUnderLoad(t *testing.T) {
 	})
 }
 
-func TestReconfigurationByTheLeaderIsRefused(t *testing.T) {
+func TestReconfigurationIsRefusedWhereItIsDisabled(t *testing.T) {
 	eachScene(t, three, func(s *scene) {
 		s.c.uplink.far.transmit(wire.Message{Type: wire.CommitAndActivate, Zxid: s.a.proposed.zxid})
 		s.onSend = func(e *end, m *wire.Message) bool {

@@ -25,6 +25,11 @@ const (
 	holeInDiff             bug = "DIFF without the end of an epoch"
 	observersCount         bug = "observers count in a quorum"
 	staleLeader            bug = "a stale server wins, and nobody objects"
+	oldQuorumAlone         bug = "a reconfiguration committed by the old quorum alone"
+	newQuorumAlone         bug = "a reconfiguration committed by the new quorum alone"
+	nextNotStored          bug = "the proposed membership not stored"
+	servedBeforeUpToDate   bug = "held clients served before UPTODATE"
+	servedBeforeSync       bug = "held clients served before the sync"
 	// riggedElection alone must do no harm.
 	riggedElection bug = "a stale server wins"
 )
@@ -61,16 +66,17 @@ func (b bug) alterDiff(entries []*entry) []*entry {
 	return entries
 }
 
-// A planted bug counts as caught only by its harm: a lost txn or histories that differ.
+// A planted bug counts as caught only by its harm: a lost txn, histories that differ or a stale read.
 func TestPlantedBugsAreCaught(t *testing.T) {
 	const maxSeeds = 5000
 	for _, planted := range []bug{
 		ackBeforeFsync, epochBeforeHistory, acceptedEpochNotSynced, voteBeforeDrain, truncateNotSynced,
 		snapshotNotSynced, truncateIgnored, holeInDiff, observersCount, staleLeader,
+		oldQuorumAlone, newQuorumAlone, nextNotStored, servedBeforeUpToDate, servedBeforeSync,
 	} {
 		t.Run(string(planted), func(t *testing.T) {
 			for seed := range uint64(maxSeeds) {
-				if err := storm(seed, planted).violation; errors.Is(err, errLost) || errors.Is(err, errDiverged) {
+				if err := storm(seed, planted).violation; errors.Is(err, errLost) || errors.Is(err, errDiverged) || errors.Is(err, errStale) {
 					t.Logf("seed %d: %v", seed, err)
 					return
 				}

@@ -151,10 +151,12 @@ func (d *disk) write() {
 func (d *disk) reportLogged(e *entry) { d.post(func() { d.node.Logged(e.zxid) }) }
 
 func (d *disk) apply() {
+	from := d.applied
 	d.applied = d.committed
 	if d.durable.depth < d.committed.depth {
 		d.applied = d.durable
 	}
+	d.noteApplied(from, d.applied)
 }
 
 func (d *disk) Commit(zxid jute.Zxid) {
@@ -205,6 +207,7 @@ func (d *disk) Truncate(zxid jute.Zxid) error {
 			d.durable = d.durable.parent
 		}
 		d.appended, d.committed, d.applied = d.durable, d.durable, d.durable
+		d.noteReplaced("TRUNC")
 	})
 }
 
@@ -213,6 +216,7 @@ func (d *disk) install(label jute.Zxid, state *entry) error {
 	d.pretendToStore(snapshotNotSynced)
 	return d.store("snapshot", func() {
 		d.base, d.baseZxid, d.durable, d.appended, d.committed, d.applied = state, label, state, state, state, state
+		d.noteReplaced("SNAP")
 	})
 }
 

@@ -28,6 +28,11 @@ func (r *javaRules) check(far *end, m *wire.Message) error {
 			r.oldestOpen = m.First
 		}
 		r.proposed = m.Zxid
+	case wire.CommitAndActivate:
+		if !r.upToDate {
+			return fmt.Errorf("%v before UPTODATE, where Java may miss it", m.Type)
+		}
+		return r.check(far, &wire.Message{Type: wire.Commit, First: m.Zxid, Zxid: m.Zxid})
 	case wire.Commit:
 		if m.First != r.oldestOpen || m.Zxid > r.proposed || m.First.Epoch() != m.Zxid.Epoch() {
 			return fmt.Errorf("COMMIT of %v to %v, but the open proposals are %v to %v", m.First, m.Zxid, r.oldestOpen, r.proposed)

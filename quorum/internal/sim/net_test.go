@@ -41,7 +41,9 @@ func (h host) SendVote(id membership.ServerID, n wire.Notification) {
 	to, life := w.server(id), w.server(id).life
 	route := s.routeTo(to)
 	if !route.linked {
-		s.dialElection(to)
+		if s.knows(id) {
+			s.dialElection(to)
+		}
 		return
 	}
 	if w.stormy && w.chance(0.02) {
@@ -170,6 +172,7 @@ func (h host) Dial(id membership.ServerID) replication.LinkID {
 	if s.node == nil && !s.booting {
 		return near.link
 	}
+	s.beginTerm()
 	s.ends = append(s.ends, near)
 	wait := s.dialDelay(to)
 	near.lastArrival = w.now + wait
@@ -188,6 +191,13 @@ func (h host) Dial(id membership.ServerID) replication.LinkID {
 func (h host) Close(link replication.LinkID) {
 	if e := h.end(link); e != nil {
 		e.hangUp()
+	}
+}
+
+func (h host) Finish(link replication.LinkID) {
+	if e := h.end(link); e != nil {
+		e.close()
+		h.inOrder(e.far.server, &e.lastArrival, func() { e.far.fail(errReset) })
 	}
 }
 
@@ -220,6 +230,12 @@ func (e *end) send(m wire.Message) {
 		m.Data = m.Data[:20]
 	}
 	w.bug.alterMessage(&m)
+	w.bug.forgeAck(e, &m)
+	if m.Type == wire.CommitAndActivate && e.server.world.reconfigurable {
+		if successor, _ := wire.ParseSuccessor(m.Data); successor != e.server.id {
+			w.seen["told of a successor"]++
+		}
+	}
 	if w.onSend == nil || w.onSend(e, &m) {
 		e.transmit(m)
 	}
@@ -227,6 +243,14 @@ func (e *end) send(m wire.Message) {
 
 // transmit delivers a message in the form that the real reader gives it.
 func (e *end) transmit(m wire.Message) {
+	if m.Type == wire.InformAndActivate {
+		e.server.world.seen[m.Type.String()]++
+		e.transmit(wire.Message{Type: wire.Proposal, First: m.Zxid, Zxid: m.Zxid, Batch: batchOf(m.Zxid, m.Zxid)})
+		m.Type = wire.CommitAndActivate
+	}
+	if e.transmitChange(m) {
+		return
+	}
 	if m.Batch != nil && (m.First != m.Batch.First || m.Zxid != m.Batch.Last) {
 		m.Release()
 		m.Batch = batchOf(m.First, m.Zxid)
@@ -260,7 +284,7 @@ func (h host) Transfer(link replication.LinkID, t core.Transfer) {
 	}
 	if t.Snapshot != nil {
 		label, state := e.snap.Zxid, t.Snapshot.(snapshot).state
-		e.send(wire.Message{Type: wire.Snap, Zxid: label, Install: func() error { return e.far.server.disk.install(label, state) }})
+		e.send(wire.Message{Type: wire.Snap, Zxid: label, Data: e.snap.Data, Install: func() error { return e.far.server.disk.install(label, state) }})
 	} else if entries, ok := s.disk.logAbove(t.After, t.Through); !ok || (w.stormy && w.chance(0.03)) {
 		w.seen["unreadable log"]++
 		e.breakWith(core.ErrDiffFailed)

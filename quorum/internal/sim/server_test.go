@@ -18,6 +18,10 @@ type server struct {
 	world *world
 	id    membership.ServerID
 	disk  *disk
+	files files
+	// members and proposal are whom its host can dial.
+	members, proposal *membership.Config
+	client            *idleClient
 	// node is nil while the power is off. life changes at every boot and crash.
 	node    *core.Node
 	life    int
@@ -33,20 +37,23 @@ type server struct {
 
 	ends []*end
 	// routes is indexed by the other server's id less one.
-	routes []route
+	routes [maxServers]route
 
 	serving bool
 	// quorum is set while it leads. proposed and next are its sequencer's.
 	quorum   replication.Leader
 	proposed *entry
 	next     jute.Zxid
+	roster   replication.Roster
+	changed  jute.Zxid
 	// uplink is set while it follows. syncs holds the commit that each open sync must directly follow.
 	uplink *end
 	syncs  []*entry
 }
 
-func newServer(w *world, id membership.ServerID, members int) *server {
-	s := &server{world: w, id: id, routes: make([]route, members)}
+func newServer(w *world, id membership.ServerID) *server {
+	s := &server{world: w, id: id}
+	s.files = files{server: s, active: w.members}
 	s.disk = &disk{server: s, base: w.committed, durable: w.committed}
 	s.disk.reload()
 	return s
@@ -66,8 +73,14 @@ func (s *server) boot() {
 	s.life++
 	s.disk.reload()
 	s.booting, s.alarm = true, math.MaxInt64
+	var store replication.ConfigStore
+	if s.members, s.proposal = s.files.load(); w.reconfigurable {
+		store = &s.files
+	} else {
+		s.members = w.believed()
+	}
 	s.node = core.Start(core.Config{
-		ID: s.id, Members: w.believed(), Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
+		ID: s.id, Members: s.members, Next: s.proposal, Store: store, Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
 		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp,
 		Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
 	}, w.now)
@@ -84,8 +97,19 @@ func (s *server) crash() {
 	s.node, s.inbox, s.draining, s.pausedUntil = nil, nil, false, 0
 	s.life++
 	service{s}.StopServing()
+	s.client = nil
 	s.disk.losePower()
 	s.disconnect(!s.world.stormy || s.world.chance(0.5))
+}
+
+// stop is an orderly exit.
+func (s *server) stop() {
+	s.post(func() {
+		if s.world.stormy {
+			s.node.Stop()
+			s.crash()
+		}
+	})
 }
 
 // post queues an event for the state machine, as the real inbox does.
@@ -191,22 +215,31 @@ func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Se
 	}
 	w.leaders[first.Epoch()] = s
 	s.serving, s.quorum, s.proposed, s.next = true, quorum, d.applied, first
+	s.changed = 0
+	s.beginTerm()
+	s.answerClient(first.Epoch(), d.applied)
 	w.show(s, d.applied)
 	return nil
 }
 
 func (v service) Follow(observer bool, leader replication.Uplink) replication.Learner {
 	if s := v.s; s.node != nil {
-		if observer == s.world.believed().IsVoter(s.id) {
+		if self, _ := s.members.Member(s.id); observer != self.Observer {
 			s.world.failf("%w: server %d serves in the wrong role", errProtocol, s.id)
 		}
 		s.serving, s.uplink = true, leader.(*end)
+		s.answerClient(s.disk.current, s.disk.committed)
 		s.world.show(s, s.disk.committed)
 	}
 	return v
 }
 
-func (v service) StopServing()                { v.s.serving, v.s.quorum, v.s.uplink, v.s.syncs = false, nil, nil, nil }
+func (v service) StopServing() {
+	v.s.serving, v.s.quorum, v.s.uplink, v.s.syncs = false, nil, nil, nil
+	v.s.holdClient()
+}
+
+func (v service) MoveClientPort(string)       {}
 func (v service) SetConfig([]byte, jute.Zxid) {}
 
 func (v service) Synced() {
@@ -257,4 +290,9 @@ func (s *server) receive(link replication.LinkID, m wire.Message) {
 	s.atNewLeader = m.Type == wire.NewLeader
 	s.node.Receive(link, m)
 	s.atNewLeader = false
+	if m.Type == wire.NewLeader && s.node != nil {
+		s.serveEarly(servedBeforeUpToDate)
+	} else if m.Type == wire.LeaderInfo && s.node != nil {
+		s.serveEarly(servedBeforeSync)
+	}
 }

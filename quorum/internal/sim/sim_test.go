@@ -20,6 +20,7 @@ var (
 var (
 	errLost     = errors.New("a committed txn is lost")
 	errDiverged = errors.New("histories differ")
+	errStale    = errors.New("a held client gets a stale read, or not every change once")
 	errProtocol = errors.New("a rule of the protocol is broken")
 	errStuck    = errors.New("no progress after the faults stopped")
 )
@@ -41,6 +42,10 @@ func storm(seed uint64, planted bug) *world {
 	if w.chance(0.2) {
 		w.epochLength = 1 + w.rand.Uint32N(40)
 	}
+	if w.chance(0.5) {
+		w.allowChanges(w.rand.IntN(3))
+		w.whileStormy(tick<<w.rand.IntN(3), w.reconfigureUnderFire)
+	}
 	for _, s := range w.servers {
 		s.likeJava = w.chance(0.25)
 		w.after(w.upTo(tick), s.boot)
@@ -61,7 +66,7 @@ func simulate(seed uint64) *world {
 		s.boot()
 	}
 	if !w.recovers() {
-		w.failf("%w", errStuck)
+		w.failf("%w:%v", errStuck, w.servers)
 	}
 	return w
 }
@@ -102,7 +107,7 @@ func (w *world) strike(victim *server) {
 		return
 	}
 	outage := w.upTo(tick << w.rand.IntN(5))
-	switch w.rand.IntN(14) {
+	switch w.rand.IntN(15) {
 	case 0, 1, 2:
 		victim.crash()
 	case 3:
@@ -136,6 +141,8 @@ func (w *world) strike(victim *server) {
 				s.crash()
 			}
 		}
+	case 14:
+		victim.stop()
 	}
 }
 
@@ -208,7 +215,11 @@ func TestSimulation(t *testing.T) {
 		}
 	}
 	t.Logf("%d seeds: %v", *seeds, seen)
-	for _, what := range []string{"DIFF", "TRUNC", "SNAP", "SYNC", "rollover", "truncate too far", "unreadable log", "cut between disk steps"} {
+	for _, what := range []string{
+		"DIFF", "TRUNC", "SNAP", "SYNC", "rollover", "truncate too far", "unreadable log", "cut between disk steps",
+		"reconfig", "reconfig finished by a later leader", "told of a successor", "INFORMANDACTIVATE",
+		"held client answered", "held through SNAP", "held through TRUNC",
+	} {
 		if seen[what] == 0 && *seeds >= 1000 {
 			t.Errorf("no seed came to %q", what)
 		}

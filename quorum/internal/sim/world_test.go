@@ -24,7 +24,8 @@ const (
 	// patience is how much simulated time anything that should happen may take.
 	patience = 30 * time.Second
 	// maxSteps catches a livelock in which time stands still.
-	maxSteps = 2_000_000
+	maxSteps   = 2_000_000
+	maxServers = 8
 )
 
 // entry is a txn. Its parent is the txn that its leader put before it, so one
@@ -45,7 +46,8 @@ func (e *entry) extends(other *entry) bool {
 
 // world is an ensemble and everything around it.
 type world struct {
-	rand    *rand.Rand
+	rand *rand.Rand
+	// members is the newest membership that any server takes as committed.
 	members *membership.Config
 	servers []*server
 	now     core.Instant
@@ -65,6 +67,13 @@ type world struct {
 	// committed ends the longest history that any client could have seen.
 	committed *entry
 	leaders   map[jute.Epoch]*server
+	// acknowledged ends, for each epoch, what its clients could have seen.
+	acknowledged []*entry
+
+	reconfigurable bool
+	changes        map[jute.Zxid]change
+	inForce        map[jute.Zxid]bool
+
 	// violation is the first broken promise.
 	violation error
 	// seen counts what happened, by name.
@@ -89,10 +98,11 @@ func newWorld(seed uint64, config string) *world {
 	w := &world{
 		rand: rand.New(rand.NewPCG(seed, 0)), members: members,
 		longestDiff: 1000, nearlyCaughtUp: 1000, epochLength: 1 << 30,
+		changes: map[jute.Zxid]change{}, inForce: map[jute.Zxid]bool{},
 		txns: map[jute.Zxid]*entry{}, committed: &entry{}, leaders: map[jute.Epoch]*server{}, seen: map[string]int{},
 	}
 	for _, member := range members.Members {
-		w.servers = append(w.servers, newServer(w, member.ID, len(members.Members)))
+		w.servers = append(w.servers, newServer(w, member.ID))
 	}
 	return w
 }
@@ -156,6 +166,7 @@ func (w *world) run(d time.Duration) {
 
 // show records that clients can see the history that ends at e.
 func (w *world) show(s *server, e *entry) {
+	w.acknowledge(s, e)
 	if e.extends(w.committed) {
 		w.committed = e
 	} else if !w.committed.extends(e) {

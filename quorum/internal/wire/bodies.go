@@ -106,3 +106,25 @@ func ParseTouches(data []byte) ([]replication.Touch, error) {
 	}
 	return touches, nil
 }
+
+const successorSize = 8
+
+// Activation returns the message that commits a reconfiguration and names the leader
+// from then on. An observer has not seen the txn, so its message holds that too.
+func Activation(zxid jute.Zxid, successor membership.ServerID, observer bool, payload []byte) Message {
+	data := jute.AppendInt64(nil, successor)
+	if observer {
+		return Message{Type: InformAndActivate, Zxid: zxid, Data: append(data, payload...)}
+	}
+	return Message{Type: CommitAndActivate, Zxid: zxid, Data: data}
+}
+
+// ParseSuccessor reads the data of COMMITANDACTIVATE.
+func ParseSuccessor(data []byte) (membership.ServerID, error) {
+	d := jute.NewDecoder(data)
+	successor := membership.ServerID(d.Int64())
+	if d.Err() != nil {
+		return 0, fmt.Errorf("%w: an activation names no leader", ErrMalformed)
+	}
+	return successor, nil
+}

@@ -65,7 +65,8 @@ type Message struct {
 	// Batch holds the txns of a PROPOSAL or INFORM run, and may hold more on
 	// either side. The message owns one reference.
 	Batch *txn.Batch
-	Data  []byte
+	// Data, on a PROPOSAL that has been read, is the membership that its last txn proposes, or nil.
+	Data []byte
 	// Install makes a received SNAP the replica's state.
 	Install func() error
 }

@@ -68,7 +68,8 @@ func single(p packet) Message { return Message{Type: p.kind, Zxid: p.zxid, Data:
 //
 // Txns that arrive together become one PROPOSAL message with a batch, followed by
 // one COMMIT for the highest zxid committed. An INFORM counts as both. Nothing
-// is moved across a packet of another type.
+// is moved across a packet of another type. A reconfig txn ends its PROPOSAL, and an
+// INFORMANDACTIVATE becomes a PROPOSAL and a COMMITANDACTIVATE.
 type LeaderReader struct {
 	stream
 	receive func(jute.Zxid, *bufio.Reader) (func() error, error)
@@ -76,6 +77,8 @@ type LeaderReader struct {
 	messages  []Message
 	batch     *txn.Batch
 	committed jute.Zxid
+	// members is the text in the reconfig txn that ends batch.
+	members []byte
 }
 
 // NewLeaderReader reads packets of up to limit bytes from r. It calls receive for the sections of a SNAP.
@@ -110,6 +113,13 @@ func (r *LeaderReader) take(b []byte) (used int, _ error) {
 			if err := r.addTxn(p); err != nil {
 				return used, err
 			}
+		case InformAndActivate:
+			cut := min(successorSize, len(p.data))
+			if err := r.addTxn(packet{Proposal, p.zxid, p.data[cut:]}); err != nil {
+				return used, err
+			}
+			r.endRun()
+			r.messages = append(r.messages, single(packet{CommitAndActivate, p.zxid, p.data[:cut]}))
 		case Commit:
 			r.committed = max(r.committed, p.zxid)
 		default:
@@ -136,17 +146,25 @@ func (r *LeaderReader) addTxn(p packet) error {
 	if p.kind == Inform {
 		r.committed = p.zxid
 	}
+	if jute.Op(int32At(p.data, txn.HeaderSize-4)) == jute.OpReconfig {
+		var change txn.Txn
+		if err := change.Decode(p.data); err != nil {
+			return fmt.Errorf("%w: %w", ErrMalformed, err)
+		}
+		r.members = bytes.Clone(change.Ops[0].Data)
+		r.endRun()
+	}
 	return nil
 }
 
 func (r *LeaderReader) endRun() {
 	if r.batch != nil {
-		r.messages = append(r.messages, Message{Type: Proposal, First: r.batch.First, Zxid: r.batch.Last, Batch: r.batch})
+		r.messages = append(r.messages, Message{Type: Proposal, First: r.batch.First, Zxid: r.batch.Last, Batch: r.batch, Data: r.members})
 	}
 	if r.committed != 0 {
 		r.messages = append(r.messages, Message{Type: Commit, Zxid: r.committed})
 	}
-	r.batch, r.committed = nil, 0
+	r.batch, r.committed, r.members = nil, 0, nil
 }
 
 func (r *LeaderReader) readSnapshot(m *Message) (err error) {

@@ -1,0 +1,31 @@
+package replication
+
+import (
+	"rookery/internal/membership"
+)
+
+// ConfigStore keeps the membership across restarts. Each call returns once its
+// change is durable, and an error stops the server.
+type ConfigStore interface {
+	// SaveActive stores a committed membership. It leaves the proposed one alone.
+	SaveActive(*membership.Config) error
+	// SaveNext stores a proposed membership, or with nil removes it.
+	SaveNext(*membership.Config) error
+}
+
+// Roster is what a leader checks a reconfig request against.
+type Roster struct {
+	// Members is the committed membership.
+	Members *membership.Config
+	// InSync lists the leader and its followers in service, members or not.
+	InSync []membership.ServerID
+}
+
+// Reconfigurer is the Leader of an ensemble. The goroutine that proposes calls it.
+type Reconfigurer interface {
+	Leader
+	// Roster also reports whether the last Reconfigure is still uncommitted.
+	Roster() (_ Roster, changing bool)
+	// Reconfigure says that the txn with zxid next.Version, which is not yet proposed, changes the membership.
+	Reconfigure(next *membership.Config)
+}
