@@ -38,4 +38,4 @@ $(LINT):
 
 bench: build
 	test/install-peers.sh zookeeper
-	bin/rookery bench compare $(BENCH_FLAGS)
+	bin/rookery bench compare --json bin/compare.json --html bin/report.html $(BENCH_FLAGS)
