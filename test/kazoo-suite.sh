@@ -49,7 +49,7 @@ run() {
 	# The namespace of processes takes a piece's servers with it, however it ends.
 	PATH="$work/$1:$PATH" TMPDIR="$dir" PYTHONDONTWRITEBYTECODE=1 ZOOKEEPER_VERSION=$version \
 		ZOOKEEPER_CLASSPATH=/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar \
-		unshare --net --pid --fork --kill-child sh -c 'ip link set lo up && timeout 900 "$@"' sh \
+		setpriv --pdeathsig KILL unshare --net --pid --fork --kill-child sh -c 'ip link set lo up && timeout 900 "$@"' sh \
 		/usr/bin/python3 -m pytest -v -p no:cacheprovider --rootdir="$suite" --junitxml=results.xml "$suite/$2" >log 2>&1 || true
 	echo "$1 $2: $(grep -E '^=+ .* in [0-9.]+s' log | tr -d =)"
 }

@@ -4,7 +4,6 @@ package interop
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,7 +22,7 @@ func TestDataDirGoesBackAndForth(t *testing.T) {
 			})
 			for turn, next := range []cluster.Kind{cluster.Rookery, cluster.Java, cluster.Rookery} {
 				inSnapshot := plant(s, fmt.Sprint("/snapshot", turn))
-				snapshot := forceSnapshot(t, s)
+				snapshot := s.ForceSnapshot()
 				if !strings.HasSuffix(snapshot.File, compression) {
 					t.Fatalf("%v wrote %s", s, snapshot.File)
 				}
@@ -44,20 +43,6 @@ func TestDataDirGoesBackAndForth(t *testing.T) {
 			}
 		})
 	}
-}
-
-// forceSnapshot returns a finished snapshot of all that has been written.
-func forceSnapshot(t *testing.T, s *cluster.Server) cluster.Snapshot {
-	c := s.Connect()
-	written := c.OK(zktest.Ping()).Zxid
-	// Failing writes fill the log and leave the tree alone. A second snapshot shows that the first is whole.
-	zktest.WaitFor(t, "two snapshots", func() bool {
-		if _, err := c.DoAll(slices.Repeat([]zktest.Request{zktest.Delete("/missing", 0)}, 100)...); err != nil {
-			t.Fatal(err)
-		}
-		return len(s.Snapshots(written)) >= 2
-	})
-	return s.Snapshots(written)[0]
 }
 
 // garden is a subtree with every kind of znode, ACL and txn, and a quota.
@@ -132,7 +117,7 @@ func TestPlantedDigestIsNoticed(t *testing.T) {
 			t.Parallel()
 			s := cluster.Standalone(t, writer, cluster.Config{Settings: []string{"snapCount=200"}})
 			s.MismatchExpected = true
-			snapshot := forceSnapshot(t, s)
+			snapshot := s.ForceSnapshot()
 			c := s.Connect()
 			c.Create("/planted", "", jute.Persistent)
 			c.Create("/later", "", jute.Persistent)

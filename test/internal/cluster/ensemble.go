@@ -23,6 +23,33 @@ type Ensemble struct {
 // StartEnsemble starts servers of one kind and waits until they all serve.
 func StartEnsemble(t testing.TB, kind Kind, voters, observers int, config Config) *Ensemble {
 	t.Helper()
+	e := newEnsemble(t, voters, observers, config)
+	for _, s := range e.Servers {
+		s.Start(kind)
+	}
+	e.Settle()
+	return e
+}
+
+// StartLedBy starts a voter of each given kind and waits until they all serve. The leader is the last of Servers.
+func StartLedBy(t testing.TB, config Config, leader Kind, followers ...Kind) *Ensemble {
+	t.Helper()
+	e := newEnsemble(t, len(followers)+1, 0, config)
+	// A bare majority must all agree, so it elects its highest id.
+	for i, kind := range slices.Backward(slices.Concat(followers, []Kind{leader})) {
+		e.Servers[i].Start(kind)
+		if started := len(e.Servers) - i; started > len(e.Servers)/2 {
+			e.Settle()
+		}
+	}
+	if elected, _ := e.Settle(); elected != e.Servers[len(followers)] {
+		t.Fatalf("%v took the lead", elected)
+	}
+	return e
+}
+
+func newEnsemble(t testing.TB, voters, observers int, config Config) *Ensemble {
+	t.Helper()
 	e := &Ensemble{t: t}
 	var members []string
 	for id := 1; id <= voters+observers; id++ {
@@ -33,15 +60,13 @@ func StartEnsemble(t testing.TB, kind Kind, voters, observers int, config Config
 		if id > voters {
 			role = "observer"
 		}
-		members = append(members, fmt.Sprintf("server.%d=127.0.0.1:%d:%d:%s", id, s.ports.quorum, s.ports.election, role))
+		members = append(members, s.Line(id, role))
 		e.Servers = append(e.Servers, s)
 	}
 	e.Voters, e.Observers = e.Servers[:voters:voters], e.Servers[voters:]
 	for _, s := range e.Servers {
 		s.members = members
-		s.Start(kind)
 	}
-	e.Settle()
 	return e
 }
 

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"rookery/internal/zktest"
 	"rookery/jute"
 )
 
@@ -93,6 +94,20 @@ func (s *Server) Snapshots(after jute.Zxid) []Snapshot {
 	}
 	slices.SortFunc(snapshots, func(a, b Snapshot) int { return cmp.Compare(a.Zxid, b.Zxid) })
 	return snapshots
+}
+
+// ForceSnapshot returns a finished snapshot of all that has been written. The server needs a small snapCount.
+func (s *Server) ForceSnapshot() Snapshot {
+	s.t.Helper()
+	c := s.Connect()
+	written := c.OK(zktest.Ping()).Zxid
+	// Failing writes fill the log and leave the tree alone. A second snapshot shows that the first is whole.
+	zktest.WaitFor(s.t, "two snapshots", func() bool {
+		_, err := c.DoAll(slices.Repeat([]zktest.Request{zktest.Delete("/missing", 0)}, 100)...)
+		s.must(err)
+		return len(s.Snapshots(written)) >= 2
+	})
+	return s.Snapshots(written)[0]
 }
 
 // KeepOnly removes every other snapshot, so that the next start has nothing to fall back on.

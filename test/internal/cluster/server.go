@@ -189,7 +189,7 @@ func field(text, name string) string {
 
 // Status is what srvr says. It is zero for a server that does not serve.
 type Status struct {
-	// Mode is standalone, leader, follower or observer.
+	// Mode is standalone, leader, follower, observer or read-only.
 	Mode string
 	Zxid jute.Zxid
 }
@@ -207,6 +207,20 @@ func (s *Server) Status() Status {
 func (s *Server) AwaitServing() {
 	s.t.Helper()
 	zktest.WaitFor(s.t, s.String()+" to serve", func() bool { return s.Status().Mode != "" })
+}
+
+// AwaitRefusal waits until the server has exited with an error.
+func (s *Server) AwaitRefusal() {
+	s.t.Helper()
+	if status := s.process.Wait(); status == 0 {
+		s.t.Errorf("%v: exit status 0, want a refusal", s)
+	}
+	s.process = nil
+}
+
+// Line returns a membership line, client address included, that puts member id on this server's ports.
+func (s *Server) Line(id int, role string) string {
+	return fmt.Sprintf("server.%d=127.0.0.1:%d:%d:%s;%s", id, s.ports.quorum, s.ports.election, role, s.Addr)
 }
 
 // Connect opens a session that outlasts any test.
