@@ -86,7 +86,10 @@ func (h host) Admit(id replication.LinkID, sequencer replication.Sequencer) {
 	}
 }
 
-func (h host) Leader(epoch jute.Epoch) replication.Leader { return &term{Peer: h.Peer, epoch: epoch} }
+func (h host) Leader(epoch jute.Epoch) replication.Leader {
+	h.sizes = noProposals
+	return &term{Peer: h.Peer, epoch: epoch, proposed: noProposals}
+}
 
 func (h host) Uplink(id replication.LinkID) replication.Uplink { return h.links[id].out }
 
@@ -103,7 +106,8 @@ type term struct {
 	*Peer
 	epoch jute.Epoch
 	// changed is the version of the last membership that it proposed.
-	changed jute.Zxid
+	changed  jute.Zxid
+	proposed proposalSizes
 }
 
 func (t *term) Roster() (replication.Roster, bool) {
@@ -117,7 +121,12 @@ func (t *term) Reconfigure(next *membership.Config) {
 }
 
 func (t *term) Propose(batch *txn.Batch) {
-	t.inbox.Push(func(n *core.Node) { n.Propose(t.epoch, batch) })
+	t.proposed.add(batch)
+	sizes := t.proposed
+	t.inbox.Push(func(n *core.Node) {
+		t.sizes = sizes
+		n.Propose(t.epoch, batch)
+	})
 }
 
 func (t *term) AnswerSync(link replication.LinkID) {

@@ -80,8 +80,9 @@ type Peer struct {
 
 	// inbox is bounded by its producers: readers by their backlog, the sequencer by its credits.
 	inbox *mpsc.Inbox[event]
-	// links belongs to the goroutine that runs the state machine.
+	// links and sizes belong to the goroutine that runs the state machine.
 	links    map[replication.LinkID]*link
+	sizes    proposalSizes
 	lastLink atomic.Uint64
 	contacts contacts
 }
@@ -109,7 +110,7 @@ func Start(options Options) (*Peer, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultConnectTimeout)
 
-	p := &Peer{options: options, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}}
+	p := &Peer{options: options, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}, sizes: noProposals}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.leaving, p.leave = context.WithCancel(p.ctx)
 	p.directory.Store(known)

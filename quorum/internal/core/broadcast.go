@@ -34,6 +34,7 @@ func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
 		panic(fmt.Sprintf("quorum: proposed %v to %v after %v in epoch %d", batch.First, batch.Last, l.proposed, epoch))
 	}
 	l.proposed = batch.Last
+	l.counters.Proposals += int64(batch.Count)
 	l.window = append(l.window, batch)
 	for _, to := range l.learners {
 		if to.stage >= announced && !to.observer {
@@ -126,6 +127,7 @@ func (l *leader) commitThrough(zxid jute.Zxid) {
 	if zxid <= l.committed {
 		return
 	}
+	l.counters.Commits += int64(zxid-after(l.committed, l.epoch)) + 1
 	l.committed = zxid
 	l.Replica.Commit(zxid)
 	for _, to := range l.learners {

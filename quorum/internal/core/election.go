@@ -81,6 +81,7 @@ func (n *Node) canVote() bool { return !n.isObserver() && n.own.Zxid != replicat
 // standDown leaves the Node's role and works out its own vote. It reports whether the Node still runs.
 func (n *Node) standDown() bool {
 	n.resign()
+	n.changedAt = n.now
 	// Whatever is still queued for the log must be in the zxid that we vote with.
 	if !n.flush() {
 		return false
@@ -103,6 +104,7 @@ func (n *Node) look(reason error) {
 		n.round = 0 // Java's voters would not follow it into a later round.
 	}
 	n.vote, n.decideAt, n.trustUntil = n.own, never, 0
+	n.counters.Elections++
 	n.Logger.Info("role changed", "role", wire.Looking.String(), "round", n.round, "reason", reason.Error())
 
 	// A peer that noticed the same failure a moment sooner has already sent its vote.
@@ -168,7 +170,7 @@ func (n *Node) PeerLost(id membership.ServerID) {
 	}
 	if !n.hasSay(id) {
 		n.peers = slices.DeleteFunc(n.peers, func(p *peer) bool { return p.id == id })
-	} else if (n.leading == nil || n.leading.phase < broadcasting) && (n.following == nil || n.following.stage < joined) {
+	} else if !n.inService() {
 		n.tell(id)
 	}
 }
@@ -315,6 +317,8 @@ func (n *Node) settledLeader() *peer {
 }
 
 func (n *Node) settle() {
+	n.counters.ElectionTime.Add(n.now - n.changedAt)
+	n.changedAt = n.now
 	if n.vote.Leader == n.ID {
 		n.leading = newLeader(n)
 	} else {
@@ -332,6 +336,7 @@ func (n *Node) settle() {
 // needs a quorum to agree on it.
 func (n *Node) enterService() {
 	n.vote.Epoch, n.failedJoins, n.wantSnapshot = int64(n.current), 0, false
+	n.changedAt = n.now
 	n.Logger.Info("serving", "role", n.State().String(), "leader", int64(n.vote.Leader), "epoch", n.vote.Epoch)
 	n.tellSeekers()
 }

@@ -297,6 +297,7 @@ func (f *follower) serve() {
 	f.stage = joined
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
 	f.service = f.Replica.Follow(f.isObserver(), f.Host.Uplink(f.link))
+	f.counters.SyncTime.Add(f.now - f.changedAt)
 	f.enterService()
 }
 

@@ -116,6 +116,10 @@ type Node struct {
 	wantSnapshot bool
 	// trustUntil ends a hand-over, in which a closed port proves nothing.
 	trustUntil Instant
+
+	counters replication.Counters
+	// changedAt is when the Node last began to look, chose a leader or entered service.
+	changedAt Instant
 }
 
 // Start returns a Node that has begun to look for a leader.

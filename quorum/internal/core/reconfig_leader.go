@@ -83,6 +83,7 @@ func (l *leader) commitChange() {
 	l.dropBelow(joined)
 	l.report()
 	l.committed = zxid
+	l.counters.Commits++
 	l.Replica.Commit(zxid)
 	var payload []byte
 	for _, payload = range l.window[len(l.window)-1].All() {

@@ -55,9 +55,11 @@ func (l *leader) beginSync(to *learner) {
 	l.Logger.Info("syncing a learner", "sync", opening.Type.String(), "peer", int64(to.ID), "last", to.last.String(), "zxid", opening.Zxid.String())
 	l.Host.Send(to.link, opening)
 	if snapshot != nil {
+		l.counters.Snaps++
 		l.Host.Transfer(to.link, Transfer{Snapshot: snapshot})
 		return
 	}
+	l.counters.Diffs++
 	if !to.ExactTruncate {
 		to.maxBytes = javaDiffBytes
 	}
