@@ -23,10 +23,19 @@ func (h host) SendVote(to membership.ServerID, n wire.Notification) {
 
 func (h host) Dial(leader membership.ServerID) replication.LinkID {
 	member, _ := h.directory.Load().find(leader)
+	return h.dialLink(member.QuorumAddr)
+}
+
+func (h host) DialMaster(follower membership.ServerID) replication.LinkID {
+	member, _ := h.directory.Load().find(follower)
+	return h.dialLink(h.masterAddr(member))
+}
+
+func (h host) dialLink(addr string) replication.LinkID {
 	l := h.newLink()
 	h.links[l.id] = l
 	h.routines.Go(func() {
-		conn, err := h.dialer.DialContext(l.ctx, "tcp", member.QuorumAddr)
+		conn, err := h.dialer.DialContext(l.ctx, "tcp", addr)
 		if err != nil {
 			l.fail(fmt.Errorf("%w: %w", core.ErrUnreachable, err))
 			return
@@ -92,6 +101,10 @@ func (h host) Leader(epoch jute.Epoch) replication.Leader {
 }
 
 func (h host) Uplink(id replication.LinkID) replication.Uplink { return h.links[id].out }
+
+func (h host) Switchboard(id replication.LinkID) core.Switchboard {
+	return &switchboard{leader: h.links[id].out, touched: map[jute.SessionID]int32{}}
+}
 
 func (h host) Fail(err error) {
 	h.options.Logger.Error("left the ensemble because the disk failed", "reason", err.Error())

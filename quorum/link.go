@@ -46,7 +46,7 @@ type link struct {
 
 	out     *outbox
 	backlog *semaphore.Weighted
-	// sequencer is set on a leader once the learner may serve.
+	// sequencer is set on the accepting side once the learner may serve.
 	sequencer atomic.Pointer[replication.Sequencer]
 }
 
@@ -56,11 +56,14 @@ func (p *Peer) newLink() *link {
 	return l
 }
 
-func (p *Peer) serveLearner(conn net.Conn) {
+func (p *Peer) serveLearner(conn net.Conn)  { p.serveAccepted(conn, (*core.Node).Accepted) }
+func (p *Peer) serveObserver(conn net.Conn) { p.serveAccepted(conn, (*core.Node).AcceptedObserver) }
+
+func (p *Peer) serveAccepted(conn net.Conn, announce func(*core.Node, replication.LinkID)) {
 	l := p.newLink()
 	p.inbox.Push(func(n *core.Node) {
 		p.links[l.id] = l
-		n.Accepted(l.id)
+		announce(n, l.id)
 	})
 	l.serve(conn, l.readLearner)
 	if sequencer := l.sequencer.Load(); sequencer != nil {

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"rookery/internal/membership"
 )
 
 const (
@@ -24,16 +27,30 @@ const (
 // If patient, it keeps trying whatever the error.
 func (p *Peer) listen(patient bool) error {
 	self := p.directory.Load().self
+	masterAddr := p.masterAddr(self)
 	if self.Observer {
-		self.QuorumAddr = ""
+		self.QuorumAddr, masterAddr = "", ""
 	}
-	// Both go first, since a change may swap them.
+	// All go first, since a change may swap them.
+	p.masterPort.freeUnless(masterAddr)
 	p.electionPort.freeUnless(self.ElectionAddr)
 	p.quorumPort.freeUnless(self.QuorumAddr)
 	if err := p.listenOn(&p.electionPort, "election", self.ElectionAddr, p.greetContact, patient); err != nil {
 		return err
 	}
-	return p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.serveLearner, patient)
+	if err := p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.serveLearner, patient); err != nil {
+		return err
+	}
+	return p.listenOn(&p.masterPort, "observer master", masterAddr, p.serveObserver, patient)
+}
+
+// masterAddr returns where a voter serves observers, or "".
+func (p *Peer) masterAddr(voter membership.Member) string {
+	if p.options.ObserverMasterPort == 0 {
+		return ""
+	}
+	hostname, _, _ := net.SplitHostPort(voter.QuorumAddr)
+	return net.JoinHostPort(hostname, strconv.Itoa(p.options.ObserverMasterPort))
 }
 
 func (o *port) freeUnless(addr string) {

@@ -41,6 +41,8 @@ type outbox struct {
 	ready chan struct{}
 	// queued is the memory held by items that are not yet written.
 	queued atomic.Int64
+	// forwarding is the length of all in forwarded.
+	forwarding atomic.Int64
 
 	mu        sync.Mutex
 	items     []outgoing
@@ -84,6 +86,7 @@ func (o *outbox) Forward(packets []byte) {
 		o.forwarded = append(o.forwarded, forwardBuffers.Get())
 		o.wake()
 	}
+	o.forwarding.Add(int64(len(packets)))
 	_, _ = o.forwarded[len(o.forwarded)-1].Write(packets)
 }
 
@@ -102,6 +105,7 @@ func (o *outbox) take(spent []outgoing) (items []outgoing, forwarded *bytebuffer
 	items, o.items = o.items, spent[:0]
 	if len(o.forwarded) > 0 {
 		forwarded = o.forwarded[0]
+		o.forwarding.Add(-int64(forwarded.Len()))
 		if o.forwarded = append(o.forwarded[:0], o.forwarded[1:]...); len(o.forwarded) > 0 {
 			o.wake()
 		}

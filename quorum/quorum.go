@@ -35,7 +35,9 @@ type Options struct {
 	// Tick is tickTime. InitLimit and SyncLimit are in ticks. All must be positive.
 	Tick                 time.Duration
 	InitLimit, SyncLimit int
-	// ListenOnAllIPs binds both ports on every interface, not only on the own line's host.
+	// ObserverMasterPort, if not zero, is where a follower serves observers, and where an observer looks for one.
+	ObserverMasterPort int
+	// ListenOnAllIPs binds the ports on every interface, not only on the own line's host.
 	ListenOnAllIPs bool
 	TCPKeepAlive   bool
 	// ConnectTimeout bounds each dial. Zero means 5 seconds.
@@ -67,7 +69,7 @@ type Peer struct {
 	directory atomic.Pointer[directory]
 	roster    atomic.Pointer[replication.Roster]
 	// The ports belong to the goroutine that runs the state machine.
-	electionPort, quorumPort port
+	electionPort, quorumPort, masterPort port
 
 	// ctx ends every goroutine and connection.
 	ctx      context.Context
@@ -147,7 +149,7 @@ func (p *Peer) run() {
 	node := core.Start(core.Config{
 		ID: p.options.ID, Members: p.options.Members, Next: p.options.Next, Store: p.options.Store,
 		Tick: p.options.Tick, InitLimit: p.options.InitLimit, SyncLimit: p.options.SyncLimit,
-		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp,
+		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp, ObserverMasters: p.options.ObserverMasterPort != 0,
 		Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
 	}, 0)
 	defer func() {

@@ -3,7 +3,6 @@ package core
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"rookery/internal/membership"
 	"rookery/internal/replication"
@@ -153,45 +152,4 @@ func (l *leader) raise(through, candidate jute.Zxid) jute.Zxid {
 		return candidate
 	}
 	return through
-}
-
-func (l *leader) releaseThrough(zxid jute.Zxid) {
-	done := 0
-	for ; done < len(l.window) && l.window[done].Last <= zxid; done++ {
-		l.window[done].Release()
-	}
-	l.window = slices.Delete(l.window, 0, done)
-}
-
-// tellCommitted keeps each SYNC in its exact place. A Java learner matches
-// commits and syncs against its oldest open request only.
-func (l *leader) tellCommitted(to *learner) {
-	for ; len(to.syncs) > 0 && to.syncs[0].after <= l.committed; to.syncs = to.syncs[1:] {
-		l.tellThrough(to, to.syncs[0].after)
-		for range to.syncs[0].count {
-			l.Host.Send(to.link, wire.Message{Type: wire.Sync})
-		}
-	}
-	l.tellThrough(to, l.committed)
-}
-
-func (l *leader) tellThrough(to *learner, zxid jute.Zxid) {
-	if zxid <= to.told {
-		return
-	}
-	if to.observer {
-		l.sendTxns(to, wire.Inform, to.told, zxid)
-	} else {
-		l.Host.Send(to.link, wire.Message{Type: wire.Commit, First: after(to.told, l.epoch), Zxid: zxid})
-	}
-	to.told = zxid
-}
-
-// sendTxns sends the txns of the window that are above one zxid and up to another.
-func (l *leader) sendTxns(to *learner, kind wire.Type, above, through jute.Zxid) {
-	for _, batch := range l.window {
-		if first, last := max(batch.First, above+1), min(batch.Last, through); first <= last {
-			l.Host.Send(to.link, wire.Message{Type: kind, First: first, Zxid: last, Batch: batch.Retain()})
-		}
-	}
 }

@@ -42,6 +42,8 @@ const (
 type follower struct {
 	*Node
 	leader membership.ServerID
+	// master is whom it dials: the leader, or for an observer perhaps a follower.
+	master membership.ServerID
 	// link is zero until dialAt.
 	link             replication.LinkID
 	dialAt, giveUpAt Instant
@@ -57,7 +59,7 @@ type follower struct {
 }
 
 func newFollower(n *Node) *follower {
-	f := &follower{Node: n, leader: n.vote.Leader, stage: greeting, dialAt: n.now, redialAfter: firstRedial}
+	f := &follower{Node: n, leader: n.vote.Leader, master: n.vote.Leader, stage: greeting, dialAt: n.now, redialAfter: firstRedial}
 	f.appended = n.Replica.History().Last()
 	if n.failedJoins > 1 {
 		f.dialAt += min(firstJoinDelay<<min(n.failedJoins-2, 10), n.Tick)
@@ -70,7 +72,11 @@ func newFollower(n *Node) *follower {
 }
 
 func (f *follower) dial() {
-	f.link, f.heard = f.Host.Dial(f.leader), f.now
+	if f.master, f.heard = f.chooseMaster(), f.now; f.master == f.leader {
+		f.link = f.Host.Dial(f.leader)
+	} else {
+		f.link = f.Host.DialMaster(f.master)
+	}
 	kind := wire.FollowerInfo
 	if f.isObserver() {
 		kind = wire.ObserverInfo
@@ -102,8 +108,9 @@ func (f *follower) expire() {
 
 func (f *follower) closed(cause error) {
 	// A successor turns learners away until it has heard of the hand-over itself.
-	early := f.stage == greeting && f.now < f.trustUntil
-	if early || (errors.Is(cause, ErrUnreachable) && f.now < f.giveUpAt && !f.peer(f.leader).down) {
+	// So does an observer master, until it is in service.
+	early := f.stage == greeting && (f.now < f.trustUntil || (f.master != f.leader && f.now < f.changedAt+longestWait))
+	if early || (errors.Is(cause, ErrUnreachable) && f.master == f.leader && f.now < f.giveUpAt && !f.peer(f.leader).down) {
 		f.link, f.dialAt = 0, f.now+f.redialAfter
 		f.redialAfter = min(2*f.redialAfter, slowestRedial)
 		return
@@ -119,6 +126,10 @@ func (f *follower) leave(cause error) {
 	}
 	if errors.Is(cause, errReconfigDisabled) {
 		f.Logger.Error("cannot follow the leader", "peer", int64(f.leader), "reason", cause.Error())
+	}
+	if f.master != f.leader {
+		f.look(fmt.Errorf("left observer master %d: %w", f.master, cause))
+		return
 	}
 	f.look(fmt.Errorf("left leader %d: %w", f.leader, cause))
 }
@@ -136,13 +147,17 @@ func (f *follower) receive(m *wire.Message) error {
 	case m.Type == wire.Ping:
 		f.answerPing(m.Zxid)
 	case m.Type == wire.Sync && f.stage == joined:
-		f.service.Synced()
+		if f.relaying == nil || !f.relaying.passSync() {
+			f.service.Synced()
+		}
 	case m.Type == wire.Revalidate && f.stage == joined:
 		session, valid, err := wire.ParseVerdict(m.Data)
 		if err != nil {
 			return err
 		}
-		f.service.Revalidated(session, valid)
+		if f.relaying == nil || !f.relaying.passVerdict(m) {
+			f.service.Revalidated(session, valid)
+		}
 	case m.Type == wire.LeaderInfo && f.stage == greeting && m.Zxid > 0:
 		return f.acceptEpoch(m.Zxid.Epoch())
 	case (m.Type == wire.Diff || m.Type == wire.Trunc || m.Type == wire.Snap) && f.stage == accepted:
@@ -185,7 +200,7 @@ func (f *follower) acceptEpoch(epoch jute.Epoch) error {
 }
 
 func (f *follower) beginSync(m *wire.Message) error {
-	f.Logger.Info("syncing with the leader", "sync", m.Type.String(), "peer", int64(f.leader), "last", f.appended.String(), "zxid", m.Zxid.String())
+	f.Logger.Info("syncing with the leader", "sync", m.Type.String(), "peer", int64(f.master), "last", f.appended.String(), "zxid", m.Zxid.String())
 	if m.Zxid < 0 || m.Zxid.Epoch() > f.epoch || (f.appended == replication.NoHistory && m.Type != wire.Snap) {
 		return errUnexpected(m)
 	}
@@ -240,6 +255,9 @@ func (f *follower) append(batch *txn.Batch) error {
 	}
 	f.appended = batch.Last
 	f.Replica.Append(batch.Retain())
+	if f.relaying != nil {
+		f.relaying.hold(batch.Retain())
+	}
 	return nil
 }
 
@@ -264,6 +282,9 @@ func (f *follower) commit(zxid jute.Zxid) error {
 	if zxid > f.committed {
 		f.committed = zxid
 		f.Replica.Commit(zxid)
+	}
+	if f.relaying != nil {
+		f.relaying.commitThrough(zxid)
 	}
 	return nil
 }
@@ -296,7 +317,13 @@ func (f *follower) acknowledge(logged jute.Zxid) {
 func (f *follower) serve() {
 	f.stage = joined
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
-	f.service = f.Replica.Follow(f.isObserver(), f.Host.Uplink(f.link))
+	if f.ObserverMasters && !f.isObserver() {
+		board := f.Host.Switchboard(f.link)
+		f.service = f.Replica.Follow(false, board)
+		f.relaying = newRelay(f, board)
+	} else {
+		f.service = f.Replica.Follow(f.isObserver(), f.Host.Uplink(f.link))
+	}
 	f.counters.SyncTime.Add(f.now - f.changedAt)
 	f.enterService()
 }
@@ -305,7 +332,11 @@ func (f *follower) answerPing(zxid jute.Zxid) {
 	if f.stage != joined {
 		return
 	}
-	for touches, more := f.service.Touches(), true; more; more = len(touches) > 0 {
+	touches := f.service.Touches()
+	if f.relaying != nil {
+		touches = append(touches, f.relaying.board.Touches()...)
+	}
+	for more := true; more; more = len(touches) > 0 {
 		count := min(len(touches), wire.MaxTouches)
 		f.send(wire.Message{Type: wire.Ping, Zxid: zxid, Data: wire.TouchData(touches[:count])})
 		touches = touches[count:]

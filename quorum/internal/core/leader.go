@@ -3,11 +3,9 @@ package core
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"rookery/internal/membership"
 	"rookery/internal/replication"
-	"rookery/internal/txn"
 	"rookery/jute"
 	"rookery/quorum/internal/wire"
 )
@@ -24,31 +22,16 @@ const (
 
 // leader is the Node while it leads.
 type leader struct {
-	*Node
-	phase              phase
-	epoch              jute.Epoch
-	giveUpAt, nextPing Instant
-	sequencer          replication.Sequencer
-
-	// All three start at the end of the history that the leader was elected with.
-	proposed, committed, logged jute.Zxid
-	// window holds the batches that are not yet both committed and logged.
-	// The sequencer's credits bound it. Older txns are read from the log.
-	window []*txn.Batch
-	// deferred waits for a reconfiguration to commit, under the same bound.
+	source
+	giveUpAt Instant
+	// deferred waits for a reconfiguration to commit. The sequencer's credits bound it.
 	deferred []deferred
 	// exhausted means that the epoch has no zxid left.
 	exhausted bool
-	// diffFailed holds the learners whose next sync must not depend on the old log.
-	diffFailed map[membership.ServerID]bool
 }
 
 func newLeader(n *Node) *leader {
-	last := n.own.Zxid
-	return &leader{
-		Node: n, giveUpAt: n.now + n.initTimeout(), nextPing: n.now + n.Tick/2,
-		proposed: last, committed: last, logged: last, diffFailed: map[membership.ServerID]bool{},
-	}
+	return &leader{source: newSource(n, n.own.Zxid), giveUpAt: n.now + n.initTimeout()}
 }
 
 // hasQuorum reports whether this server and the voting learners that pass test make a quorum.
@@ -129,8 +112,7 @@ func (l *leader) offerEpoch(to *learner) bool {
 		}
 		return false
 	}
-	to.stage = accepting
-	l.Host.Send(to.link, wire.Message{Type: wire.LeaderInfo, Zxid: jute.NewZxid(l.epoch, 0), Data: wire.LeaderInfoData()})
+	l.tellEpoch(to)
 	return true
 }
 
@@ -162,10 +144,10 @@ func (l *leader) beginEpoch() bool {
 // admit lets a synced learner serve, once nothing in its tree is uncommitted.
 func (l *leader) admit(to *learner) {
 	if l.phase == broadcasting && to.held <= l.committed {
-		to.stage, to.heard = joined, l.now
+		// The roster comes first, or a request from this very learner could find it absent.
+		to.stage = joined
 		l.report()
-		l.Host.Admit(to.link, l.sequencer)
-		l.Host.Send(to.link, wire.Message{Type: wire.UpToDate, Zxid: -1})
+		l.letServe(to)
 	}
 }
 
@@ -198,33 +180,4 @@ func (l *leader) mayJoin(id membership.ServerID) bool {
 	}
 	p := l.peer(id)
 	return !p.down && !l.hasLeft(p)
-}
-
-func (l *leader) heartbeat() {
-	l.nextPing = l.now + l.Tick/2
-	for _, to := range l.learners {
-		if err := l.checkAlive(to); err != nil {
-			l.forget(to, err)
-		} else if to.stage >= announced {
-			l.Host.Send(to.link, wire.Message{Type: wire.Ping, Zxid: max(l.proposed, jute.NewZxid(l.epoch, 0))})
-		}
-	}
-	l.checkSupport()
-}
-
-func (l *leader) checkAlive(v *learner) error {
-	timeout := l.initTimeout()
-	if v.stage == joined {
-		timeout = l.syncTimeout()
-	}
-	switch {
-	case l.now-v.heard >= timeout:
-		return fmt.Errorf("nothing heard for %v", (l.now - v.heard).Round(time.Millisecond))
-	case v.stage != joined || v.observer:
-	case v.acknowledged >= v.awaited:
-		v.awaited, v.awaitedAt = l.proposed, l.now
-	case l.now-v.awaitedAt >= timeout:
-		return fmt.Errorf("txn %v not acknowledged within syncLimit", v.awaited)
-	}
-	return nil
 }

@@ -15,7 +15,7 @@ import (
 // longestWait is how long a learner whose election ended first may wait for ours to end.
 const longestWait = time.Second
 
-// learner is a link accepted on the quorum port.
+// learner is a link accepted on the quorum port, or on observerMasterPort.
 type learner struct {
 	link replication.LinkID
 	wire.LearnerInfo
@@ -67,7 +67,7 @@ func (n *Node) learnerOn(link replication.LinkID) *learner {
 	return nil
 }
 
-// waitingDeadline is when a Node that does not lead turns its learners away.
+// waitingDeadline is when a Node that is looking turns its learners away.
 func (n *Node) waitingDeadline() Instant {
 	if len(n.learners) == 0 {
 		return never
@@ -111,10 +111,12 @@ func (n *Node) forget(l *learner, cause error) {
 
 func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
 	switch {
-	case m.Type == wire.Ack && l.stage >= announced:
-		return n.leading.acknowledged(l, m.Zxid)
 	case m.Type == wire.Ping && l.stage >= synced:
 		return nil
+	case n.relaying != nil:
+		return n.relaying.receive(l, m)
+	case m.Type == wire.Ack && l.stage >= announced:
+		return n.leading.acknowledged(l, m.Zxid)
 	case (m.Type == wire.FollowerInfo || m.Type == wire.ObserverInfo) && l.stage == connected:
 		return n.greet(l, m)
 	case m.Type == wire.AckEpoch && l.stage == accepting:

@@ -42,6 +42,8 @@ type Host interface {
 	SendVote(to membership.ServerID, n wire.Notification)
 	// Dial opens a link to a quorum port. Messages sent meanwhile wait for it.
 	Dial(leader membership.ServerID) replication.LinkID
+	// DialMaster is Dial for a follower's observerMasterPort.
+	DialMaster(follower membership.ServerID) replication.LinkID
 	// Send takes over the message's reference. The host closes a link whose queue passes its bound.
 	Send(replication.LinkID, wire.Message)
 	// Transfer queues bulk data behind what was sent, and calls Transferred when it is written.
@@ -60,6 +62,8 @@ type Host interface {
 	Leader(epoch jute.Epoch) replication.Leader
 	// Uplink returns a handle that sends on a dialled link.
 	Uplink(replication.LinkID) replication.Uplink
+	// Switchboard returns an Uplink that observers can share.
+	Switchboard(replication.LinkID) Switchboard
 	// Fail reports that the disk has failed and the Node has stopped.
 	Fail(error)
 }
@@ -87,6 +91,8 @@ type Config struct {
 	LongestDiff int64
 	// NearlyCaughtUp is how many txns a learner may be behind when it joins the broadcast.
 	NearlyCaughtUp int64
+	// ObserverMasters makes a follower serve observers, and an observer turn to followers.
+	ObserverMasters bool
 
 	Replica replication.Replica
 	Host    Host
@@ -104,11 +110,15 @@ type Node struct {
 	accepted, current jute.Epoch
 
 	election
-	// learners are the links accepted on the quorum port, oldest first.
+	// learners are the links accepted, oldest first.
 	learners []*learner
 	// At most one of these is set. Neither is while looking.
 	leading   *leader
 	following *follower
+	// relaying is set while the Node follows in service, if it is an observer master.
+	relaying *relay
+	// mastersTried picks the follower that an observer turns to next.
+	mastersTried int
 
 	// failedJoins counts attempts to follow since one last led to service.
 	failedJoins int
@@ -154,8 +164,10 @@ func (n *Node) Deadline() Instant {
 		return never
 	case n.leading != nil:
 		return n.leading.nextPing
+	case n.relaying != nil:
+		return min(n.following.deadline(), n.relaying.nextPing)
 	case n.following != nil:
-		return min(n.following.deadline(), n.waitingDeadline())
+		return n.following.deadline()
 	default:
 		return min(n.resendAt, n.decideAt, n.waitingDeadline())
 	}
@@ -166,11 +178,14 @@ func (n *Node) Expire() {
 	switch {
 	case n.now < n.Deadline():
 	case n.leading != nil:
-		n.leading.heartbeat()
-	case n.now >= n.waitingDeadline():
-		n.dismissLearners()
+		n.leading.ping()
+		n.leading.checkSupport()
+	case n.relaying != nil && n.now < n.following.deadline():
+		n.relaying.ping()
 	case n.following != nil:
 		n.following.expire()
+	case n.now >= n.waitingDeadline():
+		n.dismissLearners()
 	default:
 		n.expireElection()
 	}
@@ -206,8 +221,8 @@ func (n *Node) Closed(link replication.LinkID, cause error) {
 	if f := n.following; f != nil && f.link == link {
 		f.closed(cause)
 	} else if l := n.learnerOn(link); l != nil {
-		if n.leading != nil && errors.Is(cause, ErrDiffFailed) {
-			n.leading.diffFailed[l.ID] = true
+		if s := n.activeSource(); s != nil && errors.Is(cause, ErrDiffFailed) {
+			s.diffFailed[l.ID] = true
 		}
 		n.drop(l, cause)
 	}
@@ -221,6 +236,9 @@ func (n *Node) Logged(zxid jute.Zxid) {
 	} else if n.following != nil {
 		n.following.acknowledge(zxid)
 	}
+	if n.relaying != nil {
+		n.relaying.loggedThrough(zxid)
+	}
 }
 
 // resign leaves whatever role the Node has.
@@ -228,14 +246,16 @@ func (n *Node) resign() {
 	if n.leading != nil || n.following != nil {
 		n.Replica.StopServing()
 	}
+	if s := n.activeSource(); s != nil {
+		s.releaseThrough(s.proposed)
+	}
 	if n.leading != nil {
-		n.leading.releaseThrough(n.leading.proposed)
 		n.leading.dropDeferred()
 	}
 	if n.following != nil {
 		n.Host.Close(n.following.link)
 	}
-	n.leading, n.following = nil, nil
+	n.leading, n.following, n.relaying = nil, nil, nil
 	n.dismissLearners()
 }
 

@@ -18,6 +18,8 @@ func (f *follower) noteChange(text []byte) error {
 	}
 	if f.stage >= synced && f.Next != nil && f.Next.Version < next.Version {
 		// This leader announced the earlier one, and proposes one change at a time.
+		// Observers would not hear that it is in force.
+		f.dismissLearners()
 		if !f.enact() {
 			return errNewMembers
 		}
@@ -92,6 +94,9 @@ func (f *follower) commitChange(m *wire.Message) error {
 	}
 	if f.stopped || f.Members.Version < m.Zxid {
 		return errUnexpected(m)
+	}
+	if f.relaying != nil && m.Zxid <= f.appended {
+		f.relaying.commitChange(m.Zxid, successor)
 	}
 	if err := f.commit(m.Zxid); err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 	"rookery/internal/replication"
 	"rookery/internal/txn"
 	"rookery/jute"
-	"rookery/quorum/internal/wire"
 )
 
 // deferred is a call from the sequencer that waits for a reconfiguration. One field is set.
@@ -85,14 +84,7 @@ func (l *leader) commitChange() {
 	l.committed = zxid
 	l.counters.Commits++
 	l.Replica.Commit(zxid)
-	var payload []byte
-	for _, payload = range l.window[len(l.window)-1].All() {
-	}
-	for _, to := range l.learners {
-		l.Host.Send(to.link, wire.Activation(zxid, successor, to.observer, payload))
-		to.told = zxid
-		l.tellCommitted(to)
-	}
+	l.tellActivation(zxid, successor)
 	switch {
 	case successor != l.ID:
 		l.handOver(successor, zxid)
@@ -117,10 +109,10 @@ func (l *leader) chooseSuccessor(zxid jute.Zxid) membership.ServerID {
 }
 
 // dropBelow drops the learners that would miss an activation. They learn of it in the election.
-func (l *leader) dropBelow(least stage) {
-	for _, v := range l.learners {
+func (n *Node) dropBelow(least stage) {
+	for _, v := range n.learners {
 		if v.stage < least {
-			l.forget(v, errNewMembers)
+			n.forget(v, errNewMembers)
 		}
 	}
 }
@@ -165,14 +157,6 @@ func (n *Node) checkVersion(v *learner) error {
 		return fmt.Errorf("its config version %v is older than this server's %v; with reconfigEnabled it will catch up and come back", v.ConfigVersion, n.Members.Version)
 	}
 	return nil
-}
-
-// membersFor returns the membership that goes with a learner's history. It takes that as committed at UPTODATE.
-func (l *leader) membersFor(to *learner) []byte {
-	if l.Next != nil && (l.phase < broadcasting || to.held >= l.Next.Version) {
-		return l.Next.Text()
-	}
-	return l.configText
 }
 
 func (l *leader) report() {

@@ -17,21 +17,21 @@ const (
 )
 
 // beginSync sends DIFF, TRUNC or SNAP.
-func (l *leader) beginSync(to *learner) {
-	history := l.Replica.History()
+func (s *source) beginSync(to *learner) {
+	history := s.Replica.History()
 	shared := lastShared(history, to.last)
-	if to.last > max(history.Last(), jute.NewZxid(l.epoch, 0)) {
+	if to.last > max(history.Last(), jute.NewZxid(s.epoch, 0)) {
 		// It may hold proposals that are not even in our own log yet. They stay: it may
 		// have acknowledged them.
 		shared = to.last
 	}
-	opening := wire.Message{Type: l.chooseSync(to, history, shared), Zxid: shared}
-	delete(l.diffFailed, to.ID)
-	to.stage, to.heard, to.held = syncing, l.now, shared
+	opening := wire.Message{Type: s.chooseSync(to, history, shared), Zxid: shared}
+	delete(s.diffFailed, to.ID)
+	to.stage, to.heard, to.held = syncing, s.now, shared
 
 	var snapshot replication.Snapshot
 	if opening.Type == wire.Snap {
-		snapshot = l.Replica.Snapshot()
+		snapshot = s.Replica.Snapshot()
 		if snapshot.Zxid() < shared {
 			// Installing it would drop txns that the learner may have acknowledged.
 			snapshot.Close()
@@ -40,46 +40,46 @@ func (l *leader) beginSync(to *learner) {
 	}
 	switch opening.Type {
 	case wire.Diff:
-		opening.Zxid = max(shared, l.readable())
+		opening.Zxid = max(shared, s.readable())
 	case wire.Snap:
 		to.held, opening.Zxid = snapshot.Zxid(), snapshot.Zxid()
-		if to.ExactTruncate && l.Store != nil {
+		if to.ExactTruncate && s.Store != nil {
 			// The snapshot may hold a reconfiguration, which must not reach the learner's disk unannounced.
-			opening.Data = l.membersFor(to)
+			opening.Data = s.membersFor(to)
 		}
-		if !to.ExactTruncate && l.phase == broadcasting {
+		if !to.ExactTruncate && s.phase == broadcasting {
 			// Java keeps its old log, and at a restart replays whatever is above the snapshot's zxid.
-			opening.Zxid = max(opening.Zxid, jute.NewZxid(l.epoch, 0))
+			opening.Zxid = max(opening.Zxid, jute.NewZxid(s.epoch, 0))
 		}
 	}
-	l.Logger.Info("syncing a learner", "sync", opening.Type.String(), "peer", int64(to.ID), "last", to.last.String(), "zxid", opening.Zxid.String())
-	l.Host.Send(to.link, opening)
+	s.Logger.Info("syncing a learner", "sync", opening.Type.String(), "peer", int64(to.ID), "last", to.last.String(), "zxid", opening.Zxid.String())
+	s.Host.Send(to.link, opening)
 	if snapshot != nil {
-		l.counters.Snaps++
-		l.Host.Transfer(to.link, Transfer{Snapshot: snapshot})
+		s.counters.Snaps++
+		s.Host.Transfer(to.link, Transfer{Snapshot: snapshot})
 		return
 	}
-	l.counters.Diffs++
+	s.counters.Diffs++
 	if !to.ExactTruncate {
 		to.maxBytes = javaDiffBytes
 	}
-	l.catchUp(to, history)
+	s.catchUp(to, history)
 }
 
-func (l *leader) chooseSync(to *learner, history replication.History, shared jute.Zxid) wire.Type {
-	longest := l.LongestDiff
+func (s *source) chooseSync(to *learner, history replication.History, shared jute.Zxid) wire.Type {
+	longest := s.LongestDiff
 	if !to.ExactTruncate {
 		longest /= javaDiffDivisor
 	}
 	switch {
-	case shared < 0, l.diffFailed[to.ID], countAbove(history, shared) > longest:
+	case shared < 0, s.diffFailed[to.ID], countAbove(history, shared) > longest:
 		return wire.Snap
 	case shared == to.last, to.last.Counter() == 0:
 		// Counter 0 stands for the history that an established epoch began with, which ours starts with too.
 		return wire.Diff
 	case to.ExactTruncate:
 		return wire.Trunc
-	case to.last > l.committed && shared.Counter() != 0:
+	case to.last > s.committed && shared.Counter() != 0:
 		// Java keeps one txn too many if the cut is in a snapshot and not in its log, and
 		// nothing tells us which it is. So it gets TRUNC only when a Java leader would send one.
 		return wire.Trunc
@@ -114,32 +114,32 @@ func countAbove(history replication.History, zxid jute.Zxid) (count int64) {
 }
 
 // readable returns the last txn that is committed and in the log. The window holds all after it.
-func (l *leader) readable() jute.Zxid { return min(l.committed, l.logged) }
+func (s *source) readable() jute.Zxid { return min(s.committed, s.logged) }
 
 // Transferred reports that a Transfer has been written to its link.
 func (n *Node) Transferred(link replication.LinkID) {
 	if to := n.learnerOn(link); to != nil && to.stage == syncing {
 		to.heard = n.now
-		n.leading.catchUp(to, n.Replica.History())
+		n.activeSource().catchUp(to, n.Replica.History())
 	}
 }
 
 // catchUp feeds a learner from the log, in rounds, until it is close. Meanwhile no
 // proposal is queued for it, so a long sync under load costs the leader no memory.
-func (l *leader) catchUp(to *learner, history replication.History) {
-	if through := l.readable(); through > to.held {
+func (s *source) catchUp(to *learner, history replication.History) {
+	if through := s.readable(); through > to.held {
 		behind := countAbove(history, to.held) - countAbove(history, through)
-		l.Host.Transfer(to.link, Transfer{After: to.held, Through: through, MaxBytes: to.maxBytes})
+		s.Host.Transfer(to.link, Transfer{After: to.held, Through: through, MaxBytes: to.maxBytes})
 		to.held = through
-		if to.rounds++; behind > l.NearlyCaughtUp && to.rounds < maxRounds {
+		if to.rounds++; behind > s.NearlyCaughtUp && to.rounds < maxRounds {
 			return
 		}
 	}
 	// Java 3.8.0 fails on a COMMIT after NEWLEADER whose PROPOSAL came before, so open proposals follow it.
 	to.stage, to.told = announced, to.held
-	l.Host.Send(to.link, wire.Message{Type: wire.NewLeader, Zxid: jute.NewZxid(l.epoch, 0), Data: l.membersFor(to)})
+	s.Host.Send(to.link, wire.Message{Type: wire.NewLeader, Zxid: jute.NewZxid(s.epoch, 0), Data: s.membersFor(to)})
 	if !to.observer {
-		l.sendTxns(to, wire.Proposal, to.held, l.proposed)
+		s.sendTxns(to, wire.Proposal, to.held, s.proposed)
 	}
-	l.tellCommitted(to)
+	s.tellCommitted(to)
 }

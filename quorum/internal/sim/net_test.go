@@ -117,6 +117,10 @@ type end struct {
 	// snap is a SNAP packet that waits for its snapshot.
 	snap *wire.Message
 	java javaRules
+	// admitted is set on the accepting end, once requests may come.
+	admitted bool
+	// askers are the links whose syncs have gone through this end and have no answer yet. Zero is the server's own.
+	askers []replication.LinkID
 }
 
 // Forward makes an end a replication.Uplink. The simulated clients reach the sequencer directly.
@@ -166,6 +170,10 @@ func (e *end) breakWith(cause error) {
 }
 
 func (h host) Dial(id membership.ServerID) replication.LinkID {
+	return h.dial(id, (*core.Node).Accepted)
+}
+
+func (h host) dial(id membership.ServerID, announce func(*core.Node, replication.LinkID)) replication.LinkID {
 	s, w, to := h.server, h.world, h.world.server(id)
 	near, far := w.newEnd(s), w.newEnd(to)
 	near.far, far.far = far, near
@@ -183,7 +191,7 @@ func (h host) Dial(id membership.ServerID) replication.LinkID {
 			return
 		}
 		to.ends = append(to.ends, far)
-		to.post(func() { to.node.Accepted(far.link) })
+		to.post(func() { announce(to.node, far.link) })
 	})
 	return near.link
 }
@@ -225,6 +233,9 @@ func (e *end) send(m wire.Message) {
 	}
 	if m.Type == wire.Diff || m.Type == wire.Trunc || m.Type == wire.Snap {
 		w.seen[m.Type.String()]++
+	}
+	if e.server.uplink != nil && e != e.server.uplink && m.Type >= wire.Sync && m.Type != wire.Inform {
+		w.seen["relayed "+m.Type.String()]++
 	}
 	if e.server.likeJava && (m.Type == wire.FollowerInfo || m.Type == wire.ObserverInfo) {
 		m.Data = m.Data[:20]

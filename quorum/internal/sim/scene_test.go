@@ -18,8 +18,14 @@ type scene struct {
 // eachScene plays a schedule with several timings. The ensemble starts with one txn on every server.
 func eachScene(t *testing.T, config string, play func(s *scene)) {
 	t.Helper()
+	eachSceneIn(t, config, func(*world) {}, play)
+}
+
+func eachSceneIn(t *testing.T, config string, arrange func(*world), play func(s *scene)) {
+	t.Helper()
 	for seed := range uint64(20) {
 		w := newWorld(seed, config)
+		arrange(w)
 		s := &scene{world: w, t: t, a: w.server(3), b: w.server(2), c: w.server(1)}
 		for _, server := range slices.Backward(w.servers) {
 			server.boot()

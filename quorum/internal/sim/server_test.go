@@ -81,7 +81,7 @@ func (s *server) boot() {
 	}
 	s.node = core.Start(core.Config{
 		ID: s.id, Members: s.members, Next: s.proposal, Store: store, Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
-		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp,
+		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp, ObserverMasters: w.observerMasters,
 		Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
 	}, w.now)
 	s.booting = false
@@ -183,12 +183,9 @@ func (s *server) write(count int) {
 
 // sync forwards a client's sync, if the server follows.
 func (s *server) sync() {
-	if s.uplink == nil || s.uplink.far.closed || s.uplink.far.server.quorum == nil {
-		return
+	if after := s.askLeader(0); after != nil {
+		s.syncs = append(s.syncs, after)
 	}
-	leader := s.uplink.far.server
-	s.syncs = append(s.syncs, leader.proposed)
-	leader.quorum.AnswerSync(s.uplink.far.link)
 }
 
 // service is the server as a replication.Service and Learner.
@@ -227,6 +224,9 @@ func (v service) Follow(observer bool, leader replication.Uplink) replication.Le
 		if self, _ := s.members.Member(s.id); observer != self.Observer {
 			s.world.failf("%w: server %d serves in the wrong role", errProtocol, s.id)
 		}
+		if board, shared := leader.(switchboard); shared {
+			leader = board.end
+		}
 		s.serving, s.uplink = true, leader.(*end)
 		s.answerClient(s.disk.current, s.disk.committed)
 		s.world.show(s, s.disk.committed)
@@ -258,7 +258,11 @@ func (v service) Touches() []replication.Touch     { return nil }
 // host is the server as a core.Host. Its network methods are in net_test.go.
 type host struct{ *server }
 
-func (h host) Admit(replication.LinkID, replication.Sequencer) {}
+func (h host) Admit(link replication.LinkID, _ replication.Sequencer) {
+	if e := h.end(link); e != nil {
+		e.admitted = true
+	}
+}
 
 func (h host) Leader(epoch jute.Epoch) replication.Leader { return term{h.server, epoch} }
 

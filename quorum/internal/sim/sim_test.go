@@ -39,6 +39,7 @@ func storm(seed uint64, planted bug) *world {
 	w := newWorld(seed, shapes[seed%uint64(len(shapes))])
 	w.bug, w.stormy = planted, true
 	w.longestDiff, w.nearlyCaughtUp = 5<<w.rand.IntN(8), 1<<w.rand.IntN(6)
+	w.observerMasters = w.chance(0.4)
 	if w.chance(0.2) {
 		w.epochLength = 1 + w.rand.Uint32N(40)
 	}
@@ -219,6 +220,7 @@ func TestSimulation(t *testing.T) {
 		"DIFF", "TRUNC", "SNAP", "SYNC", "rollover", "truncate too far", "unreadable log", "cut between disk steps",
 		"reconfig", "reconfig finished by a later leader", "told of a successor", "INFORMANDACTIVATE",
 		"held client answered", "held through SNAP", "held through TRUNC",
+		"relayed DIFF", "relayed SNAP", "relayed SYNC", "relayed INFORMANDACTIVATE",
 	} {
 		if seen[what] == 0 && *seeds >= 1000 {
 			t.Errorf("no seed came to %q", what)

@@ -56,6 +56,7 @@ type world struct {
 	planned int
 
 	longestDiff, nearlyCaughtUp int64
+	observerMasters             bool
 	// epochLength is how many txns a leader proposes before it says that it is exhausted.
 	epochLength uint32
 	// stormy turns on long delays, lost votes and faults in the middle of a handshake.

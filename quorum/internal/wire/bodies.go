@@ -128,3 +128,28 @@ func ParseSuccessor(data []byte) (membership.ServerID, error) {
 	}
 	return successor, nil
 }
+
+// CountQuestions returns how many of some whole REQUEST and REVALIDATE packets a leader
+// answers with a SYNC, and with a verdict. It does not judge a client's own bytes.
+func CountQuestions(packets []byte) (syncs, verdicts int, wellFormed bool) {
+	for len(packets) > 0 {
+		p, size, err := split(packets, len(packets))
+		if err != nil || size > len(packets) {
+			return 0, 0, false
+		}
+		packets = packets[size:]
+		d := jute.NewDecoder(p.data)
+		_, _ = d.Int64(), d.Int32() // The session, and a timeout or a cxid.
+		if p.kind == Revalidate {
+			verdicts++
+		} else if op := jute.Op(d.Int32()); op == jute.OpSync {
+			syncs++
+		} else if op == jute.OpCreateSession {
+			d.Int32()
+		}
+		if d.Err() != nil {
+			return 0, 0, false
+		}
+	}
+	return syncs, verdicts, true
+}
