@@ -1,10 +1,7 @@
 package pipeline
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,7 +48,6 @@ type Pipeline struct {
 	snapshots *snapshotter
 	marks     marks
 
-	address  net.Addr
 	reactors *reactor.Group
 	shards   []*shard
 	commands *ants.Pool
@@ -112,36 +108,6 @@ func Open(options Options) (*Pipeline, error) {
 	p.snapshots.startPurging()
 	return p, nil
 }
-
-func (p *Pipeline) listen() error {
-	settings := net.ListenConfig{KeepAlive: -1}
-	settings.SetMultipathTCP(false)
-	if p.config.ClientTCPKeepAlive {
-		settings.KeepAlive = 0
-	}
-	listener, err := settings.Listen(context.Background(), "tcp", p.config.ClientAddress)
-	if err != nil {
-		return fmt.Errorf("client port: %w", err)
-	}
-	p.address = listener.Addr()
-	p.commands, err = ants.NewPool(commandWorkers, ants.WithNonblocking(true), ants.WithPanicHandler(func(cause any) { panic(cause) }))
-	if err != nil {
-		listener.Close()
-		return err
-	}
-	p.reactors, err = reactor.Start(reactor.Options{
-		Listener: listener.(*net.TCPListener), Loops: max(p.config.Reactors, 1), NewHandler: p.newShard, Logger: p.logger,
-		MaxConns: p.config.MaxCnxns, MaxConnsPerAddress: p.config.MaxClientCnxns,
-		MaxUnsent: max(maxUnsent, 4*p.config.MaxBuffer), MaxUnsentInAll: max(maxUnsentInAll, 8*p.config.MaxBuffer),
-	})
-	if err != nil {
-		p.commands.Release()
-	}
-	return err
-}
-
-// Addr returns the address of the client port.
-func (p *Pipeline) Addr() net.Addr { return p.address }
 
 // Serving is closed when the server first accepts sessions.
 func (p *Pipeline) Serving() <-chan struct{} { return p.serving }

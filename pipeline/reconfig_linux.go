@@ -2,15 +2,14 @@ package pipeline
 
 import (
 	"bytes"
-	"context"
 	"net"
 	"time"
 
 	"rookery/jute"
 )
 
-// membership is kept to be written again into a tree that replaces this one. The replica's mu guards it.
-type membership struct {
+// configNode is kept to be written again into a tree that replaces this one. The replica's mu guards it.
+type configNode struct {
 	configText    []byte
 	configVersion jute.Zxid
 }
@@ -47,17 +46,4 @@ func (r *replica) MoveClientPort(address string) {
 
 func sameEndpoint(a, b *net.TCPAddr) bool {
 	return a.Port == b.Port && (a.IP.Equal(b.IP) || (a.IP.IsUnspecified() && b.IP.IsUnspecified()))
-}
-
-func (p *Pipeline) bindClientPort(address string) (*net.TCPListener, error) {
-	settings := net.ListenConfig{KeepAlive: -1}
-	settings.SetMultipathTCP(false)
-	if p.config.ClientTCPKeepAlive {
-		settings.KeepAlive = 0
-	}
-	listener, err := settings.Listen(context.Background(), "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return listener.(*net.TCPListener), nil
 }

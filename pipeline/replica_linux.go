@@ -14,7 +14,7 @@ import (
 // replica is a Pipeline as a replication.Replica, where its methods are described.
 type replica struct {
 	p *Pipeline
-	membership
+	configNode
 
 	mu                sync.Mutex
 	accepted, current jute.Epoch

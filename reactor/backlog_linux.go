@@ -40,7 +40,6 @@ func (c *Conn) transmit(b []byte) {
 	if len(b) > 0 {
 		c.keep(b)
 	}
-	c.review()
 }
 
 func (c *Conn) keep(b []byte) {

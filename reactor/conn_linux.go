@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cloudwego/netpoll"
-	"github.com/valyala/bytebufferpool"
 	"golang.org/x/sys/unix"
 )
 
@@ -16,8 +15,6 @@ var ErrSlowReader = errors.New("the peer does not read what is sent to it")
 
 // linger is how long a finished connection may take to read its last bytes.
 const linger = 10 * time.Second
-
-var inputBuffers bytebufferpool.Pool
 
 type connState uint8
 
@@ -44,14 +41,14 @@ type Conn struct {
 	fd       int
 	reason   error
 
-	unconsumed *bytebufferpool.ByteBuffer
+	tls *tlsSession // Nil on a plain connection.
+	input
 	output
 
 	state      connState
 	registered interest
 	unsettled  bool
 	held       bool
-	inputDue   bool // unconsumed may hold whole messages.
 	outlivesEOF,
 	halfClosed bool
 }
@@ -115,10 +112,13 @@ func (c *Conn) release() {
 	_ = l.poll.Control(c.operator, netpoll.PollDetach) // Fails if it is detached already.
 	l.poll.Free(c.operator)
 	l.group.forget(c.remote.Addr())
+	if c.tls != nil {
+		c.sayGoodbye()
+	}
 	_ = unix.Close(c.fd) // The descriptor is gone whatever close says.
 	delete(l.conns, c)
 	delete(l.deadlines, c)
-	c.dropUnconsumed()
+	c.dropInput()
 	c.receiver.Closed(c.reason)
 }
 
@@ -131,7 +131,7 @@ func (c *Conn) wanted() interest {
 	if c.state == closed || c.halfClosed {
 		return want
 	}
-	if !c.stalled() && !c.inputDue || c.unconsumed == nil || c.unconsumed.Len() < readSize {
+	if !c.parked && (!c.stalled() && !c.inputDue || c.unconsumed == nil || c.unconsumed.Len() < readSize) {
 		want |= wantsRead
 	}
 	if c.backlog != nil {
@@ -178,55 +178,6 @@ func (c *Conn) register() {
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		c.Close(err)
 	}
-}
-
-func (c *Conn) lendReadBuffer(vectors [][]byte) [][]byte {
-	if c.wanted()&wantsRead == 0 {
-		return nil
-	}
-	vectors[0] = c.loop.readBuffer
-	return vectors[:1]
-}
-
-func (c *Conn) received(n int) error {
-	if n > 0 && c.state == open {
-		c.offer(c.loop.readBuffer[:n])
-		c.loop.writer.flush()
-		c.review()
-	}
-	return nil
-}
-
-// offer gives the receiver the unconsumed input and fresh. Usually nothing is
-// unconsumed, and it reads straight from the loop's buffer.
-func (c *Conn) offer(fresh []byte) {
-	input := fresh
-	if c.unconsumed != nil {
-		c.unconsumed.B = append(c.unconsumed.B, fresh...)
-		input = c.unconsumed.B
-	}
-	consumed := 0
-	if !c.stalled() {
-		consumed = c.receiver.Input(input)
-	}
-	rest := input[consumed:]
-	c.inputDue = len(rest) > 0 && c.stalled()
-	switch {
-	case len(rest) == 0:
-		c.dropUnconsumed()
-	case c.unconsumed == nil:
-		c.unconsumed = inputBuffers.Get()
-		c.unconsumed.Set(rest)
-	case consumed > 0:
-		c.unconsumed.Set(rest)
-	}
-}
-
-func (c *Conn) dropUnconsumed() {
-	if c.unconsumed != nil && cap(c.unconsumed.B) <= 4*readSize {
-		inputBuffers.Put(c.unconsumed)
-	}
-	c.unconsumed = nil
 }
 
 func (c *Conn) writable(netpoll.Poll) error {

@@ -6,6 +6,9 @@
 // that the kernel refused. Everything written during a turn goes out in one
 // write per connection when the turn ends.
 //
+// A TLS handshake runs on a pool of goroutines, before a loop sees the
+// connection. After it, records are opened and sealed on the loop.
+//
 // Handlers run on their loop's goroutine and must not block. Only Loop.Post and
 // Loop.Wake may be called from elsewhere. The package works on Linux only.
 package reactor

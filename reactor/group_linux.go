@@ -1,7 +1,8 @@
 package reactor
 
 import (
-	"errors"
+	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -10,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/panjf2000/ants/v2"
 	"golang.org/x/time/rate"
 )
 
@@ -35,8 +36,14 @@ type Receiver interface {
 
 // Options configure a Group.
 type Options struct {
-	// Listener is closed with the group.
-	Listener *net.TCPListener
+	// One of the listeners may be nil. They are closed with the group.
+	Listener, SecureListener *net.TCPListener
+	// TLS is required on SecureListener. With OfferTLS, a client of Listener may use it too.
+	TLS      *tls.Config
+	OfferTLS bool
+	// MaxHandshakes run at once, and others wait their turn. Each has HandshakeTimeout, the wait included.
+	MaxHandshakes    int
+	HandshakeTimeout time.Duration
 	// Loops is the number of loops, at least one. NewHandler is called once for each, before any runs.
 	Loops      int
 	NewHandler func(*Loop) Handler
@@ -46,20 +53,26 @@ type Options struct {
 	MaxUnsent int
 	// MaxUnsentInAll closes the connections furthest behind once they together pass it.
 	MaxUnsentInAll int
-	Logger         *slog.Logger
+	// MaxUnfinishedInAll bounds the input that receivers have left. Past it, connections take turns to send large messages.
+	MaxUnfinishedInAll int
+	Logger             *slog.Logger
 }
 
-// Group is a listener and the loops that serve it.
+// Group is the listeners and the loops that serve them.
 type Group struct {
-	options  Options
-	loops    []*Loop
-	stopping chan struct{}
-	accepted chan struct{} // Closed when the accept goroutine has ended.
-	warnings rate.Sometimes
-	unsent   atomic.Int64
+	options Options
+	ports   []*port
+	loops   []*Loop
 
-	// listening guards options.Listener, and is held throughout a move.
-	listening sync.Mutex
+	stopping context.Context
+	stop     context.CancelFunc
+	// arriving counts the goroutines that may yet give a loop a connection.
+	arriving   sync.WaitGroup
+	handshakes *ants.Pool // Nil without TLS.
+
+	warnings, handshakeWarnings rate.Sometimes
+	unsent, unfinished          atomic.Int64
+	refused, failedHandshakes   atomic.Int64
 
 	mu        sync.Mutex
 	conns     int
@@ -68,11 +81,21 @@ type Group struct {
 
 // Start begins to accept and serve connections.
 func Start(options Options) (*Group, error) {
-	g := &Group{
-		options: options, stopping: make(chan struct{}), accepted: make(chan struct{}),
-		warnings: rate.Sometimes{First: 5, Interval: 10 * time.Second}, byAddress: map[netip.Addr]int{},
+	g := &Group{options: options, byAddress: map[netip.Addr]int{}}
+	g.stopping, g.stop = context.WithCancel(context.Background())
+	for _, limit := range []*rate.Sometimes{&g.warnings, &g.handshakeWarnings} {
+		limit.First, limit.Interval = 5, 10*time.Second
+	}
+	if options.Listener != nil {
+		g.ports = append(g.ports, &port{listener: options.Listener, plain: true, secure: options.OfferTLS})
+	}
+	if options.SecureListener != nil {
+		g.ports = append(g.ports, &port{listener: options.SecureListener, secure: true})
 	}
 	err := silenceNetpoll()
+	if err == nil && options.TLS != nil {
+		g.handshakes, err = ants.NewPool(options.MaxHandshakes, ants.WithPanicHandler(func(cause any) { panic(cause) }))
+	}
 	for err == nil && len(g.loops) < options.Loops {
 		var loop *Loop
 		if loop, err = newLoop(g); err == nil {
@@ -84,50 +107,28 @@ func Start(options Options) (*Group, error) {
 		go loop.run()
 	}
 	if err != nil {
-		close(g.accepted)
 		g.Close()
 		return nil, fmt.Errorf("starting an epoll loop: %w", err)
 	}
-	go g.accept()
+	for _, p := range g.ports {
+		g.arriving.Go(func() { g.accept(p) })
+	}
 	return g, nil
 }
 
-// Close closes the listener and every connection, and waits for the loops to end. Call it once.
+// Close closes the listeners and every connection, and waits for the loops to end. Call it once.
 func (g *Group) Close() {
-	close(g.stopping)
-	g.listener().Close()
-	<-g.accepted
+	g.stop()
+	for _, p := range g.ports {
+		p.current().Close()
+	}
+	g.arriving.Wait()
+	if g.handshakes != nil {
+		g.handshakes.Release()
+	}
 	for _, loop := range g.loops {
 		loop.stop()
 	}
-}
-
-// Addr returns the address that the group listens on.
-func (g *Group) Addr() net.Addr { return g.listener().Addr() }
-
-func (g *Group) listener() *net.TCPListener {
-	g.listening.Lock()
-	defer g.listening.Unlock()
-	return g.options.Listener
-}
-
-// Move listens on another address and keeps the open connections. If that
-// fails, it goes back to the old address. It must not be called after Close.
-func (g *Group) Move(address string, listen func(address string) (*net.TCPListener, error)) error {
-	g.listening.Lock()
-	defer g.listening.Unlock()
-	// The old one goes first, since the two may differ only in their host.
-	old := g.options.Listener
-	old.Close()
-	listener, err := listen(address)
-	if err != nil {
-		var again error
-		if listener, again = listen(old.Addr().String()); again != nil {
-			return errors.Join(err, again)
-		}
-	}
-	g.options.Listener = listener
-	return err
 }
 
 // Conns returns the number of open connections.
@@ -137,76 +138,24 @@ func (g *Group) Conns() int {
 	return g.conns
 }
 
-func (g *Group) accept() {
-	defer close(g.accepted)
-	const firstPause, longestPause = 5 * time.Millisecond, time.Second
-	pause := firstPause
-	for turn := 0; ; turn++ {
-		err := g.acceptOne(g.loops[turn%len(g.loops)])
-		if err == nil {
-			pause = firstPause
-			continue
-		}
-		if !errors.Is(err, net.ErrClosed) { // Else the group is moving or closing.
-			g.warn("cannot accept connections; if descriptors ran out, raise ulimit -n", "error", err)
-		}
-		select {
-		case <-time.After(pause):
-			pause = min(2*pause, longestPause)
-		case <-g.stopping:
-			return
-		}
-	}
+// Usage is what a group holds, and what it has turned away since its start.
+type Usage struct {
+	UnsentBytes, UnfinishedBytes int64
+	// Refused counts connections past MaxConns or MaxConnsPerAddress.
+	Refused, FailedHandshakes int64
+	WaitingHandshakes         int
 }
 
-// acceptOne hands loop a duplicate of the descriptor, since package net would keep polling its own.
-func (g *Group) acceptOne(loop *Loop) error {
-	accepted, err := g.listener().AcceptTCP()
-	if err != nil {
-		return err
+// Usage may be called from any goroutine.
+func (g *Group) Usage() Usage {
+	usage := Usage{
+		UnsentBytes: g.unsent.Load(), UnfinishedBytes: g.unfinished.Load(),
+		Refused: g.refused.Load(), FailedHandshakes: g.failedHandshakes.Load(),
 	}
-	defer accepted.Close()
-	raw, err := accepted.SyscallConn()
-	if err != nil {
-		return err
+	if g.handshakes != nil {
+		usage.WaitingHandshakes = g.handshakes.Waiting()
 	}
-	remote := accepted.RemoteAddr().(*net.TCPAddr).AddrPort()
-	remote = netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port())
-	if !g.admit(remote.Addr()) {
-		return nil
-	}
-	var fd int
-	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(controlErr, err); err != nil {
-		g.forget(remote.Addr())
-		return err
-	}
-	loop.Post(func() { loop.adopt(fd, remote) })
-	return nil
-}
-
-func (g *Group) admit(address netip.Addr) bool {
-	g.mu.Lock()
-	all, same := g.options.MaxConns, g.options.MaxConnsPerAddress
-	admitted := (all <= 0 || g.conns < all) && (same <= 0 || g.byAddress[address] < same)
-	if admitted {
-		g.conns++
-		g.byAddress[address]++
-	}
-	g.mu.Unlock()
-	if !admitted {
-		g.warn("too many connections; refused one", "from", address, "limit_per_address", same, "limit_in_all", all)
-	}
-	return admitted
-}
-
-func (g *Group) forget(address netip.Addr) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.conns--
-	if g.byAddress[address]--; g.byAddress[address] == 0 {
-		delete(g.byAddress, address)
-	}
+	return usage
 }
 
 func (g *Group) warn(message string, attributes ...any) {

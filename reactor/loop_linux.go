@@ -33,6 +33,9 @@ type Loop struct {
 	conns      map[*Conn]struct{}
 	backlogged map[*Conn]struct{}
 	lastShed   time.Time
+	crowd      crowd
+	// Scratch space for TLS: plain text coming in, and records going out.
+	opened, sealed []byte
 
 	// netpoll cannot register or free an operator inside that operator's own
 	// callback, so such work waits in unsettled for the mailbox's callback.
@@ -65,7 +68,7 @@ func newLoop(group *Group) (*Loop, error) {
 	l := &Loop{
 		group: group, poll: poll, ended: make(chan struct{}), eventFD: eventFD,
 		readBuffer: make([]byte, readSize), conns: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
-		backlogged: map[*Conn]struct{}{},
+		backlogged: map[*Conn]struct{}{}, crowd: crowd{favoured: map[*Conn]time.Time{}},
 	}
 	mailbox := poll.Alloc()
 	mailbox.FD, mailbox.OnRead = eventFD, l.openMailbox
@@ -137,12 +140,16 @@ func (l *Loop) Spill() {
 	}
 }
 
-func (l *Loop) adopt(fd int, remote netip.AddrPort) {
-	c := &Conn{loop: l, remote: remote, operator: l.poll.Alloc(), fd: fd}
+func (l *Loop) adopt(fd int, remote netip.AddrPort, session *tlsSession) {
+	c := &Conn{loop: l, remote: remote, operator: l.poll.Alloc(), fd: fd, tls: session}
 	op := c.operator
 	op.FD, op.Inputs, op.InputAck, op.OnWrite, op.OnHup = fd, c.lendReadBuffer, c.received, c.writable, c.hungUp
 	l.conns[c] = struct{}{}
 	c.receiver = l.handler.Open(c)
+	if session != nil {
+		session.wire.out = &l.sealed
+		c.receivedSealed(nil) // The handshake may have read past its end.
+	}
 	c.register()
 }
 
@@ -174,7 +181,7 @@ func (l *Loop) settle() {
 }
 
 func (l *Loop) watchDeadlines() {
-	if !l.timerSet && len(l.deadlines) > 0 {
+	if !l.timerSet && len(l.deadlines)+len(l.crowd.parked)+len(l.crowd.favoured) > 0 {
 		l.timerSet = true
 		time.AfterFunc(deadlineResolution, func() { l.Post(l.checkDeadlines) })
 	}
@@ -189,6 +196,7 @@ func (l *Loop) checkDeadlines() {
 			c.sendBacklog() // netpoll gives no more events for a half-closed socket.
 		}
 	}
+	l.checkFavours(now)
 	l.timerSet = false
 	l.watchDeadlines()
 }

@@ -70,9 +70,14 @@ func (c *Conn) Commit(buffer []byte) {
 func (w *writer) flush() {
 	for _, c := range w.written {
 		c.buffered = 0
-		if c.state != closed {
+		switch {
+		case c.state == closed:
+		case c.tls != nil:
+			c.seal(w.gather(c.first))
+		default:
 			c.transmit(w.gather(c.first))
 		}
+		c.review()
 	}
 	clear(w.written)
 	w.buffer, w.segments, w.written = w.buffer[:0], w.segments[:0], w.written[:0]

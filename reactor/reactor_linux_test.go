@@ -39,9 +39,9 @@ func start(t *testing.T, options Options, input func(*Conn, []byte) int) fixture
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := fixture{t: t, closed: make(chan error, 100)}
+	f := fixture{t: t, closed: make(chan error, 1000)}
 	options.Listener, options.Loops, options.Logger = listener, 2, slog.New(slog.DiscardHandler)
-	options.MaxUnsent, options.MaxUnsentInAll = 4<<20, 10<<20
+	options.MaxUnsent, options.MaxUnsentInAll, options.MaxUnfinishedInAll = 4<<20, 10<<20, unfinishedLimit
 	options.NewHandler = func(*Loop) Handler { return scripted{input: input, closed: f.closed} }
 	if f.Group, err = Start(options); err != nil {
 		t.Fatal(err)

@@ -1,0 +1,55 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/panjf2000/ants/v2"
+
+	"rookery/reactor"
+)
+
+func (p *Pipeline) listen() (err error) {
+	c := p.config
+	options := reactor.Options{
+		Loops: max(c.Reactors, 1), NewHandler: p.newShard, Logger: p.logger,
+		MaxConns: c.MaxCnxns, MaxConnsPerAddress: c.MaxClientCnxns,
+		MaxUnsent: max(maxUnsent, 4*c.MaxBuffer), MaxUnsentInAll: max(maxUnsentInAll, 8*c.MaxBuffer),
+		MaxUnfinishedInAll: 64 << 20,
+	}
+	p.commands, err = ants.NewPool(commandWorkers, ants.WithNonblocking(true), ants.WithPanicHandler(func(cause any) { panic(cause) }))
+	if err != nil {
+		return err
+	}
+	if err = p.bindPorts(&options); err == nil {
+		p.reactors, err = reactor.Start(options)
+	}
+	if err != nil {
+		p.commands.Release()
+	}
+	return err
+}
+
+func (p *Pipeline) bindPorts(options *reactor.Options) (err error) {
+	if options.Listener, err = p.bindClientPort(p.config.ClientAddress); err != nil {
+		return fmt.Errorf("client port: %w", err)
+	}
+	return nil
+}
+
+func (p *Pipeline) bindClientPort(address string) (*net.TCPListener, error) {
+	settings := net.ListenConfig{KeepAlive: -1}
+	settings.SetMultipathTCP(false)
+	if p.config.ClientTCPKeepAlive {
+		settings.KeepAlive = 0
+	}
+	listener, err := settings.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return listener.(*net.TCPListener), nil
+}
+
+// Addr returns the address of the client port, or of the secure one if there is no other.
+func (p *Pipeline) Addr() net.Addr { return p.reactors.Addr() }

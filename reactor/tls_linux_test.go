@@ -1,0 +1,125 @@
+package reactor
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"rookery/internal/zktest"
+)
+
+// startTLS serves TLS and plain text on one port, and returns a client's settings.
+func startTLS(t *testing.T, input func(*Conn, []byte) int) (fixture, *tls.Config) {
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{DNSNames: []string{"server"}, NotAfter: time.Now().Add(time.Hour)}
+	der, err := x509.CreateCertificate(rand.NewChaCha8([32]byte{}), template, template, public, private)
+	if err != nil {
+		t.Fatal(err)
+	}
+	certificate, _ := x509.ParseCertificate(der)
+	client := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "server"}
+	client.RootCAs.AddCert(certificate)
+	secure, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return start(t, Options{
+		TLS:      &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}},
+		OfferTLS: true, SecureListener: secure, MaxHandshakes: 2, HandshakeTimeout: time.Hour,
+	}, input), client
+}
+
+// trickle sends one byte at a time.
+type trickle struct{ net.Conn }
+
+func (c trickle) Write(p []byte) (int, error) {
+	for i := range p {
+		if _, err := c.Conn.Write(p[i : i+1]); err != nil {
+			return i, err
+		}
+	}
+	return len(p), nil
+}
+
+func TestEveryByteComesBackOverTLS(t *testing.T) {
+	f, settings := startTLS(t, echoBlocks)
+	older := settings.Clone()
+	older.MaxVersion = tls.VersionTLS12
+	for _, tt := range []struct {
+		name string
+		conn net.Conn
+		size int
+	}{
+		{"TLS 1.3", tls.Client(f.dial(""), settings), 8_000_000},
+		{"TLS 1.2", tls.Client(f.dial(""), older), 8_000_000},
+		{"a byte at a time", tls.Client(trickle{f.dial("")}, settings), 3000},
+		{"plain text on the same port", f.dial(""), 3000},
+	} {
+		sent, got := make([]byte, tt.size), make([]byte, tt.size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(sent[1:])
+		go func() { _, _ = tt.conn.Write(sent) }()
+		if _, err := io.ReadFull(tt.conn, got); err != nil || !bytes.Equal(got, sent) {
+			t.Errorf("%s: the echo differs: %v", tt.name, err)
+		}
+	}
+}
+
+func TestFinishSendsALargeReplyWholeOverTLS(t *testing.T) {
+	const size = 3 << 20
+	f, settings := startTLS(t, func(c *Conn, received []byte) int {
+		c.Commit(append(c.Buffer(), make([]byte, size)...))
+		c.Finish(io.EOF)
+		return len(received)
+	})
+	conn := tls.Client(f.dial(""), settings)
+	_, _ = conn.Write([]byte("x"))
+	if n, err := io.Copy(io.Discard, conn); n != size || err != nil {
+		t.Errorf("read %d bytes, %v; want %d", n, err, size)
+	}
+}
+
+func TestStalledHandshakesGiveWay(t *testing.T) {
+	f, settings := startTLS(t, echoBlocks)
+	for range 3 {
+		f.dial("")
+		f.dial("\x16\x03")
+	}
+	zktest.WaitFor(t, "a handshake waits", func() bool { return f.Usage().WaitingHandshakes > 0 || f.Usage().FailedHandshakes > 0 })
+	if err := tls.Client(f.dial(""), settings).HandshakeContext(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestPlainTextOnTheSecurePortIsClosed(t *testing.T) {
+	f, _ := startTLS(t, echoBlocks)
+	conn, err := net.DialTCP("tcp", nil, f.options.SecureListener.Addr().(*net.TCPAddr))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = conn.Write(make([]byte, 1000))
+	if n, _ := io.Copy(io.Discard, conn); n != 0 {
+		t.Errorf("got %d bytes in reply", n)
+	}
+	zktest.WaitFor(t, "the failure is counted", func() bool { return f.Usage().FailedHandshakes == 1 && f.Conns() == 0 })
+}
+
+func TestABrokenRecordClosesTheConnection(t *testing.T) {
+	f, settings := startTLS(t, echoBlocks)
+	socket := f.dial("")
+	if err := tls.Client(socket, settings).HandshakeContext(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	_, _ = socket.Write([]byte("\x17\x03\x03\x00\x20" + strings.Repeat("x", 32)))
+	if reason := <-f.closed; errors.Is(reason, io.EOF) || !strings.Contains(reason.Error(), "bad record MAC") {
+		t.Errorf("closed with %v", reason)
+	}
+}
