@@ -1,0 +1,207 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"time"
+
+	"rookery/jute"
+)
+
+const (
+	firstPause   = 20 * time.Millisecond
+	longestPause = time.Second
+	// shortestAttempt keeps a long server list from cutting each attempt too short to succeed.
+	shortestAttempt = time.Second
+)
+
+// session is what outlives a connection.
+type session struct {
+	servers []string // The next to try comes first.
+
+	id       SessionID
+	password []byte
+	timeout  time.Duration
+	auths    [][]byte // Bodies of auth requests, one for each distinct identity.
+
+	// seen is the newest zxid in any frame. A server that is behind it turns us away.
+	seen Zxid
+	// notified is the zxid through which every watch has had its notifications.
+	// It lags seen, because one txn may fire several, and because watches are
+	// restored in several requests.
+	notified Zxid
+}
+
+func newSession(servers []string, options *Options) session {
+	shuffle(servers)
+	s := session{servers: servers, password: make([]byte, 16), timeout: options.SessionTimeout}
+	if login := options.Digest; login.User != "" {
+		s.remember(authBody("digest", []byte(login.User+":"+login.Password)))
+	}
+	return s
+}
+
+func shuffle(list []string) {
+	rand.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
+}
+
+func authBody(scheme string, credentials []byte) []byte {
+	return jute.AppendBuffer(jute.AppendString(jute.AppendInt32(nil, int32(0)), scheme), credentials)
+}
+
+func (s *session) remember(auth []byte) {
+	if !slices.ContainsFunc(s.auths, func(known []byte) bool { return bytes.Equal(known, auth) }) {
+		s.auths = append(s.auths, auth)
+	}
+}
+
+// isFinal reports whether no other server would answer differently.
+func isFinal(err error) bool {
+	return errors.Is(err, ErrSessionExpired) || errors.Is(err, ErrAuthFailed)
+}
+
+// connect goes round the servers until one serves the session.
+func (c *Client) connect(ctx context.Context) (*connection, error) {
+	s := &c.session
+	var failure error
+	for pause := firstPause; ; pause = min(2*pause, longestPause, s.timeout/4) {
+		if s.id != 0 || failure != nil {
+			// At random, so that the clients of a failed server do not come all at once.
+			select {
+			case <-time.After(rand.N(pause)):
+			case <-ctx.Done():
+			}
+		}
+		for range s.servers {
+			server := s.servers[0]
+			s.servers = append(s.servers[1:], server)
+			conn, err := c.connectTo(ctx, server)
+			switch {
+			case err == nil:
+				c.current.Store(conn)
+				return conn, nil
+			case isFinal(err):
+				return nil, err
+			case ctx.Err() != nil:
+				return nil, fmt.Errorf("%w; the last attempt: %w", ctx.Err(), cmp.Or(failure, err))
+			}
+			// A dial can notice the deadline just before ctx does, and says less than the attempt before it.
+			if failure == nil || !errors.Is(err, context.DeadlineExceeded) {
+				failure = err
+			}
+		}
+	}
+}
+
+// connectTo looks the name up afresh and tries each address, since one name may stand for a whole ensemble.
+func (c *Client) connectTo(ctx context.Context, server string) (conn *connection, err error) {
+	patience := max(c.session.timeout/time.Duration(len(c.session.servers)), shortestAttempt)
+	host, port, _ := net.SplitHostPort(server)
+	lookup, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	ips, err := net.DefaultResolver.LookupHost(lookup, host)
+	shuffle(ips)
+	for _, ip := range ips {
+		var socket net.Conn
+		if socket, err = (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", net.JoinHostPort(ip, port)); err != nil {
+			continue
+		}
+		conn = c.newConnection(server, &patientSocket{Conn: socket, patience: patience})
+		stop := context.AfterFunc(ctx, func() { socket.Close() })
+		err = c.handshake(conn)
+		if stop(); err == nil {
+			return conn, nil
+		}
+		conn.drop(err)
+		if err = fmt.Errorf("%s: %w", server, err); isFinal(err) {
+			break
+		}
+	}
+	return nil, err
+}
+
+func (c *Client) newConnection(server string, socket *patientSocket) *connection {
+	var stream net.Conn = socket
+	if c.options.TLS != nil {
+		config := c.options.TLS.Clone()
+		if config.ServerName == "" {
+			config.ServerName, _, _ = net.SplitHostPort(server)
+		}
+		stream = tls.Client(socket, config)
+	}
+	conn := &connection{
+		server: server, socket: socket,
+		in: bufio.NewReaderSize(stream, bufferSize), out: bufio.NewWriterSize(stream, bufferSize),
+		maxReply: max(maxReplyBytes, 2*c.options.MaxRequestBytes),
+		inFlight: make(chan *call, maxInFlight), authsInFlight: make(chan *call, 1),
+	}
+	conn.life, conn.drop = context.WithCancelCause(c.life)
+	context.AfterFunc(conn.life, func() { socket.Close() })
+	return conn
+}
+
+// handshake opens or resumes the session, and restores identities before
+// watches, whose events depend on them. No call is sent until it has ended.
+func (c *Client) handshake(conn *connection) error {
+	s := &c.session
+	request := jute.ConnectRequest{
+		LastZxidSeen: s.seen, TimeoutMillis: int32(c.options.SessionTimeout.Milliseconds()),
+		Session: s.id, Password: s.password, HasReadOnly: true,
+	}
+	frame, start := jute.BeginFrame(nil)
+	_, _ = conn.out.Write(jute.EndFrame(request.Append(frame), start))
+	if err := conn.out.Flush(); err != nil {
+		return err
+	}
+	var reply jute.ConnectReply
+	d, err := conn.readFrame()
+	reply.Decode(&d)
+	if err = cmp.Or(err, d.Err()); err != nil {
+		return err
+	}
+	if reply.TimeoutMillis <= 0 {
+		return ErrSessionExpired
+	}
+	s.id, s.password, s.timeout = reply.Session, reply.Password, time.Duration(reply.TimeoutMillis)*time.Millisecond
+	conn.session, conn.timeout = s.id, s.timeout
+	// That leaves a third of the timeout to find another server.
+	conn.socket.patience = s.timeout * 2 / 3
+
+	if c.options.SASL.User != "" {
+		if err := c.logIn(conn); err != nil {
+			return err
+		}
+	}
+	for _, auth := range s.auths {
+		if _, err := c.exchange(conn, jute.XidAuth, jute.OpAuth, auth); err != nil {
+			return err
+		}
+	}
+	for _, body := range c.watches.restoreRequests(s.notified, c.options.MaxRequestBytes) {
+		if _, err := c.exchange(conn, jute.XidSetWatches, jute.OpSetWatches2, body); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exchange makes one request during the handshake.
+func (c *Client) exchange(conn *connection, xid jute.Xid, code jute.Op, body []byte) (jute.Decoder, error) {
+	conn.writeRequest(xid, code, body)
+	if err := conn.out.Flush(); err != nil {
+		return jute.Decoder{}, err
+	}
+	header, d, err := c.nextReply(conn)
+	if err == nil && header.Xid != xid {
+		err = fmt.Errorf("reply %d came in place of reply %d", header.Xid, xid)
+	}
+	return d, cmp.Or(err, errorOf(header.Code))
+}

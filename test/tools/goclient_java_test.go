@@ -1,0 +1,15 @@
+//go:build linux && interop
+
+package tools
+
+import (
+	"testing"
+
+	"rookery/test/internal/cluster"
+)
+
+func TestClientOnJava(t *testing.T) { testClient(t, cluster.Java) }
+
+func TestClientAvoidsOlderStateOnJava(t *testing.T) { testAvoidsOlderState(t, cluster.Java) }
+
+func TestLockThroughFaultsOnJava(t *testing.T) { testLockThroughFaults(t, cluster.Java) }
