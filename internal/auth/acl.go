@@ -50,7 +50,7 @@ func (a *Authority) names(entry *jute.ACL, who []Identity) bool {
 
 func (a *Authority) matches(id Identity, pattern string) bool {
 	switch id.Scheme {
-	case SchemeDigest:
+	case SchemeDigest, SchemeX509:
 		return id.ID == pattern
 	case SchemeIP:
 		network, ok := parseNetwork(pattern)
@@ -86,7 +86,7 @@ func (a *Authority) Resolve(requested []jute.ACL, who []Identity) ([]jute.ACL, j
 		}
 		before := len(resolved)
 		for _, id := range who {
-			if (id.Scheme == SchemeDigest || id.Scheme == SchemeSASL) && a.provides(id.Scheme) {
+			if (id.Scheme == SchemeDigest || id.Scheme == SchemeSASL || id.Scheme == SchemeX509) && a.provides(id.Scheme) {
 				resolved = append(resolved, jute.ACL{Perms: entry.Perms, Scheme: id.Scheme, ID: id.ID})
 				expansion += aclEntryOverhead + len(id.Scheme) + len(id.ID)
 			}
@@ -109,6 +109,8 @@ func (a *Authority) valid(entry *jute.ACL) bool {
 	case SchemeIP:
 		_, ok := parseNetwork(entry.ID)
 		return ok
+	case SchemeX509:
+		return distinguishedName.MatchString(entry.ID)
 	case SchemeSASL:
 		// An id with a realm must read NAME@REALM or NAME/HOST@REALM.
 		name, realm, hasRealm := strings.Cut(entry.ID, "@")
@@ -125,9 +127,15 @@ func (a *Authority) Visible(acl []jute.ACL, who []Identity) []jute.ACL {
 	}
 	shown := slices.Clone(acl)
 	for i, entry := range shown {
-		if user, _, hasHash := strings.Cut(entry.ID, ":"); hasHash && entry.Scheme == SchemeDigest {
-			shown[i].ID = user + ":x"
-		}
+		shown[i] = WithoutHash(entry)
 	}
 	return shown
+}
+
+// WithoutHash returns entry with an x in place of any password hash.
+func WithoutHash(entry jute.ACL) jute.ACL {
+	if user, _, hasHash := strings.Cut(entry.ID, ":"); hasHash && entry.Scheme == SchemeDigest {
+		entry.ID = user + ":x"
+	}
+	return entry
 }

@@ -6,6 +6,7 @@
 package auth
 
 import (
+	"cmp"
 	"crypto"
 	_ "crypto/md5" // These register the hashes in digestAlgorithms.
 	_ "crypto/sha1"
@@ -21,6 +22,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"rookery/internal/auth/kerberos"
 )
 
 // The schemes of identities, ACL entries and auth requests.
@@ -30,6 +33,7 @@ const (
 	SchemeDigest   = "digest"
 	SchemeIP       = "ip"
 	SchemeSASL     = "sasl"
+	SchemeX509     = "x509"
 	SchemeSuper    = "super"
 	SchemeEnsemble = "ensemble"
 )
@@ -37,8 +41,12 @@ const (
 // Bounds on the identities of one connection. They travel with every write
 // that a follower forwards.
 const (
-	MaxIdentities    = 1024
-	MaxIdentityBytes = 128 << 10
+	DefaultMaxIdentities = 1024
+	// LeastMaxIdentities fits an address, a login and the super identity.
+	LeastMaxIdentities = 3
+	// MostMaxIdentities keeps the search for a duplicate short.
+	MostMaxIdentities = 16384
+	MaxIdentityBytes  = 128 << 10
 )
 
 // Reasons for a failed login.
@@ -71,6 +79,10 @@ type Options struct {
 	SASLProvider bool
 	// SASLUsers maps names to passwords. Nil means no JAAS Server section.
 	SASLUsers map[string]string
+	// Kerberos, if set, is the service that SASL clients log in to, in place of SASLUsers.
+	Kerberos *kerberos.Principal
+	// Names turns the name that logged in with SASL into its id.
+	Names NameMapping
 	// SuperUsers are the SASL users that pass every check.
 	SuperUsers []string
 	// SASLSuperPassword replaces the password of the SASL user "super".
@@ -78,6 +90,14 @@ type Options struct {
 	// AnySASLUserID is a sasl id that, in an ACL, stands for every SASL user.
 	AnySASLUserID   string
 	AllowSASLFailed bool
+
+	// X509Provider lets ACLs name x509 ids.
+	X509Provider bool
+	// X509SuperUser is the subject that passes every check.
+	X509SuperUser string
+
+	// MaxIdentities is per connection. Zero means DefaultMaxIdentities.
+	MaxIdentities int
 
 	// RequiredSchemes, unless empty, admits only a connection that has an
 	// identity in one of them.
@@ -109,6 +129,7 @@ func New(options Options) (*Authority, error) {
 	if !ok {
 		return nil, fmt.Errorf("unknown digest algorithm %q; use SHA1, SHA-256, SHA-512 or SHA3-256", options.DigestAlg)
 	}
+	options.MaxIdentities = cmp.Or(options.MaxIdentities, DefaultMaxIdentities)
 	options.SASLUsers = maps.Clone(options.SASLUsers)
 	options.SuperUsers = slices.Clone(options.SuperUsers)
 	options.RequiredSchemes = slices.Clone(options.RequiredSchemes)
@@ -133,6 +154,8 @@ func (a *Authority) provides(scheme string) bool {
 		return !a.options.DigestDisabled
 	case SchemeSASL:
 		return a.options.SASLProvider
+	case SchemeX509:
+		return a.options.X509Provider
 	case SchemeEnsemble:
 		return a.options.EnsembleProvider || len(a.options.EnsembleNames) > 0
 	}
@@ -151,6 +174,10 @@ func (a *Authority) Login(scheme string, credentials []byte, who []Identity) ([]
 		return a.loginDigest(credentials, who)
 	case SchemeSASL:
 		return nil, fmt.Errorf("%w: SASL has a request of its own", ErrBadCredentials)
+	case SchemeX509:
+		if !slices.ContainsFunc(who, func(id Identity) bool { return id.Scheme == SchemeX509 }) {
+			return nil, fmt.Errorf("%w: the connection has no certificate", ErrBadCredentials)
+		}
 	case SchemeEnsemble:
 		names := a.options.EnsembleNames
 		if len(credentials) > 0 && len(names) > 0 && !slices.Contains(names, string(credentials)) {
@@ -175,13 +202,13 @@ func (a *Authority) loginDigest(credentials []byte, who []Identity) ([]Identity,
 	user, _, _ := strings.Cut(string(text), ":")
 	id := Identity{SchemeDigest, user + ":" + base64.StdEncoding.EncodeToString(hash.Sum(nil))}
 	if subtle.ConstantTimeCompare([]byte(id.ID), []byte(a.options.SuperDigest)) == 1 {
-		return withIdentities(who, superIdentity, id)
+		return a.withIdentities(who, superIdentity, id)
 	}
-	return withIdentities(who, id)
+	return a.withIdentities(who, id)
 }
 
 // withIdentities returns a copy of who that also holds added.
-func withIdentities(who []Identity, added ...Identity) ([]Identity, error) {
+func (a *Authority) withIdentities(who []Identity, added ...Identity) ([]Identity, error) {
 	now := append(make([]Identity, 0, len(who)+len(added)), who...)
 	for _, id := range added {
 		if !slices.Contains(now, id) {
@@ -192,9 +219,9 @@ func withIdentities(who []Identity, added ...Identity) ([]Identity, error) {
 	for _, id := range now {
 		size += len(id.Scheme) + len(id.ID)
 	}
-	if len(now) > MaxIdentities || size > MaxIdentityBytes {
+	if len(now) > a.options.MaxIdentities || size > MaxIdentityBytes {
 		return nil, fmt.Errorf("%w: %d in %d bytes, limit is %d in %d bytes",
-			ErrTooManyIdentities, len(now), size, MaxIdentities, MaxIdentityBytes)
+			ErrTooManyIdentities, len(now), size, a.options.MaxIdentities, MaxIdentityBytes)
 	}
 	return now, nil
 }
@@ -220,4 +247,15 @@ func (a *Authority) UserName(id Identity) string {
 		return user
 	}
 	return id.ID
+}
+
+// Users returns who as the audit log shows it.
+func (a *Authority) Users(who []Identity) string {
+	var names []string
+	for _, id := range who {
+		if name := a.UserName(id); strings.TrimSpace(name) != "" {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ",")
 }

@@ -177,7 +177,7 @@ func TestLogin(t *testing.T) {
 func TestLoginBoundsIdentities(t *testing.T) {
 	a := authority(t, Options{})
 	var who []Identity
-	for i := range MaxIdentities {
+	for i := range DefaultMaxIdentities {
 		var err error
 		if who, err = a.Login("digest", fmt.Appendf(nil, "user%d:pw", i), who); err != nil {
 			t.Fatal(err)

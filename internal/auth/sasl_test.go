@@ -29,7 +29,7 @@ func respond(t *testing.T, challenge []byte, user, password string, change direc
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := directives{"username": user, "realm": offered["realm"], "nonce": offered["nonce"], "cnonce": "c", "digest-uri": saslURI}
+	d := directives{"username": user, "realm": offered["realm"], "nonce": offered["nonce"], "cnonce": "c", "digest-uri": clientService.uri}
 	for name, value := range change {
 		d[name] = value
 	}
@@ -66,7 +66,7 @@ func TestSASL(t *testing.T) {
 		{name: "encryption", user: "bob", password: "pw", change: directives{"qop": "auth-conf"}, wantErr: ErrSASL},
 		{name: "second use of a nonce", user: "bob", password: "pw", change: directives{"nc": "00000002"}, wantErr: ErrSASL},
 		{name: "repeated field", user: "bob", password: "pw", change: directives{"USERNAME": "root"}, wantErr: ErrSASL},
-		{name: "too long", user: "bob", password: "pw", change: directives{"x": strings.Repeat("x", maxSASLResponse)}, wantErr: ErrSASL},
+		{name: "too long", user: "bob", password: "pw", change: directives{"x": strings.Repeat("x", maxDigestToken)}, wantErr: ErrSASL},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {

@@ -1,12 +1,9 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"rookery/internal/auth"
 )
@@ -16,12 +13,6 @@ const (
 	saslProviderClass = authPackage + "SASLAuthenticationProvider"
 )
 
-// passwordModules only hold user_NAME options. Kafka's guides use its own.
-var passwordModules = []string{
-	authPackage + "DigestLoginModule",
-	"org.apache.kafka.common.security.plain.PlainLoginModule",
-}
-
 func authProvider(r *reader, s setting) error {
 	switch s.value {
 	case saslProviderClass:
@@ -30,9 +21,11 @@ func authProvider(r *reader, s setting) error {
 		r.Auth.EnsembleProvider = true
 	case authPackage + "DigestAuthenticationProvider":
 		r.digestProvider = true
+	case authPackage + "X509AuthenticationProvider":
+		r.Auth.X509Provider = true
 	case authPackage + "IPAuthenticationProvider":
 	default:
-		return fmt.Errorf("only the SASL, Digest, IP and Ensemble providers are supported, such as %s", saslProviderClass)
+		return fmt.Errorf("only the SASL, X509, Digest, IP and Ensemble providers are supported, such as %s", saslProviderClass)
 	}
 	return nil
 }
@@ -57,34 +50,9 @@ func superUser(r *reader, s setting) error {
 	return nil
 }
 
-// principalRule notes a setting that rewrites names of the form NAME@REALM.
-func principalRule(offValue string) applier {
-	return func(r *reader, s setting) error {
-		if !strings.EqualFold(s.value, offValue) {
-			r.principalRules = append(r.principalRules, s)
-		}
-		return nil
-	}
-}
-
 func (r *reader) finishAuth() error {
 	r.Auth.DigestDisabled = !r.digestEnabled && !r.digestProvider
-	if r.jaasFile != "" {
-		if err := r.readSASLUsers(); err != nil {
-			return fmt.Errorf("%v: %w", r.settings["java.security.auth.login.config"], err)
-		}
-	} else if s, named := r.settings["sasl.serverconfig"]; named {
-		return fmt.Errorf("%v: there is no JAAS file; set java.security.auth.login.config", s)
-	}
-	users := slices.Collect(maps.Keys(r.Auth.SASLUsers))
-	hasRealms := slices.ContainsFunc(users, func(user string) bool { return strings.Contains(user, "@") })
-	for _, s := range r.principalRules {
-		if hasRealms {
-			return fmt.Errorf("%v: %w", s, unsupported("shortening the Kerberos-style names in the JAAS file"))
-		}
-		r.warnf("%v has no effect: no SASL user has a realm", s)
-	}
-	if r.Auth.SASLSuperPassword != "" && !slices.Contains(users, "super") {
+	if _, listed := r.Auth.SASLUsers["super"]; r.Auth.SASLSuperPassword != "" && !listed {
 		r.warnf("%v has no effect: the JAAS file has no user_super", r.settings["SASLAuthenticationProvider.superPassword"])
 	}
 	return r.requireLogins()
@@ -106,7 +74,7 @@ func (r *reader) requireLogins() error {
 		if !r.Auth.SASLProvider {
 			return fmt.Errorf("%v: this needs authProvider.1=%s", cause, saslProviderClass)
 		}
-		if len(r.Auth.SASLUsers) == 0 {
+		if len(r.Auth.SASLUsers) == 0 && r.Auth.Kerberos == nil {
 			r.warnf("%v: no client can log in with SASL, because no JAAS file names a user", cause)
 		}
 	}
@@ -116,51 +84,14 @@ func (r *reader) requireLogins() error {
 	return nil
 }
 
-func (r *reader) readSASLUsers() error {
-	// Java takes a URL here too, and a first "=" to mean "this file alone".
-	content, err := readText(strings.TrimPrefix(strings.TrimPrefix(r.jaasFile, "="), "file:"))
-	if err != nil {
-		return err
+const defaultAuditClass = "org.apache.zookeeper.audit.Slf4jAuditLogger"
+
+func (r *reader) finishAudit() error {
+	if r.Audit && r.auditClass != "" && r.auditClass != defaultAuditClass {
+		return fmt.Errorf("%v: %w", r.settings["audit.impl.class"], unsupported("a Java class as the audit log"))
 	}
-	sections, err := auth.ParseJAAS(content)
-	if err != nil {
-		return err
-	}
-	modules := sections[r.jaasSection]
-	if len(modules) == 0 {
-		r.warnf("%v: the file has no section %q, so SASL logins are off", r.settings["java.security.auth.login.config"], r.jaasSection)
-		return nil
-	}
-	r.Auth.SASLUsers = map[string]string{}
-	for _, module := range modules {
-		if strings.HasSuffix(module.Class, ".Krb5LoginModule") {
-			return fmt.Errorf("section %q uses Krb5LoginModule, and Kerberos is not supported", r.jaasSection)
-		}
-		if !slices.Contains(passwordModules, module.Class) {
-			return fmt.Errorf("section %q uses the login module %.200q; only %s is supported", r.jaasSection, module.Class, passwordModules[0])
-		}
-		for option, value := range module.Options {
-			if user, ok := strings.CutPrefix(option, "user_"); ok {
-				if r.Auth.SASLUsers[user], err = r.expandProperties(value); err != nil {
-					return fmt.Errorf("the password of %q: %w", user, err)
-				}
-			}
-		}
+	if !r.Audit && r.AuditFile != "" {
+		r.warnf("%v has no effect without audit.enable=true", r.settings["rookery.auditFile"])
 	}
 	return nil
-}
-
-var propertyReference = regexp.MustCompile(`\$\{[^{}]*\}`)
-
-// expandProperties replaces each ${NAME} with the value of -DNAME, as Java does
-// in a JAAS file.
-func (r *reader) expandProperties(value string) (expanded string, err error) {
-	expanded = propertyReference.ReplaceAllStringFunc(value, func(reference string) string {
-		replacement, defined := r.properties[reference[2:len(reference)-1]]
-		if !defined {
-			err = errors.New("it holds a ${NAME} that no -D flag defines")
-		}
-		return replacement
-	})
-	return expanded, err
 }

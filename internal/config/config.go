@@ -18,20 +18,33 @@ import (
 
 	"rookery/internal/auth"
 	"rookery/internal/membership"
+	"rookery/internal/tlsconf"
 )
 
 // Config is a checked set of settings, with every default filled in.
 type Config struct {
 	DataDir, DataLogDir string
 	// ClientAddress is the host:port to listen on. The host 0.0.0.0 means every
-	// interface, IPv6 included; the port 0 means any free one.
+	// interface, IPv6 included; the port 0 means any free one. It is "" if
+	// there is only SecureClientAddress.
 	ClientAddress string
+	// SecureClientAddress takes only TLS. It is "" if there is no such port.
+	SecureClientAddress string
+	// ClientPortUnification lets ClientAddress take TLS too.
+	ClientPortUnification bool
+	// ClientTLS is nil unless a client port takes TLS.
+	ClientTLS *tlsconf.Source
 
 	Tick, MinSessionTimeout, MaxSessionTimeout time.Duration
 	// MaxClientCnxns is per address and MaxCnxns in all. Zero is no limit.
 	MaxClientCnxns, MaxCnxns int
 	MaxBuffer                int
 	ClientTCPKeepAlive       bool
+	Limits                   Limits
+
+	SessionPasswords PasswordStage
+	// SessionSecret is nil with PasswordsJava.
+	SessionSecret []byte
 
 	// PurgeInterval is zero if old files are kept.
 	PurgeInterval   time.Duration
@@ -52,6 +65,11 @@ type Config struct {
 
 	FourLetter Whitelist
 	Auth       auth.Options
+	Audit      bool
+	// AuditFile is "" for standard error.
+	AuditFile string
+	Admin     Admin
+	Metrics   Metrics
 
 	ExtendedTypes, EnforceQuota bool
 	// ContainerMaxNeverUsed is zero if a container that never had a child stays.
@@ -72,6 +90,8 @@ type Config struct {
 	// Ensemble is nil for a standalone server.
 	Ensemble *Ensemble
 
+	// Shown holds the settings that were given, with *** for each secret.
+	Shown map[string]string
 	// Warnings are for the log, one line each.
 	Warnings []string
 }
@@ -92,6 +112,15 @@ type Ensemble struct {
 	ReadOnly bool
 	// LocalSessions keeps a new session on its server. With UpgradeSessions, its first ephemeral makes it global.
 	LocalSessions, UpgradeSessions bool
+	// ObserverMasterPort is where followers serve observers, or zero.
+	ObserverMasterPort int
+
+	// SSLQuorum dials with TLS and accepts only TLS. PortUnification accepts both kinds of connection.
+	SSLQuorum, PortUnification bool
+	// TLS is nil without either.
+	TLS *tlsconf.Source
+	// SASL is nil unless servers log in to each other.
+	SASL *auth.Peers
 }
 
 // Whitelist is the set of four-letter words that a server may answer.
@@ -116,24 +145,36 @@ type reader struct {
 	clientPort                    int
 	standaloneEnabled             bool
 	createDirs                    bool
+	secretFile                    string
 	peerType, dynamicFile         string
-	jaasFile, jaasSection         string
 	requireSASL, enforceAuth      bool
 	enforcedSchemes               []string
 	digestEnabled, digestProvider bool
-	principalRules                []setting
-	properties                    map[string]string
+	secureHost                    string
+	securePort                    int
+	clientTLS, peerTLS            tlsSettings
+	fipsMode                      bool
+	admin, metrics                listener
+	adminHTTPS, adminClientAuth   bool
+	auditClass                    string
+	loginSettings
+	properties map[string]string
 }
 
 // Read returns the settings in file, which may be "". The zoo.cfg keys in
 // overrides replace the file's. Unless getenv is nil, the -D flags in
 // SERVER_JVMFLAGS and JVMFLAGS count too.
 func Read(file string, overrides map[string]string, getenv func(string) string) (*Config, error) {
-	r := &reader{file: file, settings: map[string]setting{}}
+	r := &reader{file: file, settings: map[string]setting{}, Config: Config{Shown: map[string]string{}}}
 	if err := r.gather(overrides, getenv); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{r.applyKeys, r.finishStorage, r.finishSessions, r.finishMembers, r.finishAuth} {
+	for _, step := range []func() error{
+		r.applyKeys, r.finishStorage, r.finishSessions, r.finishLimits, r.finishPasswords, r.finishMembers,
+		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.warnOfIdleTLS,
+		r.readJAAS, r.finishClientLogins, r.finishPeerLogins, r.finishAuth, r.finishAudit,
+		r.refuseUnwired,
+	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -152,6 +193,9 @@ func (r *reader) applyKeys() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.settings)) {
 		s := r.settings[name]
+		if r.Shown[name] = s.value; s.maybeSecret() {
+			r.Shown[name] = "***"
+		}
 		if k := findKey(name); k == nil {
 			r.warnUnknown(s)
 		} else if err := k.apply(r, s); err != nil {

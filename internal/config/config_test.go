@@ -55,7 +55,7 @@ func (s site) load(t *testing.T) (*Config, error) {
 	config, err := Read("zoo.cfg", s.overrides, func(name string) string { return env[name] })
 	messages := fmt.Sprint(err)
 	if err == nil {
-		messages = strings.Join(config.Warnings, "\n")
+		messages = strings.Join(config.Warnings, "\n") + fmt.Sprintf("%q", config.Shown)
 	}
 	if strings.Contains(messages, password) || strings.Contains(messages, "\x1b") {
 		t.Errorf("a secret or a control character is shown: %q", messages)
@@ -79,6 +79,15 @@ func wantEqual[T any](t *testing.T, got, want T) {
 	}
 }
 
+func init() { unwired = func(*Config, *Ensemble) map[string]bool { return nil } }
+
+var (
+	defaultAdmin = Admin{
+		CommandURL: "/commands", IdleTimeout: 30 * time.Second, RateLimit: 5 * time.Minute, Snapshot: true, Restore: true,
+	}
+	defaultNames = auth.NameMapping{Rules: []auth.NameRule{{}}}
+)
+
 func TestDefaults(t *testing.T) {
 	got, err := Read("", map[string]string{"dataDir": "d", "clientPort": "0"}, nil)
 	if err != nil {
@@ -88,7 +97,12 @@ func TestDefaults(t *testing.T) {
 		DataDir: "d", DataLogDir: "d", ClientAddress: "0.0.0.0:0", ServerID: 1,
 		Tick: 3 * time.Second, MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: time.Minute,
 		MaxClientCnxns: 60, MaxBuffer: 1<<20 - 1, SnapRetainCount: 3, SnapSizeLimitBytes: 4 << 30, PreAllocBytes: 64 << 20,
-		FsyncWarning: time.Second, FourLetter: Whitelist{"srvr"}, Auth: auth.Options{DigestAlg: "SHA1"},
+		FsyncWarning: time.Second, FourLetter: Whitelist{"srvr"}, Auth: auth.Options{DigestAlg: "SHA1", MaxIdentities: 1024, Names: defaultNames},
+		Shown: map[string]string{"dataDir": "d", "clientPort": "0"}, Admin: defaultAdmin, Metrics: Metrics{RuntimeInfo: true},
+		Limits: Limits{
+			HandshakeTimeout: 10 * time.Second, MaxUnsentBytes: 64 << 20, MaxUnsentBytesInAll: 96 << 20, MaxUnfinishedBytesInAll: 64 << 20,
+			MaxRequestsInFlight: 4096, MaxRequestsInFlightInAll: 65536, MaxWatchBytes: 256 << 20, MaxIdentities: 1024, MaxTLSHandshakes: 1024,
+		},
 		ContainerCheckInterval: time.Minute, ContainerMaxPerMinute: 10000,
 	})
 }
@@ -106,6 +120,13 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 			DigestAuthenticationProvider.superDigest=`+superDigest+` sasl.serverconfig=Mine superUser=root superUser.2=admin
 			SASLAuthenticationProvider.superPassword=other letAnySaslUserDoX=any allowSaslFailedClients=true
 			enforce.auth.enabled=true enforce.auth.schemes=sasl,ip ensembleAuthName=a,b
+			rookery.handshakeTimeoutMs=1 rookery.maxUnsentBytes=100002 rookery.maxUnsentBytesInAll=100003
+			rookery.maxUnfinishedBytesInAll=5000004 rookery.maxRequestsInFlight=5 rookery.maxRequestsInFlightInAll=6
+			rookery.maxWatchBytes=100007 rookery.maxIdentities=8 rookery.maxTLSHandshakes=9
+			observerMasterPort=2191 audit.enable=true rookery.auditFile=audit.log X509AuthenticationProvider.superUser=CN=root
+			admin.serverAddress=::1 admin.serverPort=81 admin.commandURL=/zk/ admin.idleTimeout=82 admin.rateLimiterIntervalInMS=83
+			admin.snapshot.enabled=false admin.restore.enabled=false rookery.pprof=true metricsProvider.className=`+prometheusProviderClass+`
+			metricsProvider.httpHost=127.0.0.1 metricsProvider.httpPort=71 metricsProvider.exportJvmInfo=false
 			authProvider.e=`+authPackage+`EnsembleAuthenticationProvider`), "\n"),
 		myid: "2", jaas: `Mine { ` + passwordModules[1] + ` required username="x" user_super="${secret}!"; };`,
 		flags: jaasFlag + " -Dsecret=hunter2 -Djute.maxbuffer=0x200000 -Dznode.container.checkIntervalMs=30" +
@@ -121,15 +142,22 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 		SnapshotCompression: "gz", TrustEmptySnapshot: true, NoAutoCreate: true, NoSync: true, FsyncWarning: 20 * ms,
 		FourLetter: Whitelist{"ruok", "isro"}, ExtendedTypes: true, EnforceQuota: true, Reactors: 3,
 		ContainerCheckInterval: 30 * ms, ContainerMaxPerMinute: 40, ContainerMaxNeverUsed: 60 * ms,
+		Limits: Limits{
+			HandshakeTimeout: ms, MaxUnsentBytes: 100002, MaxUnsentBytesInAll: 100003, MaxUnfinishedBytesInAll: 5000004,
+			MaxRequestsInFlight: 5, MaxRequestsInFlightInAll: 6, MaxWatchBytes: 100007, MaxIdentities: 8, MaxTLSHandshakes: 9,
+		},
 		Auth: auth.Options{
 			SkipACL: true, SuperDigest: superDigest, DigestAlg: "SHA-256", DigestDisabled: true, SASLProvider: true,
 			SASLUsers: map[string]string{"super": "hunter2!"}, SuperUsers: []string{"root", "admin"},
 			SASLSuperPassword: "other", AnySASLUserID: "any", AllowSASLFailed: true, RequiredSchemes: []string{"sasl", "ip"},
-			EnsembleProvider: true, EnsembleNames: []string{"a", "b"},
+			EnsembleProvider: true, EnsembleNames: []string{"a", "b"}, MaxIdentities: 8,
+			Names: defaultNames, X509SuperUser: "CN=root",
 		},
+		Shown: got.Shown, Audit: true, AuditFile: "audit.log", Metrics: Metrics{Address: "127.0.0.1:71"},
+		Admin: Admin{Address: "[::1]:81", Asked: true, Pprof: true, CommandURL: "/zk", IdleTimeout: 82 * ms, RateLimit: 83 * ms},
 		Ensemble: &Ensemble{
 			Members: got.Ensemble.Members, File: "zoo.cfg", MinVoters: 2, InitLimit: 10, SyncLimit: 5,
-			ListenOnAllIPs: true, TCPKeepAlive: true, ConnectTimeout: 70 * ms,
+			ListenOnAllIPs: true, TCPKeepAlive: true, ConnectTimeout: 70 * ms, ObserverMasterPort: 2191,
 		},
 	})
 }

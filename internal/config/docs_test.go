@@ -34,6 +34,11 @@ func TestManualMatchesKeyTable(t *testing.T) {
 
 	check := func(group []key, fits func(key, row) bool) {
 		for _, k := range group {
+			// A key of peers is described by its twin for clients, unless their defaults differ.
+			twin := findKey(strings.Replace(k.name, peerTLSPrefix, clientTLSPrefix, 1))
+			if twin != nil && twin.name != k.name && twin.fallback == k.fallback {
+				continue
+			}
 			if r, found := documented[k.name]; !found || !fits(k, r) {
 				t.Errorf("%s (default %q) is missing or misdescribed: %+v", k.name, k.fallback, r)
 			}

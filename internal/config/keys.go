@@ -2,6 +2,7 @@ package config
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"time"
 )
@@ -38,10 +39,6 @@ const (
 	// maxTick keeps the default session timeout within the protocol's 32 bits.
 	maxTick     = maxInt / 20
 	maxReactors = 1024
-
-	noAdmin   = "there is no AdminServer, so no port is opened"
-	noMetrics = "there is no metrics endpoint, so no port is opened"
-	noTLS     = "no port uses TLS"
 )
 
 func (k *key) isFamily() bool { return strings.HasSuffix(k.name, "*") }
@@ -65,10 +62,14 @@ func findKey(name string) *key {
 var keys []key
 
 func init() {
-	keys = append(append(honouredKeys(), refusedKeys()...), idleKeys()...)
+	keys = slices.Concat(honouredKeys(), refusedKeys(), idleKeys())
 }
 
 func honouredKeys() []key {
+	return slices.Concat(serverKeys(), limitKeys(), tlsKeys(), loginKeys(), httpKeys())
+}
+
+func serverKeys() []key {
 	return []key{
 		{"dataDir", "", fileOnly, path(func(r *reader) *string { return &r.DataDir })},
 		{"dataLogDir", "", fileOnly, path(func(r *reader) *string { return &r.DataLogDir })},
@@ -85,7 +86,7 @@ func honouredKeys() []key {
 		{"fsync.warningthresholdms", "1000", eitherFlag, millis(0, func(r *reader) *time.Duration { return &r.FsyncWarning })},
 
 		{"clientPort", "", fileOnly, number(0, maxPort, func(r *reader) *int { return &r.clientPort })},
-		{"clientPortAddress", "", fileOnly | guard, clientHost},
+		{"clientPortAddress", "", fileOnly | guard, host(func(r *reader) *string { return &r.clientHost })},
 		{"tickTime", "3000", fileOnly, scaled(time.Millisecond, 1, maxTick, func(r *reader) *time.Duration { return &r.Tick })},
 		{"minSessionTimeout", "", fileOnly, millis(-1, func(r *reader) *time.Duration { return &r.MinSessionTimeout })},
 		{"maxSessionTimeout", "", fileOnly, millis(-1, func(r *reader) *time.Duration { return &r.MaxSessionTimeout })},
@@ -95,6 +96,8 @@ func honouredKeys() []key {
 		{"clientTcpKeepAlive", "false", 0, boolean(func(r *reader) *bool { return &r.ClientTCPKeepAlive })},
 		{"4lw.commands.whitelist", "srvr", guard, whitelist},
 		{"rookery.reactors", "0", eitherFlag, number(0, maxReactors, func(r *reader) *int { return &r.Reactors })},
+		{"rookery.sessionPasswords", "java", guard | eitherFlag, passwordStage},
+		{"rookery.sessionSecretFile", "", guard | eitherFlag, path(func(r *reader) *string { return &r.secretFile })},
 
 		{"extendedTypesEnabled", "false", 0, boolean(func(r *reader) *bool { return &r.ExtendedTypes })},
 		{"enforceQuota", "false", guard, boolean(func(r *reader) *bool { return &r.EnforceQuota })},
@@ -118,6 +121,7 @@ func honouredKeys() []key {
 		{"readonlymode.enabled", "false", bareFlag | guard, boolean(func(r *reader) *bool { return &r.ensemble.ReadOnly })},
 		{"localSessionsEnabled", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.LocalSessions })},
 		{"localSessionsUpgradingEnabled", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.UpgradeSessions })},
+		{"observerMasterPort", "", fileOnly | guard, observerMasterPort},
 		{"cnxTimeout", "5000", 0, millis(1, func(r *reader) *time.Duration { return &r.ensemble.ConnectTimeout })},
 
 		{"skipACL", "no", guard, yesOrNo(func(r *reader) *bool { return &r.Auth.SkipACL })},
@@ -125,8 +129,6 @@ func honouredKeys() []key {
 		{"DigestAuthenticationProvider.digestAlg", "SHA1", guard, digestAlgorithm},
 		{"DigestAuthenticationProvider.superDigest", "", guard | secret, superDigest},
 		{"authProvider.*", "", guard, authProvider},
-		{"java.security.auth.login.config", "", guard | bareFlag, path(func(r *reader) *string { return &r.jaasFile })},
-		{"sasl.serverconfig", "Server", guard, text(func(r *reader) *string { return &r.jaasSection })},
 		{"superUser", "", guard, superUser},
 		{"superUser.*", "", guard, superUser},
 		{"SASLAuthenticationProvider.superPassword", "", guard | secret, text(func(r *reader) *string { return &r.Auth.SASLSuperPassword })},
@@ -136,48 +138,29 @@ func honouredKeys() []key {
 		{"enforce.auth.enabled", "false", guard, boolean(func(r *reader) *bool { return &r.enforceAuth })},
 		{"enforce.auth.schemes", "", guard, list(func(r *reader) *[]string { return &r.enforcedSchemes })},
 		{"ensembleAuthName", "", guard, list(func(r *reader) *[]string { return &r.Auth.EnsembleNames })},
+
+		{"audit.enable", "false", guard, boolean(func(r *reader) *bool { return &r.Audit })},
+		{"audit.impl.class", "", guard, text(func(r *reader) *string { return &r.auditClass })},
+		{"rookery.auditFile", "", guard | eitherFlag, path(func(r *reader) *string { return &r.AuditFile })},
 	}
 }
 
 // refusedKeys ask for what is not built and must not be dropped in silence.
 func refusedKeys() []key {
-	return []key{
-		{"secureClientPort", "", fileOnly | guard, refused("TLS")},
-		{"secureClientPortAddress", "", fileOnly | guard, refused("TLS")},
-		{"client.portUnification", "", guard, refused("TLS", "false")},
-		{"sslQuorum", "", fileOnly | guard, refused("TLS", "false")},
-		{"portUnification", "", fileOnly | guard, refused("TLS", "false")},
-		{"quorum.auth.enableSasl", "", fileOnly | guard, refused("SASL between servers", "false")},
-		{"quorum.auth.learnerRequireSasl", "", fileOnly | guard, refused("SASL between servers", "false")},
-		{"quorum.auth.serverRequireSasl", "", fileOnly | guard, refused("SASL between servers", "false")},
-		{"kerberos.removeHostFromPrincipal", "", guard, principalRule("false")},
-		{"kerberos.removeRealmFromPrincipal", "", guard, principalRule("false")},
-		{"security.auth_to_local", "", guard, principalRule("DEFAULT")},
-		{"audit.enable", "", guard, refused("the audit log", "false")},
+	return append(refusedTLSKeys(), []key{
+		{"metricsProvider.ssl.*", "", fileOnly | guard | secret, refused("TLS for metrics")},
+		{"metricsProvider.httpsPort", "", fileOnly | guard, refused("TLS for metrics")},
 		{"oraclePath", "", fileOnly | guard, refused("a quorum oracle")},
 		{"multiAddress.enabled", "", guard, refused("more than one address for a server", "false")},
-		{"observerMasterPort", "", fileOnly | guard, refused("serving observers from a follower", "0", "-1")},
 		{"electionAlg", "", fileOnly | guard, refused("any election algorithm but 3", "3")},
 		{"emulate353TTLNodes", "", guard, refused("the TTL format of ZooKeeper 3.5.3", "false")},
-	}
+	}...)
 }
 
 // idleKeys are known to Java and change nothing here.
 func idleKeys() []key {
 	idle := []key{
 		{"requireClientAuthScheme", "", 0, warned("it enforces nothing, here or in Java ZooKeeper; set sessionRequireClientSASLAuth=true to turn away clients that do not log in")},
-		{"admin.enableServer", "", 0, warned(noAdmin, "false")},
-		{"admin.*", "", 0, warned(noAdmin)},
-		{"metricsProvider.className", "", 0, warned(noMetrics,
-			"org.apache.zookeeper.metrics.impl.DefaultMetricsProvider", "org.apache.zookeeper.metrics.impl.NullMetricsProvider")},
-		{"metricsProvider.*", "", secret, warned(noMetrics)},
-		{"ssl.*", "", secret, warned(noTLS)},
-		{"client.certReload", "", 0, warned(noTLS, "false")},
-		{"sslQuorumReloadCertFiles", "", 0, warned(noTLS, "false")},
-		{"X509AuthenticationProvider.superUser", "", 0, warned(noTLS)},
-		{"fips-mode", "", 0, warned(noTLS, "false")},
-		{"java.security.krb5.conf", "", bareFlag, warned("Kerberos is not supported")},
-		{"quorum.auth.*", "", 0, warned("servers do not log in to each other")},
 		{"digest.enabled", "", 0, warned("the tree digest is always kept", "true")},
 		{"connection_throttle_tokens", "", 0, warned("new connections are limited in number, not in rate", "0")},
 		{"txnLogSizeLimitInKb", "", 0, warned("log files have no size limit of their own", "-1", "0")},
@@ -189,12 +172,15 @@ func idleKeys() []key {
 }
 
 var javaTuningKeys = strings.Fields(`
-	audit.impl.class bitHashCacheSize client.secure clientCnxnSocket clientPortListenBacklog
+	admin.httpVersion bitHashCacheSize client.secure clientCnxnSocket clientPortListenBacklog
 	closeSessionTxn.enabled commitLogCount commitProcessor.* connectToLearnerMasterLimit connection_throttle_*
 	electionPortBindRetry enableEagerACLCheck fastleader.* flushDelay follower.skipLearnerRequestToNextProcessor
 	forceSnapshotSync forward_learner_requests_to_commit_processor_disabled globalOutstandingLimit
 	intBufferStartingSizeBytes IPAuthenticationProvider.usexforwardedfor jmx.* jute.maxbuffer.extrasize
-	jvm.pause.* kerberos.* kinit largeRequestMaxBytes largeRequestThreshold leader.*
+	jvm.pause.* kerberos.canonicalizeHostNames kerberos.minReLoginTimeMs kinit
+	metricsProvider.maxQueueSize metricsProvider.numWorkerThreads metricsProvider.workerShutdownTimeoutMs
+	ssl.handshakeDetectionTimeoutMillis ssl.quorum.handshakeDetectionTimeoutMillis ssl.sslProvider
+	largeRequestMaxBytes largeRequestThreshold leader.*
 	leaderConnectDelayDuringRetryMs learner.* log.* maxBatchSize maxGetChildrenResponseCacheSize
 	maxInProcessingDeadWatchers maxResponseCacheSize maxWriteQueuePollTime messageTracker.*
 	multiAddress.* netty.* nio.* observer.* observerMaster.sizeLimit pathStats.* quorum.cnxn.threads.size

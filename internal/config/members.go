@@ -108,6 +108,13 @@ func (r *reader) checkLimit(name string, ticks, usual int) error {
 	return nil
 }
 
+// observerMasterPort takes Java's -1 for none.
+func observerMasterPort(r *reader, s setting) error {
+	port, err := parseNumber(s, -1, maxPort)
+	r.ensemble.ObserverMasterPort = int(max(port, 0))
+	return err
+}
+
 // memberLine keeps a line for readMembers, which checks them as a whole.
 func memberLine(r *reader, s setting) error {
 	r.memberLines = append(r.memberLines, s)
@@ -175,12 +182,15 @@ func (r *reader) readMyID() (membership.ServerID, error) {
 
 var hostName = regexp.MustCompile(`^[\w.-]+$`)
 
-func clientHost(r *reader, s setting) error {
-	r.clientHost = strings.TrimSuffix(strings.TrimPrefix(s.value, "["), "]")
-	if _, err := netip.ParseAddr(r.clientHost); err != nil && !hostName.MatchString(r.clientHost) {
-		return errors.New("want a host name or an IP address, without a port" + commentAdvice(s))
+func host(to field[string]) applier {
+	return func(r *reader, s setting) error {
+		name := strings.TrimSuffix(strings.TrimPrefix(s.value, "["), "]")
+		if _, err := netip.ParseAddr(name); err != nil && !hostName.MatchString(name) {
+			return errors.New("want a host name or an IP address, without a port" + commentAdvice(s))
+		}
+		*to(r) = name
+		return nil
 	}
-	return nil
 }
 
 // chooseClientAddress reconciles clientPort and clientPortAddress with the end
@@ -194,7 +204,10 @@ func (r *reader) chooseClientAddress(self membership.Member) error {
 	}
 	switch {
 	case !hasPort && self.ClientPort == 0:
-		return r.missing("clientPort", "2181 is usual")
+		// An address without its port may have been meant for the secure one.
+		if _, secure := r.settings["secureClientPort"]; !secure || hasHost {
+			return r.missing("clientPort", "2181 is usual")
+		}
 	case self.ClientPort == 0:
 		r.ClientAddress = net.JoinHostPort(cmp.Or(r.clientHost, anyHost), strconv.Itoa(r.clientPort))
 	case hasPort && r.clientPort != self.ClientPort:

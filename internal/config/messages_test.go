@@ -68,12 +68,9 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"no JAAS file", "jaas.conf: no such file", site{cfg: standalone, flags: jaasFlag}},
 		{"section without a file", "there is no JAAS file", site{cfg: standalone + "sasl.serverconfig=Mine"}},
 		{"bad JAAS file", `"jaas.conf" in JVMFLAGS: line 3`, site{cfg: standalone, flags: jaasFlag, jaas: strings.Replace(digestJAAS, `2"`, "2", 1)}},
-		{"undefined property", `the password of "bob"`, site{cfg: standalone, flags: jaasFlag, jaas: strings.Replace(digestJAAS, password, "${hunter2}", 1)}},
+		{"undefined property", `the option "user_bob"`, site{cfg: standalone, flags: jaasFlag, jaas: strings.Replace(digestJAAS, password, "${hunter2}", 1)}},
 		{"other login module", `login module "my.Ldap"`, site{cfg: standalone, flags: jaasFlag, jaas: "Server { my.Ldap required; };"}},
-		{"secure HBase", "Kerberos is not supported", site{serverFlags: jaasFlag, jaas: kerberos,
-			cfg: standalone + withSASL + "kerberos.removeHostFromPrincipal=true\nkerberos.removeRealmFromPrincipal=true"}},
-		{"rules that would rename a user", "kerberos.removeRealmFromPrincipal=", site{flags: jaasFlag,
-			cfg: standalone + "kerberos.removeRealmFromPrincipal=true", jaas: strings.Replace(digestJAAS, "user_bob", `"user_bob@X"`, 1)}},
+		{"Kerberos without a principal", "with useKeyTab=true, keyTab and principal", site{cfg: standalone, flags: jaasFlag, jaas: kerberos}},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -86,11 +83,10 @@ func TestErrorsNameTheCause(t *testing.T) {
 
 func TestWhatIsNotBuiltIsRefusedWhereverItIsWritten(t *testing.T) {
 	for _, line := range strings.Fields(`
-		secureClientPort=2281 secureClientPortAddress=::1 client.portUnification=true sslQuorum=true portUnification=true
-		quorum.auth.enableSasl=true quorum.auth.learnerRequireSasl=true quorum.auth.serverRequireSasl=true
-		audit.enable=true oraclePath=/o multiAddress.enabled=true observerMasterPort=2191 electionAlg=0
-		emulate353TTLNodes=true
-		authProvider.x509=org.apache.zookeeper.server.auth.X509AuthenticationProvider`) {
+		oraclePath=/o multiAddress.enabled=true electionAlg=0 emulate353TTLNodes=true
+		ssl.crl=true ssl.ocsp=true ssl.quorum.crl=true ssl.quorum.ocsp=true ssl.authProvider=mine ssl.context.supplier.class=my.Keys
+		ssl.keyStore.type=BCFKS metricsProvider.httpsPort=7001
+		authProvider.key=org.apache.zookeeper.server.auth.KeyAuthenticationProvider`) {
 		name, value, _ := strings.Cut(line, "=")
 		t.Run(name, func(t *testing.T) {
 			for _, s := range []site{
@@ -120,8 +116,7 @@ func TestWarnings(t *testing.T) {
 		{"unknown key stays text", `"\x1b[2J"`, site{cfg: standalone + "\x1b[2J=1"}},
 		{"wrong case", "did you mean tickTime?", site{cfg: standalone + "ticktime=1"}},
 		{"a key that enforces nothing", "set sessionRequireClientSASLAuth=true", site{cfg: standalone + "requireClientAuthScheme=sasl"}},
-		{"admin port", "no port is opened", site{cfg: standalone + "admin.serverPort=8080"}},
-		{"idle key store", "ssl.keyStore.password in zoo.cfg has no effect", site{cfg: standalone + "ssl.keyStore.password=hunter2"}},
+		{"idle key store", "no effect without secureClientPort", site{cfg: standalone + "ssl.keyStore.location=k.jks\nssl.keyStore.password=hunter2"}},
 		{"a password where a digest belongs", "can match no login", site{cfg: standalone + "DigestAuthenticationProvider.superDigest=super:hunter2"}},
 		{"super password without its user", "no user_super", site{cfg: standalone + "SASLAuthenticationProvider.superPassword=hunter2"}},
 		{"a line that Java ignores", "Java servers given the same file ignore it", site{cfg: standalone + "jute.maxbuffer=5"}},

@@ -26,9 +26,14 @@ const (
 // setting is one key with its value and where it was found.
 type setting struct{ name, value, source string }
 
-// String leaves out the value of a secret, and of an unknown key that may be one.
+// maybeSecret holds for an unknown key too, which may be a secret's misspelt.
+func (s setting) maybeSecret() bool {
+	k := findKey(strings.TrimPrefix(s.name, propertyPrefix))
+	return k == nil || k.traits&secret != 0
+}
+
 func (s setting) String() string {
-	if k := findKey(strings.TrimPrefix(s.name, propertyPrefix)); k == nil || k.traits&secret != 0 {
+	if s.maybeSecret() {
 		return quoteIfOdd(s.name) + " in " + s.source
 	}
 	return fmt.Sprintf("%s=%.200q in %s", quoteIfOdd(s.name), s.value, s.source)
@@ -161,21 +166,27 @@ func readProperties(path string) (map[string]string, error) {
 	return parsed.Map(), nil
 }
 
-// readText returns a file as UTF-8 with "\n" at the end of each line.
-func readText(path string) (string, error) {
+func readBytes(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return "", printable(err)
+		return nil, printable(err)
 	}
 	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
-	switch {
-	case err != nil:
-		return "", printable(err)
-	case len(text) > maxFileBytes:
-		return "", fmt.Errorf("%s is over the limit of %d bytes for a settings file", quoteIfOdd(path), maxFileBytes)
-	case slices.Contains(text, 0):
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(content) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over the limit of %d bytes for a settings file", quoteIfOdd(path), maxFileBytes)
+	}
+	return content, printable(err)
+}
+
+// readText returns a file as UTF-8 with "\n" at the end of each line.
+func readText(path string) (string, error) {
+	content, err := readBytes(path)
+	if err != nil {
+		return "", err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+	if err != nil || slices.Contains(text, 0) {
 		return "", fmt.Errorf("%s holds NUL bytes; save it as UTF-8 text", quoteIfOdd(path))
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), nil

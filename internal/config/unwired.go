@@ -1,0 +1,43 @@
+package config
+
+import "fmt"
+
+// unwired lists the settings that are read but that no part of the server acts on.
+var unwired = func(c *Config, e *Ensemble) map[string]bool {
+	return map[string]bool{
+		// Session passwords.
+		"rookery.sessionPasswords": c.SessionPasswords != PasswordsJava,
+
+		// TLS for clients.
+		"secureClientPort or client.portUnification": c.ClientTLS != nil,
+
+		// The audit log.
+		"audit.enable": c.Audit,
+
+		// TLS for peers.
+		"sslQuorum or portUnification": e.TLS != nil,
+
+		// SASL for peers.
+		"quorum.auth.enableSasl": e.SASL != nil,
+
+		// Observers served by followers.
+		"observerMasterPort": e.ObserverMasterPort != 0,
+
+		// TLS for the AdminServer.
+		"admin.forceHttps or admin.portUnification": c.Admin.TLS != nil,
+	}
+}
+
+// refuseUnwired stops a server whose settings ask for what it does not act on.
+func (r *reader) refuseUnwired() error {
+	ensemble := r.Ensemble
+	if ensemble == nil {
+		ensemble = new(Ensemble)
+	}
+	for name, asked := range unwired(&r.Config, ensemble) {
+		if asked {
+			return fmt.Errorf("%s: %w", r.source(), unsupported(name))
+		}
+	}
+	return nil
+}
