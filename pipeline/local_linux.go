@@ -134,7 +134,7 @@ func createsEphemeral(r request) bool {
 		entries[0].decode(r.Op, &d)
 	}
 	for i := range entries {
-		if txn.IsCreate(entries[i].op) && isEphemeral(entries[i].mode) {
+		if op := entries[i].op; (op == jute.OpCreate || op == jute.OpCreate2) && isEphemeral(entries[i].mode) {
 			return true
 		}
 	}

@@ -170,14 +170,11 @@ func nextVersion(current, expected int32) (int32, jute.Code) {
 
 func (v *validator) checkMode(w *writeRequest) jute.Code {
 	switch {
-	case !validMode(w.mode):
+	case !validMode(w.mode), w.op == jute.OpCreateTTL && !hasTTL(w.mode):
 		return jute.BadArguments
 	case v.local && isEphemeral(w.mode):
 		return jute.SessionExpired
 	case !hasTTL(w.mode):
-		if w.op == jute.OpCreateTTL {
-			return jute.BadArguments
-		}
 	case !v.p.config.ExtendedTypes:
 		return jute.Unimplemented
 	case w.ttlMillis < 1 || w.ttlMillis > tree.MaxTTLMillis:
