@@ -61,6 +61,8 @@ type applyStage struct {
 	syncs    fifo[jute.Zxid]
 	verdicts fifo[answer]
 
+	readsAhead, txnsAhead lookahead
+
 	txn     txn.Txn
 	effects tree.Effects
 	entries []writeRequest
@@ -217,6 +219,7 @@ func (a *applyStage) waitForReactors() {
 
 func (a *applyStage) applyTxn() {
 	p, x := a.p, &a.txn
+	a.txnsAhead.txns(p.tree, a.packets)
 	_, payload, rest := txn.Split(a.packets)
 	if err := x.Decode(payload); err != nil {
 		p.fail(fmt.Errorf("cannot apply a committed txn: %w", err))

@@ -95,6 +95,7 @@ func (c *client) serve(received []byte) int {
 	out := c.conn.Buffer()
 	limit := len(out) + c.conn.Room()
 	rest := received
+	s.ahead.warm = 0
 	var taken, answered int64
 	var fault error
 	for len(out) < limit && c.phase == serving && c.conn.IsOpen() {
@@ -104,6 +105,9 @@ func (c *client) serve(received []byte) int {
 				fault = err
 			}
 			break
+		}
+		if c.inFlight.Items == 0 && len(after) > 0 {
+			s.ahead.requests(p.tree, rest, nodeReads, nodeWrites)
 		}
 		before := len(out)
 		if out, fault = c.dispatch(out, frame); fault != nil || c.wait != notWaiting {

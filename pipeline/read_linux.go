@@ -101,12 +101,12 @@ func (p *Pipeline) expectedReply(r request, largestWrite int) int {
 		return headerAndStat
 	}
 	d := jute.NewDecoder(r.body)
+	path := d.Buffer()
+	if r.Op == jute.OpGetData {
+		return headerAndStat + max(largestWrite, p.tree.DataSizeBound(path))
+	}
 	size := largestWrite
-	switch id := p.tree.Find(d.Buffer()); {
-	case id == 0:
-	case r.Op == jute.OpGetData:
-		size = max(size, len(p.tree.Data(id)))
-	default:
+	if id := p.tree.Find(path); id != 0 {
 		size += typicalName * p.tree.NumChildren(id)
 	}
 	return headerAndStat + size

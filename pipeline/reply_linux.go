@@ -29,6 +29,7 @@ func (a *applyStage) answerRequest() {
 		b, start := beginReply(out.bytes, r.Xid, a.p.tree.Zxid(), jute.OK)
 		out.reply(c, jute.EndFrame(jute.AppendBuffer(b, path.Buffer()), start))
 	case !c.gone.Load():
+		a.readsAhead.requests(a.p.tree, a.frames, nodeReads, 0)
 		b, armed := a.p.appendNodeRead(out.bytes, r, j.who)
 		out.reply(c, b)
 		if armed.kind != 0 {
@@ -42,6 +43,7 @@ func (a *applyStage) passRequest(rest []byte) {
 	if a.frames = rest; len(rest) > 0 {
 		return
 	}
+	a.readsAhead.warm = 0
 	j := a.jobs.pop()
 	j.releaseFrames()
 	a.out.finish(j)
@@ -80,6 +82,7 @@ func (a *applyStage) answerTxn() {
 		}
 		a.out.reply(c, jute.EndFrame(b, start))
 	}
+	a.readsAhead.warm--
 	a.passRequest(rest)
 }
 

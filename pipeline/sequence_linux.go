@@ -31,6 +31,7 @@ type sequencer struct {
 	closed    endedSessions
 	reaper    reaper
 	links     linkTable
+	ahead     lookahead
 
 	next, last jute.Zxid
 	// lastCounter is the highest counter that an epoch may use.
@@ -178,6 +179,7 @@ func (s *sequencer) sequenceJob(j *job) {
 		standing = s.sessions.Check(c.session, session.Local)
 	}
 	for frames := j.frames.B; len(frames) > 0 && !j.dropped; {
+		s.ahead.requests(s.p.tree, frames, nodeWrites, 0)
 		var r request
 		switch r, frames = nextRequest(frames); {
 		case isNodeRead(r.Op):

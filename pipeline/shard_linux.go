@@ -42,6 +42,7 @@ type shard struct {
 	counted  int
 	starved  fifo[*client]
 	outcomes []*outcome
+	ahead    lookahead
 	// sent counts messages since traffic was last told.
 	sent int64
 }

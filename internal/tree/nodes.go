@@ -136,6 +136,7 @@ func (t *Tree) fillBlob(n *node, data []byte) {
 // storeData replaces a node's value and leaves its Stat and the digest alone.
 func (t *Tree) storeData(id NodeID, data []byte) *node {
 	n := t.mutable(id)
+	t.noteSize(n.path(t.blobs.slabs), n.DataSize(), len(data))
 	size := int(n.pathLen) + len(data)
 	if shared := t.blobIsShared(id); shared || !t.blobs.fits(n.blob, size) {
 		old := n.blob
@@ -165,6 +166,7 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 	t.shard(hash).insert(uint32(hash), uint32(id))
 	t.digest += t.hasher.of(path, &n.Meta)
 	t.listByOwner(id, meta.Owner)
+	t.noteSize(path, 0, len(data))
 	return id
 }
 
@@ -176,6 +178,7 @@ func (t *Tree) remove(id NodeID) {
 	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).remove(uint32(hash), uint32(id))
 	t.unlistByOwner(id, n.Owner)
+	t.noteSize(path, n.DataSize(), 0)
 	t.acls.release(n.acl)
 
 	parent := t.mutable(n.parent)

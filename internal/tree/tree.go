@@ -50,6 +50,7 @@ type Tree struct {
 	blobs blobStore
 	// index is sharded so that growing it moves a small part at a time.
 	index [256]hashTable
+	large largeFilter
 	acls  aclTable
 	views viewSet
 

@@ -1,0 +1,69 @@
+package pipeline
+
+import (
+	"encoding/binary"
+
+	"rookery/internal/tree"
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// lookahead warms the cache for a stream of requests or txns. Call a method
+// before each item, under the tree's lock; every so often it looks at those to come.
+type lookahead struct {
+	tree.Lookahead
+	// warm counts the items that have been looked at and not yet reached.
+	warm int
+}
+
+// opSet has a bit for each of the opcodes below 64.
+type opSet uint64
+
+const (
+	nodeReads  opSet = 1<<jute.OpGetData | 1<<jute.OpExists | 1<<jute.OpGetChildren | 1<<jute.OpGetChildren2
+	nodeWrites opSet = 1<<jute.OpSetData | 1<<jute.OpDelete | 1<<jute.OpCreate | 1<<jute.OpCreate2
+)
+
+func (s opSet) has(op jute.Op) bool { return s>>uint32(op)&1 != 0 }
+
+// requests takes length-prefixed frames, which may be malformed. It ends at an opcode in stop.
+func (l *lookahead) requests(t *tree.Tree, frames []byte, wanted, stop opSet) {
+	if l.warm--; l.warm > 0 {
+		return
+	}
+	const lengthAndHeader = 12
+	for l.warm = 0; l.warm < tree.LookaheadPaths && len(frames) >= lengthAndHeader; l.warm++ {
+		end := 4 + int(binary.BigEndian.Uint32(frames))
+		if end < lengthAndHeader || end > len(frames) {
+			break
+		}
+		op := jute.Op(binary.BigEndian.Uint32(frames[8:]))
+		if stop.has(op) {
+			break
+		}
+		if wanted.has(op) {
+			body := jute.NewDecoder(frames[lengthAndHeader:end])
+			l.Add(t, body.Buffer())
+		}
+		frames = frames[end:]
+	}
+	l.Load(t)
+}
+
+// txns takes the packets of a batch.
+func (l *lookahead) txns(t *tree.Tree, packets []byte) {
+	if l.warm--; l.warm > 0 {
+		return
+	}
+	for l.warm = 0; l.warm < tree.LookaheadPaths && len(packets) > 0; l.warm++ {
+		var payload []byte
+		if _, payload, packets = txn.Split(packets); len(payload) < txn.HeaderSize {
+			break
+		}
+		d := jute.NewDecoder(payload[txn.HeaderSize-4:])
+		if nodeWrites.has(jute.Op(d.Int32())) {
+			l.Add(t, d.Buffer())
+		}
+	}
+	l.Load(t)
+}
