@@ -28,10 +28,13 @@ type sequencer struct {
 	validator validator
 	quorum    replication.Leader
 	sessions  *session.Tracker
-	closed    endedSessions
-	reaper    reaper
-	links     linkTable
-	ahead     lookahead
+	// expired have left sessions, so they can do no more, and wait for their closeSession.
+	expired     []jute.SessionID
+	moreExpired <-chan time.Time
+	closed      endedSessions
+	reaper      reaper
+	links       linkTable
+	ahead       lookahead
 
 	next, last jute.Zxid
 	// lastCounter is the highest counter that an epoch may use.
@@ -92,9 +95,10 @@ func (s *sequencer) run() {
 			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
 			s.touchAll(s.p.heard.take())
 			now := time.Now()
-			expired := s.sessions.Advance(now.Sub(lastTick))
-			lastTick = now
-			s.inBatches(len(expired), func(i int) { s.expire(expired[i]) })
+			s.expired, lastTick = append(s.expired, s.sessions.Advance(now.Sub(lastTick))...), now
+			s.closeSomeExpired()
+		case <-s.moreExpired:
+			s.closeSomeExpired()
 		case <-s.reaper.timer.C:
 			s.inBatches(1, func(int) { s.reap() })
 		case done := <-s.retiring:
@@ -239,6 +243,19 @@ func (s *sequencer) endTxn(out []byte) {
 		s.next = jute.NewZxid(s.last.Epoch()+1, 1)
 	default:
 		s.exhausted = true
+	}
+}
+
+// closeSomeExpired spreads a mass expiry out, so that other clients' writes do not queue behind it.
+func (s *sequencer) closeSomeExpired() {
+	const slice, pause = 64, time.Millisecond
+	// A larger crowd takes larger slices, and so about a second at most.
+	count := min(len(s.expired), max(slice, len(s.expired)/128))
+	s.inBatches(count, func(i int) { s.expire(s.expired[i]) })
+	if s.expired, s.moreExpired = s.expired[count:], nil; len(s.expired) > 0 {
+		s.moreExpired = time.After(pause)
+	} else {
+		s.expired = nil
 	}
 }
 

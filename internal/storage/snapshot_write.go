@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	writeBufferSize = 256 << 10
+	writeBufferSize = 32 << 10
 	// snapshotSyncStep keeps a sync of the log from waiting behind a whole snapshot.
-	snapshotSyncStep = 4 << 20
+	snapshotSyncStep = 256 << 10
 )
 
 // SaveSnapshot durably writes snap, whose zxid must be in the history, and returns

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"rookery/internal/polite"
 	"rookery/internal/txn"
 	"rookery/jute"
 )
@@ -55,9 +56,10 @@ func (v *View) Close() {
 // In a snapshot the open ACL has this id and is not in the table.
 const storedOpenACL = -1
 
-// WriteTo writes the session, ACL and node sections of a snapshot.
+// WriteTo writes the session, ACL and node sections of a snapshot, and gives way to other work as it goes.
 func (v *View) WriteTo(w io.Writer) (int64, error) {
-	const chunk = 256 << 10
+	const chunk = 32 << 10
+	var pacer polite.Pacer
 	var written int64
 	var err error
 	b := make([]byte, 0, chunk+chunk/8)
@@ -67,6 +69,7 @@ func (v *View) WriteTo(w io.Writer) (int64, error) {
 				var n int
 				n, err = w.Write(b)
 				written += int64(n)
+				pacer.Yield()
 			}
 			b = b[:0]
 		}
