@@ -235,6 +235,9 @@ func (a *applyStage) applyTxn() {
 	a.answerTxn()
 	if x.Type == jute.OpCloseSession {
 		a.disconnect(x.Session)
+		if p.audit != nil {
+			a.auditEphemerals()
+		}
 	}
 	if a.packets = rest; len(rest) == 0 {
 		a.popBatch()

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"sync/atomic"
@@ -18,7 +17,7 @@ import (
 
 var (
 	errNoHeader       = errors.New("a request is shorter than its header")
-	errTooManyWatches = fmt.Errorf("the connection's watches take more than %d MiB", maxWatchBytes>>20)
+	errTooManyWatches = errors.New("the connection's watches take more memory than rookery.maxWatchBytes")
 )
 
 type phase uint8
@@ -61,6 +60,8 @@ type client struct {
 	phase       phase
 	wait        wait
 	hasReadOnly bool
+	// oldPassword means that the handshake carried a password of Java's kind, either way.
+	oldPassword bool
 	// admitted is false until the client has the identities that the server requires.
 	admitted bool
 	// who is never changed in place, since jobs share it.
@@ -195,7 +196,7 @@ func wellFormedSync(body []byte) bool {
 // enqueue adds a request to the job, or holds the connection and returns false.
 func (c *client) enqueue(frame []byte, expectedReply int) bool {
 	switch {
-	case c.inFlight.Items >= connInFlight.Items || c.inFlight.Bytes >= connInFlight.Bytes:
+	case c.inFlight.Items >= int64(c.shard.p.config.Limits.MaxRequestsInFlight) || c.inFlight.Bytes >= connBytesInFlight:
 		c.keepWaiting(forReplies)
 		return false
 	case c.job == nil && !c.term.credits.Available():
@@ -259,7 +260,7 @@ func (c *client) stopWaiting() {
 }
 
 func (c *client) watch(path []byte, kind watch.Kind) {
-	if c.watcher.Bytes() > maxWatchBytes {
+	if c.watcher.Bytes() > c.shard.p.config.Limits.MaxWatchBytes {
 		c.conn.Close(errTooManyWatches)
 	}
 	if c.conn.IsOpen() {
@@ -275,6 +276,9 @@ func (c *client) Closed(reason error) {
 	s.watches.RemoveAll(&c.watcher)
 	s.publish()
 	delete(s.sessions, c)
+	if c.oldPassword {
+		s.p.oldPasswords.Add(-1)
+	}
 	if c.term != nil && c.inFlight.Items == 0 {
 		c.term.detach(c)
 	}

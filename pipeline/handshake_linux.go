@@ -82,14 +82,19 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 		return false
 	}
 
-	op := opResume
-	switch c.session = request.Session; {
-	case c.session == 0:
+	op, keyed := opResume, true
+	if c.session = request.Session; c.session == 0 {
 		c.session, op = p.ids.Next(), jute.OpCreateSession
-	case !session.PasswordMatches(c.session, request.Password):
-		c.conn.Commit(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
-		c.conn.Finish(errWrongPassword)
-		return true
+	} else {
+		var valid bool
+		if valid, keyed = p.passwords.Check(c.session, request.Password); !valid {
+			c.conn.Commit(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
+			c.conn.Finish(errWrongPassword)
+			return true
+		}
+	}
+	if c.oldPassword = !keyed || !p.passwords.IssueKeyed; c.oldPassword {
+		p.oldPasswords.Add(1)
 	}
 	timeout := min(max(millis(request.TimeoutMillis), p.config.MinSessionTimeout), p.config.MaxSessionTimeout)
 	c.timeoutMillis = int32(timeout / time.Millisecond)
@@ -123,7 +128,7 @@ func (c *client) accept() {
 		c.conn.Close(errSessionEnded)
 		return
 	}
-	password := session.Password(c.session)
+	password := c.shard.p.passwords.Issue(c.session)
 	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{TimeoutMillis: c.timeoutMillis, Session: c.session, Password: password[:]}))
 	c.phase = serving
 	c.touch()

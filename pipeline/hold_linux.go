@@ -119,7 +119,7 @@ func (s *shard) startServing(t *term) {
 			if c.phase == serving {
 				c.conn.ClearDeadline()
 			} else {
-				c.conn.CloseAfter(handshakeTimeout, errHandshakeTimeout)
+				c.conn.CloseAfter(s.p.config.Limits.HandshakeTimeout, errHandshakeTimeout)
 			}
 			c.stopWaiting()
 		}

@@ -6,26 +6,21 @@ import (
 	"rookery/internal/mpsc"
 )
 
-// The bounds of the request path. docs/architecture.md lists what happens at each.
-var (
-	// serverInFlight and connInFlight pause connections. Bytes include the expected replies to reads.
-	serverInFlight = mpsc.Cost{Items: 1 << 16, Bytes: 32 << 20}
-	connInFlight   = mpsc.Cost{Items: 1 << 12, Bytes: 2 << 20}
-	// linkInFlight drops a learner's link. Items are reads from the link, each of many packets.
-	linkInFlight = mpsc.Cost{Items: 1 << 18, Bytes: 256 << 20}
-)
+// The bounds of the request path that are not settings. docs/architecture.md lists what happens at each.
+
+// linkInFlight drops a learner's link. Items are reads from the link, each of many packets.
+var linkInFlight = mpsc.Cost{Items: 1 << 18, Bytes: 256 << 20}
 
 const (
+	// These pause connections, and include the expected replies to reads.
+	serverBytesInFlight = 32 << 20
+	connBytesInFlight   = 2 << 20
 	// maxUnapplied pauses the sequence stage, or the reading of the leader's link.
 	maxUnapplied = 64 << 20
 	// maxUndelivered pauses the apply stage until a reactor has caught up.
 	maxUndelivered = 8 << 20
 	// maxWithheld bounds the changes that a reactor keeps for held connections. Past it, it consults the tree.
 	maxWithheld = 16 << 20
-	// These close a connection.
-	maxUnsent      = 64 << 20
-	maxUnsentInAll = 96 << 20
-	maxWatchBytes  = 256 << 20
 	// multiReadFrames times jute.maxbuffer is the largest reply to a multiRead.
 	multiReadFrames = 16
 	// maxConnectFrame is many times the size of a connect request.
@@ -39,7 +34,6 @@ const (
 	// maxPooled is the largest buffer worth keeping for reuse.
 	maxPooled = 2 << 20
 
-	handshakeTimeout = 10 * time.Second
 	// electionGrace is how long after a term's end a new handshake waits for the next.
 	electionGrace = time.Second
 	// deadlineSlack is how late a reactor may act on a deadline.

@@ -15,8 +15,12 @@ func (p *Pipeline) listen() (err error) {
 	options := reactor.Options{
 		Loops: max(c.Reactors, 1), NewHandler: p.newShard, Logger: p.logger,
 		MaxConns: c.MaxCnxns, MaxConnsPerAddress: c.MaxClientCnxns,
-		MaxUnsent: max(maxUnsent, 4*c.MaxBuffer), MaxUnsentInAll: max(maxUnsentInAll, 8*c.MaxBuffer),
-		MaxUnfinishedInAll: 64 << 20,
+		MaxUnsent: max(c.Limits.MaxUnsentBytes, 4*c.MaxBuffer), MaxUnsentInAll: max(c.Limits.MaxUnsentBytesInAll, 8*c.MaxBuffer),
+		MaxUnfinishedInAll: c.Limits.MaxUnfinishedBytesInAll,
+		OfferTLS:           c.ClientPortUnification, MaxHandshakes: c.Limits.MaxTLSHandshakes, HandshakeTimeout: c.Limits.HandshakeTimeout,
+	}
+	if c.ClientTLS != nil {
+		options.TLS = c.ClientTLS.Server(p.logger)
 	}
 	p.commands, err = ants.NewPool(commandWorkers, ants.WithNonblocking(true), ants.WithPanicHandler(func(cause any) { panic(cause) }))
 	if err != nil {
@@ -32,8 +36,18 @@ func (p *Pipeline) listen() (err error) {
 }
 
 func (p *Pipeline) bindPorts(options *reactor.Options) (err error) {
-	if options.Listener, err = p.bindClientPort(p.config.ClientAddress); err != nil {
-		return fmt.Errorf("client port: %w", err)
+	if address := p.config.ClientAddress; address != "" {
+		if options.Listener, err = p.bindClientPort(address); err != nil {
+			return fmt.Errorf("client port: %w", err)
+		}
+	}
+	if address := p.config.SecureClientAddress; address != "" {
+		if options.SecureListener, err = p.bindClientPort(address); err != nil {
+			if options.Listener != nil {
+				options.Listener.Close()
+			}
+			return fmt.Errorf("secure client port: %w", err)
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"rookery/internal/admin"
+	"rookery/internal/audit"
 	"rookery/internal/auth"
 	"rookery/internal/config"
 	"rookery/internal/replication"
@@ -37,6 +39,8 @@ type Pipeline struct {
 	authority *auth.Authority
 	store     *storage.Store
 	ids       *session.IDs
+	passwords session.Passwords
+	audit     *audit.Log // Nil unless audit.enable is set.
 
 	// lock guards tree, which is replaced only out of service.
 	lock           sync.RWMutex
@@ -61,6 +65,8 @@ type Pipeline struct {
 	served  sync.Once
 
 	mismatches atomic.Int64
+	// oldPasswords counts the connections whose oldPassword is set.
+	oldPasswords atomic.Int64
 	// Each kind of warning that a client or peer can cause has its own limit, so that none hides another.
 	warnings struct{ digest, largeReply, quota, closed rate.Sometimes }
 
@@ -77,6 +83,10 @@ func Open(options Options) (*Pipeline, error) {
 	p := &Pipeline{
 		config: c, logger: options.Logger, onFatal: options.OnFatal,
 		ids: session.NewIDs(uint8(c.ServerID), time.Now()), serving: make(chan struct{}), failed: make(chan struct{}),
+		passwords: session.Passwords{
+			Secret: c.SessionSecret, IssueKeyed: c.SessionPasswords >= config.PasswordsIssue,
+			RefuseJava: c.SessionPasswords == config.PasswordsRequire,
+		},
 	}
 	for _, limit := range []*rate.Sometimes{&p.warnings.digest, &p.warnings.largeReply, &p.warnings.quota, &p.warnings.closed} {
 		limit.First, limit.Interval = 5, 10*time.Second
@@ -95,13 +105,18 @@ func Open(options Options) (*Pipeline, error) {
 	}
 	p.log, p.apply, p.snapshots = newLogStage(p), newApplyStage(p), newSnapshotter(p)
 	p.locals.start(p)
-	if err = p.recoverTree(); err == nil {
+	if err = p.recoverTree(); err == nil && c.Audit {
+		p.audit, err = audit.Open(c.AuditFile, p.logger)
+	}
+	if err == nil {
 		err = p.listen()
 	}
 	if err != nil {
 		p.locals.stop()
-		p.store.Close()
-		return nil, err
+		return nil, errors.Join(err, p.closeFiles())
+	}
+	if p.audit != nil {
+		p.audit.Started()
 	}
 	go p.log.run()
 	go p.apply.run()
@@ -145,7 +160,15 @@ func (p *Pipeline) Close() error {
 	p.reactors.Close()
 	p.commands.Release()
 	p.snapshots.stop()
-	return p.store.Close()
+	return p.closeFiles()
+}
+
+func (p *Pipeline) closeFiles() error {
+	err := p.store.Close()
+	if p.audit != nil {
+		err = errors.Join(err, p.audit.Close())
+	}
+	return err
 }
 
 // fail records that nothing more may be logged or acknowledged.

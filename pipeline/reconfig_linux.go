@@ -34,6 +34,10 @@ func (r *replica) writeConfig() {
 
 func (r *replica) MoveClientPort(address string) {
 	p := r.p
+	if p.config.ClientAddress == "" {
+		p.logger.Warn("the configuration gives this server a plain client port; restart it to open that", "address", address)
+		return
+	}
 	if wanted, err := net.ResolveTCPAddr("tcp", address); err == nil && sameEndpoint(wanted, p.reactors.Addr().(*net.TCPAddr)) {
 		return
 	}

@@ -64,6 +64,9 @@ func (a *applyStage) answerTxn() {
 		return
 	}
 	code := failureOf(x)
+	if a.p.audit != nil {
+		a.auditRequest(a.jobs.first(), r, code != jute.OK)
+	}
 	switch {
 	case r.Op == jute.OpCreateSession && code == jute.OK:
 		a.out.deliver(c).action = handshakeAccepted

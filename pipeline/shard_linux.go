@@ -57,7 +57,12 @@ func (p *Pipeline) newShard(loop *reactor.Loop) reactor.Handler {
 func (s *shard) Open(conn *reactor.Conn) reactor.Receiver {
 	c := &client{shard: s, conn: conn, who: []auth.Identity{auth.IPIdentity(conn.RemoteAddr().Addr())}}
 	c.watcher.Owner = c
-	conn.CloseAfter(handshakeTimeout, errHandshakeTimeout)
+	conn.CloseAfter(s.p.config.Limits.HandshakeTimeout, errHandshakeTimeout)
+	if who, err := s.p.authority.LoginTLS(conn.PeerCertificates(), c.who); err != nil {
+		conn.Close(err)
+	} else {
+		c.who = who
+	}
 	return c
 }
 

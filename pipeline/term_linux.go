@@ -52,8 +52,9 @@ func (p *Pipeline) newTerm(mode admin.Mode, epoch jute.Epoch) *term {
 		p.ids.Avoid(id)
 	}
 	return &term{
-		p: p, mode: mode, epochStart: jute.NewZxid(epoch, 0), credits: mpsc.NewCredits(serverInFlight),
-		inbox: mpsc.NewInbox[intake](), stopping: make(chan struct{}), retiring: make(chan chan struct{}),
+		p: p, mode: mode, epochStart: jute.NewZxid(epoch, 0),
+		credits: mpsc.NewCredits(mpsc.Cost{Items: int64(p.config.Limits.MaxRequestsInFlightInAll), Bytes: serverBytesInFlight}),
+		inbox:   mpsc.NewInbox[intake](), stopping: make(chan struct{}), retiring: make(chan chan struct{}),
 		attached: map[jute.SessionID]*client{},
 	}
 }

@@ -109,7 +109,6 @@ func (c *Conn) Close(reason error) {
 
 func (c *Conn) release() {
 	l := c.loop
-	_ = l.poll.Control(c.operator, netpoll.PollDetach) // Fails if it is detached already.
 	l.poll.Free(c.operator)
 	l.group.forget(c.remote.Addr())
 	if c.tls != nil {

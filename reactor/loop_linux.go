@@ -17,6 +17,10 @@ import (
 const (
 	// readSize bounds one connection's turn.
 	readSize = 64 << 10
+	// releasesPerTurn keeps a mass close from stalling the rest: closing a socket costs as much as serving one.
+	releasesPerTurn = 32
+	// releaseShare lets a long queue drain faster, so that it cannot outgrow a busy loop.
+	releaseShare = 128
 	// deadlineResolution is how often deadlines are checked while any is set.
 	deadlineResolution = 100 * time.Millisecond
 )
@@ -39,9 +43,9 @@ type Loop struct {
 
 	// netpoll cannot register or free an operator inside that operator's own
 	// callback, so such work waits in unsettled for the mailbox's callback.
-	unsettled, settling []*Conn
-	deadlines           map[*Conn]deadline
-	timerSet            bool
+	unsettled, settling, closing []*Conn
+	deadlines                    map[*Conn]deadline
+	timerSet                     bool
 
 	// The mailbox. Each connection has at most a few tasks in it.
 	tasks     mpsc.Queue[func()]
@@ -92,6 +96,7 @@ func (l *Loop) stop() {
 			c.Close(net.ErrClosed)
 		}
 		l.settle()
+		l.releaseSome(len(l.closing))
 		_ = l.poll.Close() // Writes to netpoll's own eventfd, which cannot fail.
 	})
 	<-l.ended
@@ -129,6 +134,7 @@ func (l *Loop) openMailbox(netpoll.Poll) error {
 	l.handler.Woken()
 	l.writer.flush()
 	l.settle()
+	l.releaseSome(max(releasesPerTurn, len(l.closing)/releaseShare))
 	return nil
 }
 
@@ -169,15 +175,29 @@ func (l *Loop) settle() {
 			c.offer(nil)
 			l.writer.flush()
 		}
-		c.unsettled = false
-		if c.state == closed {
-			c.release()
+		if c.unsettled = c.state == closed; c.unsettled {
+			c.register() // Stops its events.
+			l.closing = append(l.closing, c)
 		} else {
 			c.register()
 			c.review()
 		}
 	}
 	clear(l.settling)
+}
+
+// releaseSome ends at most count closed connections, oldest first.
+func (l *Loop) releaseSome(count int) {
+	for ; count > 0 && len(l.closing) > 0; count-- {
+		c := l.closing[0]
+		l.closing[0], l.closing = nil, l.closing[1:]
+		c.release()
+	}
+	if len(l.closing) > 0 {
+		l.Wake()
+	} else {
+		l.closing = nil
+	}
 }
 
 func (l *Loop) watchDeadlines() {

@@ -5,15 +5,6 @@ import "fmt"
 // unwired lists the settings that are read but that no part of the server acts on.
 var unwired = func(c *Config, e *Ensemble) map[string]bool {
 	return map[string]bool{
-		// Session passwords.
-		"rookery.sessionPasswords": c.SessionPasswords != PasswordsJava,
-
-		// TLS for clients.
-		"secureClientPort or client.portUnification": c.ClientTLS != nil,
-
-		// The audit log.
-		"audit.enable": c.Audit,
-
 		// TLS for peers.
 		"sslQuorum or portUnification": e.TLS != nil,
 

@@ -2,36 +2,11 @@
 package session
 
 import (
-	"crypto/subtle"
-	"encoding/binary"
 	"sync/atomic"
 	"time"
 
 	"rookery/jute"
 )
-
-// PasswordSize is the length of every session password.
-const PasswordSize = 16
-
-// Password derives a session's password from its id, as every Java server
-// does, so that a session can move between the two kinds. It follows that
-// whoever knows the id knows the password.
-func Password(id jute.SessionID) (password [PasswordSize]byte) {
-	// The parameters of java.util.Random, and ZooKeeper's fixed salt.
-	const multiplier, increment, mask, salt = 0x5DEECE66D, 11, 1<<48 - 1, 0xB3415C00
-	state := (uint64(id) ^ salt ^ multiplier) & mask
-	for i := 0; i < PasswordSize; i += 4 {
-		state = (state*multiplier + increment) & mask
-		binary.LittleEndian.PutUint32(password[i:], uint32(state>>16))
-	}
-	return password
-}
-
-// PasswordMatches reports whether given is the password of id.
-func PasswordMatches(id jute.SessionID, given []byte) bool {
-	want := Password(id)
-	return subtle.ConstantTimeCompare(want[:], given) == 1
-}
 
 // IDs hands out one server's session ids. It is safe for concurrent use.
 type IDs struct {

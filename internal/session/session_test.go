@@ -15,8 +15,11 @@ func TestPasswordMatchesJava(t *testing.T) {
 		0x100000abcdef0001:  "76b39f6d54c3bc4f6ebe2fdff1198ecf",
 		-0x7effffabcdef0001: "af8e54ff47fc82a31870ef413fdf0b36",
 	} {
-		got := Password(id)
-		if hex.EncodeToString(got[:]) != want || !PasswordMatches(id, got[:]) || PasswordMatches(id+1, got[:]) {
+		var passwords Passwords
+		got := passwords.Issue(id)
+		own, _ := passwords.Check(id, got[:])
+		other, _ := passwords.Check(id+1, got[:])
+		if hex.EncodeToString(got[:]) != want || !own || other {
 			t.Errorf("session %v has password %x, want %s", id, got, want)
 		}
 	}
@@ -83,5 +86,29 @@ func TestOnlyTheLatestRouteMayWrite(t *testing.T) {
 	got = append(got, tracker.Check(1, Local))
 	if want := []jute.Code{jute.OK, jute.SessionMoved, jute.SessionMoved, jute.OK, jute.SessionExpired}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestKeyedPasswordsKeepTheirValueAndNeedTheSecret(t *testing.T) {
+	const id jute.SessionID = 0x100000000000001
+	passwords := Passwords{Secret: []byte("0123456789abcdef"), IssueKeyed: true, RefuseJava: true}
+	keyed, java := passwords.Issue(id), javaPassword(id)
+	if got, want := hex.EncodeToString(keyed[:]), "f8162fdec0e1c9f0a912f55b242c279e"; got != want {
+		t.Errorf("the password is %s, want %s", got, want)
+	}
+	for _, tt := range []struct {
+		name      string
+		passwords Passwords
+		given     Password
+		want      bool
+	}{
+		{"keyed", passwords, keyed, true},
+		{"Java's once refused", passwords, java, false},
+		{"Java's until then", Passwords{Secret: passwords.Secret}, java, true},
+		{"keyed by another secret", Passwords{Secret: []byte("another")}, keyed, false},
+	} {
+		if valid, _ := tt.passwords.Check(id, tt.given[:]); valid != tt.want {
+			t.Errorf("%s: valid is %v", tt.name, valid)
+		}
 	}
 }

@@ -1,0 +1,63 @@
+package pipeline
+
+import (
+	"rookery/internal/audit"
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// auditRequest records what became of r, whose txn has just been applied. As in
+// Java, only the server that the client is connected to knows who asked.
+func (a *applyStage) auditRequest(j *job, r request, failed bool) {
+	log, c := a.p.audit, j.client
+	event := audit.Event{Session: c.session, User: a.p.authority.Users(j.who), IP: c.conn.RemoteAddr().Addr(), Failed: failed}
+	switch {
+	case r.Op == jute.OpReconfig:
+		if event.Operation = audit.Reconfig; !failed {
+			event.Path = string(a.txn.Ops[0].Path)
+		}
+		log.Record(event)
+	case r.Op == jute.OpMulti && failed:
+		event.Operation = audit.Multi
+		log.Record(event)
+	case r.Op == jute.OpMulti:
+		a.entries, _ = decodeMulti(a.entries[:0], r.body)
+		for i := range min(len(a.entries), len(a.txn.Ops)) {
+			auditWrite(log, event, &a.entries[i], a.txn.Ops[i].Path)
+		}
+	case r.Op != jute.OpCreateSession && r.Op != jute.OpCloseSession:
+		var w writeRequest
+		d := jute.NewDecoder(r.body)
+		if w.decode(r.Op, &d); !failed {
+			w.path = a.txn.Ops[0].Path // It has the suffix of a sequential node.
+		}
+		auditWrite(log, event, &w, w.path)
+	}
+}
+
+func auditWrite(log *audit.Log, event audit.Event, w *writeRequest, path []byte) {
+	switch event.Path = string(path); {
+	case txn.IsCreate(w.op):
+		event.Operation, event.NodeType = audit.Create, audit.NodeType(int32(w.mode))
+	case w.op == jute.OpDelete:
+		event.Operation = audit.Delete
+	case w.op == jute.OpSetData:
+		event.Operation = audit.SetData
+	case w.op == jute.OpSetACL:
+		d := jute.NewDecoder(w.acl)
+		event.Operation, event.ACL = audit.SetACL, d.ACLs()
+	default:
+		return
+	}
+	log.Record(event)
+}
+
+// auditEphemerals records the nodes that went with the session just closed.
+func (a *applyStage) auditEphemerals() {
+	log := a.p.audit
+	for _, change := range a.effects.Changes {
+		if change.Type == jute.NodeDeleted {
+			log.Record(audit.Event{Session: a.txn.Session, User: log.ServerUser(), Operation: audit.DeleteEphemeral, Path: string(change.Path)})
+		}
+	}
+}
