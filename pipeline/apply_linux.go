@@ -230,6 +230,9 @@ func (a *applyStage) applyTxn() {
 	if x.HasDigest {
 		p.checkDigest(p.tree, x.Zxid, x.Digest)
 	}
+	if x.Zxid%digestInterval == 0 {
+		p.keepDigest()
+	}
 	p.snapshots.sinceLast.add(payload)
 	a.out.addChanges(x.Zxid, a.effects.Changes)
 	a.answerTxn()

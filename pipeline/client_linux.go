@@ -74,6 +74,7 @@ type client struct {
 	inFlight mpsc.Cost
 	// largestWrite is that of the writes in flight, any of which a read may return.
 	largestWrite int
+	counts       clientCounts
 }
 
 // Input implements reactor.Receiver.
@@ -99,6 +100,7 @@ func (c *client) serve(received []byte) int {
 	s.ahead.warm = 0
 	var taken, answered int64
 	var fault error
+	var last []byte
 	for len(out) < limit && c.phase == serving && c.conn.IsOpen() {
 		frame, after, err := jute.NextFrame(rest, p.config.MaxBuffer)
 		if err != nil {
@@ -114,24 +116,24 @@ func (c *client) serve(received []byte) int {
 		if out, fault = c.dispatch(out, frame); fault != nil || c.wait != notWaiting {
 			break
 		}
-		if rest, taken = after, taken+1; len(out) > before {
+		if rest, taken, last = after, taken+1, frame; len(out) > before {
 			answered++
 		}
 	}
+	c.countSent(answered, len(out)-len(c.conn.Buffer()))
 	c.conn.Commit(out)
 	if fault != nil {
 		c.conn.Finish(fault)
 	}
-	s.sent += answered
 	s.unlockTree()
 
 	c.submit(began)
 	if taken > 0 || c.wait != notWaiting {
 		c.touch()
 	}
-	s.traffic.Received(taken)
+	c.countTurn(taken, len(received)-len(rest), last)
 	if answered > 0 {
-		s.traffic.Answered(answered, monotonicNow()-began)
+		c.countAnswered(&s.counts.Reads, answered, began)
 	}
 	return len(received) - len(rest)
 }
@@ -197,6 +199,7 @@ func wellFormedSync(body []byte) bool {
 func (c *client) enqueue(frame []byte, expectedReply int) bool {
 	switch {
 	case c.inFlight.Items >= int64(c.shard.p.config.Limits.MaxRequestsInFlight) || c.inFlight.Bytes >= connBytesInFlight:
+		c.shard.counts.throttled++
 		c.keepWaiting(forReplies)
 		return false
 	case c.job == nil && !c.term.credits.Available():
@@ -233,7 +236,7 @@ func (c *client) finished(j *job) {
 		c.conn.Finish(errNotServing)
 	}
 	c.term.returnCredits(j.cost)
-	c.shard.traffic.Answered(j.cost.Items, monotonicNow()-j.began)
+	c.countAnswered(&c.shard.counts.Updates, j.cost.Items, j.began)
 	c.inFlight.Items -= j.cost.Items
 	c.inFlight.Bytes -= j.cost.Bytes
 	if c.inFlight.Items == 0 {
@@ -272,6 +275,7 @@ func (c *client) watch(path []byte, kind watch.Kind) {
 func (c *client) Closed(reason error) {
 	s := c.shard
 	c.gone.Store(true)
+	c.countClose(reason)
 	c.keptWaitingSince.Store(0)
 	s.watches.RemoveAll(&c.watcher)
 	s.publish()

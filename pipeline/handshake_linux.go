@@ -12,15 +12,18 @@ import (
 )
 
 var (
-	errAnswered      = errors.New("a four-letter command was answered")
+	errNoGreeting    = errors.New("neither a connect request nor a four-letter command")
+	errLoginFailed   = errors.New("login failed")
 	errWrongPassword = errors.New("wrong session password")
 	errNotAdmitted   = errors.New("the client has not authenticated as this server requires")
 )
 
 // greet handles a connection's first message: a four-letter word or a connect request.
 func (c *client) greet(received []byte) int {
-	if len(received) >= 4 && admin.IsWord(string(received[:4])) {
-		c.command(string(received[:4]))
+	if size := c.shard.p.monitor.WordLength(received); size > len(received) {
+		return 0
+	} else if size > 0 {
+		c.command(received[:size])
 		return len(received)
 	}
 	frame, rest, err := jute.NextFrame(received, maxConnectFrame)
@@ -30,34 +33,18 @@ func (c *client) greet(received []byte) int {
 	var request jute.ConnectRequest
 	d := jute.NewDecoder(frame)
 	if request.Decode(&d); err != nil || d.Err() != nil {
-		c.conn.Close(fmt.Errorf("the first bytes, %q, start neither a connect request nor a four-letter command", received[:4]))
+		c.conn.Close(fmt.Errorf("the first bytes, %q, start %w", received[:4], errNoGreeting))
 		return 0
 	}
 	if !c.connect(&request) {
 		return 0
 	}
-	c.shard.traffic.Received(1)
+	c.countReceived(1)
+	c.counts.lastOp = int16(jute.OpCreateSession)
 	if c.phase == serving && len(rest) > 0 {
 		rest = rest[c.serve(rest):]
 	}
 	return len(received) - len(rest)
-}
-
-// command answers off the reactor, since a command may wait for locks.
-func (c *client) command(word string) {
-	p, conn, loop := c.shard.p, c.conn, c.shard.loop
-	c.phase = leaving
-	conn.OutliveEOF()
-	err := p.commands.Submit(func() {
-		reply := admin.Answer(word, p.config.FourLetter.Allows(word), p.status)
-		loop.Post(func() {
-			conn.Commit(append(conn.Buffer(), reply...))
-			conn.Finish(errAnswered)
-		})
-	})
-	if err != nil {
-		conn.Close(fmt.Errorf("more than %d four-letter commands at once: %w", commandWorkers, err))
-	}
 }
 
 // connect starts a handshake. It returns false if the request must be offered again, or the connection is closed.
@@ -141,7 +128,7 @@ func (c *client) refuse() {
 }
 
 func (c *client) appendConnectReply(reply jute.ConnectReply) []byte {
-	c.shard.sent++
+	c.countSent(1, 0)
 	reply.HasReadOnly, reply.ReadOnly = c.hasReadOnly, c.term.mode == admin.ReadOnly
 	b, start := jute.BeginFrame(c.conn.Buffer())
 	return jute.EndFrame(reply.Append(b), start)
@@ -185,7 +172,9 @@ func (c *client) authenticate(out []byte, r request) ([]byte, error) {
 	default:
 		code, err = jute.AuthRequired, errNotAdmitted
 	}
-	if err == nil {
+	if err != nil {
+		err = fmt.Errorf("%w: %w", errLoginFailed, err)
+	} else {
 		c.submit(monotonicNow()) // The requests before this one keep the identities that they came with.
 		c.who, c.admitted = who, authority.Satisfied(who)
 	}

@@ -54,6 +54,7 @@ func (l *localSessions) expire(p *Pipeline) {
 		expired := l.tracker.Advance(now.Sub(last))
 		l.mu.Unlock()
 		last = now
+		p.counts.expired.Add(int64(len(expired)))
 		if t := p.term.Load(); t != nil {
 			for _, id := range expired {
 				t.disconnect(id)

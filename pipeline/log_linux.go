@@ -79,7 +79,10 @@ func (l *logStage) write(group []*txn.Batch) {
 	last := group[len(group)-1].Last
 	l.p.marks.durable.set(last)
 	l.onLogged(last)
+	txns := 0
 	for _, batch := range group {
+		txns += batch.Count
 		l.p.apply.inbox.Push(applyWork{batch: batch})
 	}
+	l.p.counts.add(&l.p.counts.LogBatches, int64(txns))
 }

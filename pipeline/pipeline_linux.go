@@ -46,6 +46,7 @@ type Pipeline struct {
 	lock           sync.RWMutex
 	tree           *tree.Tree
 	treeGeneration int
+	digests        []admin.Digest
 
 	log       *logStage
 	apply     *applyStage
@@ -64,6 +65,9 @@ type Pipeline struct {
 	serving chan struct{} // Closed at the start of the first term.
 	served  sync.Once
 
+	monitor    *admin.Monitor
+	inspector  inspector
+	counts     stageCounts
 	mismatches atomic.Int64
 	// oldPasswords counts the connections whose oldPassword is set.
 	oldPasswords atomic.Int64
@@ -98,13 +102,17 @@ func Open(options Options) (*Pipeline, error) {
 	p.store, err = storage.Open(storage.Options{
 		FS: options.FS, DataDir: c.DataDir, LogDir: c.DataLogDir, Logger: p.logger, NoSync: c.NoSync,
 		TrustEmpty: c.TrustEmptySnapshot, NoAutoCreate: c.NoAutoCreate, Compression: c.SnapshotCompression,
-		PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning,
+		PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning, OnSync: p.counts.synced,
 	})
 	if err != nil {
 		return nil, err
 	}
 	p.log, p.apply, p.snapshots = newLogStage(p), newApplyStage(p), newSnapshotter(p)
 	p.locals.start(p)
+	p.inspector.p = p
+	p.inspector.gate.Lock() // A command may arrive as soon as the port is open.
+	defer p.inspector.gate.Unlock()
+	p.monitor = admin.NewMonitor(&p.inspector, c, p.logger)
 	if err = p.recoverTree(); err == nil && c.Audit {
 		p.audit, err = audit.Open(c.AuditFile, p.logger)
 	}
@@ -121,6 +129,7 @@ func Open(options Options) (*Pipeline, error) {
 	go p.log.run()
 	go p.apply.run()
 	p.snapshots.startPurging()
+	p.inspector.open = true
 	return p, nil
 }
 
@@ -152,6 +161,7 @@ func (p *Pipeline) Retire() {
 
 // Close stops the stages and releases the data directory. A quorum must have been stopped first. Call it once.
 func (p *Pipeline) Close() error {
+	p.inspector.close()
 	p.forbidReadOnly()
 	p.endTerm()
 	p.locals.stop()
@@ -187,23 +197,4 @@ func (p *Pipeline) err() error {
 	default:
 		return nil
 	}
-}
-
-func (p *Pipeline) status() admin.Status {
-	t := p.term.Load()
-	if t == nil {
-		return admin.Status{}
-	}
-	status := admin.Status{
-		Mode: t.mode, Connections: p.reactors.Conns(), Outstanding: t.credits.Reserved().Items,
-		DigestMismatches: p.mismatches.Load(),
-	}
-	for _, s := range p.shards {
-		s.traffic.AddTo(&status)
-		status.Watches += s.interest.Load()
-	}
-	p.lock.RLock()
-	defer p.lock.RUnlock()
-	status.Zxid, status.Nodes = max(p.tree.Zxid(), t.epochStart), p.tree.Len()
-	return status
 }

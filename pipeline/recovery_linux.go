@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"time"
 
 	"rookery/internal/storage"
 	"rookery/internal/tree"
@@ -28,7 +29,7 @@ func (p *Pipeline) treeOptions() tree.Options {
 
 // recoverTree replaces the tree with what the disk holds.
 func (p *Pipeline) recoverTree() error {
-	r := &recovery{p: p}
+	r, began := &recovery{p: p}, time.Now()
 	r.Reset()
 	if err := p.store.Recover(r); errors.Is(err, storage.ErrNoDatabase) && p.config.Ensemble != nil {
 		p.logger.Warn("this server has no data, and will not vote until a leader has sent it some", "reason", err)
@@ -36,6 +37,7 @@ func (p *Pipeline) recoverTree() error {
 		return err
 	}
 	p.replaceTree(r.tree)
+	p.counts.add(&p.counts.Loads, time.Since(began).Microseconds())
 	p.snapshots.sinceLast = r.replayed
 	p.logger.Info("loaded the tree", "zxid", r.tree.Zxid(), "znodes", r.tree.Len(), "txns_replayed", r.replayed.txns)
 	return nil
@@ -45,7 +47,7 @@ func (p *Pipeline) recoverTree() error {
 func (p *Pipeline) replaceTree(t *tree.Tree) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
-	p.tree = t
+	p.tree, p.digests = t, nil
 	p.treeGeneration++
 	p.marks.reset(t.Zxid())
 }

@@ -149,6 +149,7 @@ func (s *sequencer) propose() {
 	if s.batch != nil {
 		s.unapplied = append(s.unapplied, proposal{last: s.batch.Last, size: s.batch.Cap()})
 		s.unappliedBytes += s.batch.Cap()
+		s.p.counts.add(&s.p.counts.ProposedBatches, int64(s.batch.Count))
 		s.quorum.Propose(s.batch)
 		s.batch = nil
 		if s.exhausted {
@@ -260,6 +261,7 @@ func (s *sequencer) closeSomeExpired() {
 }
 
 func (s *sequencer) expire(id jute.SessionID) {
+	s.p.counts.expired.Add(1)
 	s.p.logger.Debug("session expired", "session", id)
 	s.sequenceWrite(id, session.Local, request{RequestHeader: jute.RequestHeader{Op: jute.OpCloseSession}}, nil, jute.OK)
 }

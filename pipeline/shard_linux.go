@@ -2,9 +2,9 @@ package pipeline
 
 import (
 	"errors"
+	"fmt"
 	"sync/atomic"
 
-	"rookery/internal/admin"
 	"rookery/internal/auth"
 	"rookery/internal/mpsc"
 	"rookery/jute"
@@ -30,7 +30,6 @@ type shard struct {
 	// interest counts the watches in the table and on their way to it.
 	interest    atomic.Int64
 	wantsCredit atomic.Bool
-	traffic     admin.Traffic
 
 	// The rest belongs to the loop.
 	// term is nil out of service, and then hold is set if a term came before.
@@ -43,8 +42,7 @@ type shard struct {
 	starved  fifo[*client]
 	outcomes []*outcome
 	ahead    lookahead
-	// sent counts messages since traffic was last told.
-	sent int64
+	counts   shardCounts
 }
 
 func (p *Pipeline) newShard(loop *reactor.Loop) reactor.Handler {
@@ -56,10 +54,10 @@ func (p *Pipeline) newShard(loop *reactor.Loop) reactor.Handler {
 // Open implements reactor.Handler.
 func (s *shard) Open(conn *reactor.Conn) reactor.Receiver {
 	c := &client{shard: s, conn: conn, who: []auth.Identity{auth.IPIdentity(conn.RemoteAddr().Addr())}}
-	c.watcher.Owner = c
+	c.watcher.Owner, c.counts.established = c, monotonicNow()
 	conn.CloseAfter(s.p.config.Limits.HandshakeTimeout, errHandshakeTimeout)
 	if who, err := s.p.authority.LoginTLS(conn.PeerCertificates(), c.who); err != nil {
-		conn.Close(err)
+		conn.Close(fmt.Errorf("%w: %w", errLoginFailed, err))
 	} else {
 		c.who = who
 	}
@@ -91,10 +89,6 @@ func (s *shard) publish() {
 	if change := s.watches.Len() - s.counted; change != 0 {
 		s.interest.Add(int64(change))
 		s.counted += change
-	}
-	if s.sent != 0 {
-		s.traffic.Sent(s.sent)
-		s.sent = 0
 	}
 }
 
@@ -133,8 +127,9 @@ func (s *shard) fire(o *outcome, changes []change, spill func()) {
 		path := o.at(change.path)
 		s.watches.Fire(change.event, path, func(c *client) {
 			if c.conn.IsOpen() && s.p.permits(change.acl, jute.PermRead, c.who) {
-				c.conn.Commit(appendNotification(c.conn.Buffer(), change.zxid, change.event, path))
-				s.sent++
+				out := appendNotification(c.conn.Buffer(), change.zxid, change.event, path)
+				c.countSent(1, len(out)-len(c.conn.Buffer()))
+				c.conn.Commit(out)
 				spill()
 			}
 		})
@@ -146,7 +141,7 @@ func (s *shard) deliver(o *outcome, d *delivery) {
 	switch d.action {
 	case sendReplies:
 		c.conn.Commit(append(c.conn.Buffer(), o.at(d.bytes)...))
-		s.sent += int64(d.replies)
+		c.countSent(int64(d.replies), len(o.at(d.bytes)))
 	case armWatch:
 		s.counted++
 		c.watch(o.at(d.bytes), d.kind)
@@ -169,6 +164,7 @@ func (s *shard) deliver(o *outcome, d *delivery) {
 // starve holds c until the server has credit again.
 func (s *shard) starve(c *client) {
 	c.keepWaiting(forCredit)
+	s.counts.starved++
 	s.starved.push(c)
 	s.wantsCredit.Store(true)
 	if c.term.credits.Available() { // It came back before the flag was up.

@@ -70,7 +70,9 @@ func (s *snapshotter) due() bool {
 }
 
 // start takes over view. A failure loses nothing, since the log is whole, so the server carries on.
-func (s *snapshotter) start(view *tree.View) {
+// The channel tells the outcome to whoever wants it.
+func (s *snapshotter) start(view *tree.View) <-chan error {
+	outcome := make(chan error, 1)
 	s.restartCount()
 	s.busy.Store(true)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -82,13 +84,16 @@ func (s *snapshotter) start(view *tree.View) {
 		s.p.store.Roll()
 		began := time.Now()
 		size, err := s.p.store.SaveSnapshot(ctx, view)
-		if err == nil {
+		if outcome <- err; err == nil {
 			s.lastSize.Store(size)
+			s.p.counts.add(&s.p.counts.Snapshots, time.Since(began).Microseconds())
 			s.p.logger.Info("wrote a snapshot", "zxid", view.Zxid(), "bytes", size, "took", time.Since(began).Round(time.Millisecond))
 		} else if ctx.Err() == nil {
+			s.p.counts.snapshotFailed()
 			s.p.logger.Error("cannot write a snapshot; the log still holds everything", "zxid", view.Zxid(), "error", err)
 		}
 	})
+	return outcome
 }
 
 // abandon ends the snapshot being written, if any.

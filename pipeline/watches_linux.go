@@ -68,7 +68,7 @@ func (c *client) setWatches(out []byte, op jute.Op, d *jute.Decoder) ([]byte, ju
 	eachPath(*d, func(kind watch.Kind, path []byte) {
 		if event := c.shard.p.missedEvent(kind, path, seen); event != 0 {
 			out = appendNotification(out, -1, event, path)
-			c.shard.sent++
+			c.countSent(1, 0)
 		} else {
 			c.watch(path, kind)
 		}

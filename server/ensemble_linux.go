@@ -31,5 +31,6 @@ func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(
 	if err != nil {
 		return nil, err
 	}
+	s.pipeline.Monitor().WatchQuorum(peer.Status)
 	return func() { peer.Close() }, nil
 }

@@ -153,9 +153,9 @@ func TestWatchesGoWithTheirConnection(t *testing.T) {
 		c := f.connect()
 		c.AllOK(zktest.SetData("/", nil, -1), zktest.GetData("/", true), zktest.GetData("/", true), zktest.GetChildren("/", true),
 			zktest.AddWatch("/", 0), zktest.AddWatch("/", 1))
-		f.waitForMetric("watch_count", 4)
+		f.waitForMetric("watch_count", 5) // As in Java, the persistent one counts twice.
 		c.Set("/", "fires the data watch")
-		f.waitForMetric("watch_count", 3)
+		f.waitForMetric("watch_count", 4)
 		c.OK(zktest.CloseSession())
 		f.waitForMetric("watch_count", 0)
 	})

@@ -81,10 +81,11 @@ func (p *watchedPath[T]) list(kind Kind) **watch[T] {
 
 // Table holds the watches of one reactor's connections. The zero value is empty.
 type Table[T any] struct {
-	paths     map[string]*watchedPath[T]
-	watches   map[key[T]]*watch[T]
-	recursive int
-	firings   uint64
+	paths      map[string]*watchedPath[T]
+	watches    map[key[T]]*watch[T]
+	recursive  int
+	persistent int
+	firings    uint64
 	// peak is the most watches held since the maps were made. Go's maps do not shrink.
 	peak int
 }
@@ -118,6 +119,9 @@ func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
 	t.peak = max(t.peak, len(t.watches))
 	if kind == Recursive {
 		t.recursive++
+	}
+	if kind == Persistent {
+		t.persistent++
 	}
 }
 
@@ -172,6 +176,9 @@ func (t *Table[T]) unlink(w *watch[T]) {
 	w.watcher.bytes -= len(w.path.name) + overhead
 	if w.kind == Recursive {
 		t.recursive--
+	}
+	if w.kind == Persistent {
+		t.persistent--
 	}
 	delete(t.watches, w.key)
 	if w.path.byKind == [kinds]*watch[T]{} {

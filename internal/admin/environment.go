@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"fmt"
 	"os"
 	"runtime"
 	"strings"
@@ -9,21 +8,16 @@ import (
 )
 
 // environment answers envi. kazoo takes the server's version from it.
-func environment() string {
-	var b strings.Builder
-	b.WriteString("Environment:\n")
-	for _, entry := range [][2]string{
-		{"zookeeper.version", version},
-		{"host.name", orUnknown(os.Hostname())},
-		{"go.version", runtime.Version()},
-		{"os.name", strings.ToUpper(runtime.GOOS[:1]) + runtime.GOOS[1:]},
-		{"os.arch", runtime.GOARCH},
-		{"user.home", orUnknown(os.UserHomeDir())},
-		{"user.dir", orUnknown(os.Getwd())},
-	} {
-		fmt.Fprintf(&b, "%s=%s\n", entry[0], oneLine(entry[1]))
+func environment() []entry {
+	return []entry{
+		{key: "zookeeper.version", value: version},
+		{key: "host.name", value: orUnknown(os.Hostname())},
+		{key: "go.version", value: runtime.Version()},
+		{key: "os.name", value: strings.ToUpper(runtime.GOOS[:1]) + runtime.GOOS[1:]},
+		{key: "os.arch", value: runtime.GOARCH},
+		{key: "user.home", value: orUnknown(os.UserHomeDir())},
+		{key: "user.dir", value: orUnknown(os.Getwd())},
 	}
-	return b.String()
 }
 
 func orUnknown(value string, err error) string {
@@ -36,7 +30,7 @@ func orUnknown(value string, err error) string {
 // oneLine keeps a value from forging another line or steering a terminal.
 func oneLine(value string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if !unicode.IsGraphic(r) {
 			return '?'
 		}
 		return r

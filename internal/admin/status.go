@@ -1,15 +1,14 @@
-// Package admin answers operators' questions about a running server, in the
-// shapes that ZooKeeper's tools parse.
 package admin
 
 import (
-	"sync/atomic"
+	"net/netip"
 	"time"
 
+	"rookery/internal/txn"
 	"rookery/jute"
 )
 
-// Mode is a server's role while it serves.
+// Mode is a server's role while it serves, and empty while it does not.
 type Mode string
 
 // The modes, as srvr shows them.
@@ -21,54 +20,102 @@ const (
 	ReadOnly   Mode = "read-only"
 )
 
-// Status is a server at one moment. Mode is empty while it does not serve.
+// Status is a server at about one moment.
 type Status struct {
-	Mode                                   Mode
-	Zxid                                   jute.Zxid
-	Nodes, Connections                     int
-	Outstanding, Watches, DigestMismatches int64
+	Mode Mode
+	Zxid jute.Zxid
+	// Ready says that the server has a quorum and takes clients.
+	Ready, Failed bool
 
-	received, sent, answered, totalMicros int64
-	fastest, slowest                      time.Duration
+	Nodes, Ephemerals, DataBytes, Watches              int64
+	Connections, GlobalSessions, LocalSessions         int64
+	OldPasswords, OpenFiles, MaxFiles                  int64
+	Outstanding, WaitingHandshakes                     int64
+	Refused, FailedHandshakes, Expired                 int64
+	DigestMismatches, AuditDropped                     int64
+	Disconnects, LimitsReached, QueueBytes, QueuedTxns []Count
+
+	Traffic
+	Stages
 }
 
-// Traffic counts one reactor's messages. One goroutine writes it and any may read it.
+// Count is one of a family of figures. Its label is the server's own word, never a user's text.
+type Count struct {
+	Label string
+	Value int64
+}
+
+// Traffic counts one reactor's messages, or the sum of them all. Times are in microseconds.
 type Traffic struct {
-	received, sent, answered atomic.Int64
-	fastest, slowest         atomic.Int64
-	totalMicros              atomic.Int64
+	// Received, Sent and Latency run from the last srst.
+	Received, Sent int64
+	Latency        Tally
+
+	ReceivedBytes, SentBytes, AuthFailures, Dropped int64
+	// Reads are answered on the reactor, and Updates by way of the later stages.
+	Reads, Updates Distribution
+	// Turns counts the requests taken from a connection at once.
+	Turns Distribution
 }
 
-// Received counts requests.
-func (t *Traffic) Received(count int64) { t.received.Add(count) }
-
-// Sent counts replies and notifications.
-func (t *Traffic) Sent(count int64) { t.sent.Add(count) }
-
-// Answered records requests that were answered together.
-func (t *Traffic) Answered(count int64, latency time.Duration) {
-	if first := t.answered.Add(count) == count; first || int64(latency) < t.fastest.Load() {
-		t.fastest.Store(int64(latency))
-	}
-	if int64(latency) > t.slowest.Load() {
-		t.slowest.Store(int64(latency))
-	}
-	t.totalMicros.Add(count * latency.Microseconds())
+// Merge adds other to t.
+func (t *Traffic) Merge(other *Traffic) {
+	t.Received += other.Received
+	t.Sent += other.Sent
+	t.ReceivedBytes += other.ReceivedBytes
+	t.SentBytes += other.SentBytes
+	t.AuthFailures += other.AuthFailures
+	t.Dropped += other.Dropped
+	t.Latency.merge(other.Latency)
+	t.Reads.merge(&other.Reads)
+	t.Updates.merge(&other.Updates)
+	t.Turns.merge(&other.Turns)
 }
 
-// AddTo adds the counts to status.
-func (t *Traffic) AddTo(status *Status) {
-	status.received += t.received.Load()
-	status.sent += t.sent.Load()
-	answered := t.answered.Load()
-	if fastest := time.Duration(t.fastest.Load()); answered > 0 && (status.answered == 0 || fastest < status.fastest) {
-		status.fastest = fastest
-	}
-	status.answered += answered
-	status.slowest = max(status.slowest, time.Duration(t.slowest.Load()))
-	status.totalMicros += t.totalMicros.Load()
+// Stages describes the work behind the reactors. Times are in microseconds, and batches in txns.
+type Stages struct {
+	Fsyncs, Snapshots, Loads    Distribution
+	ProposedBatches, LogBatches Distribution
+	FailedSnapshots             int64
 }
 
-func (s *Status) averageMillis() float64 {
-	return float64(s.totalMicros) / 1000 / float64(max(s.answered, 1))
+// Connection is one client connection. Session is zero before the handshake.
+type Connection struct {
+	Remote         netip.AddrPort
+	Secure, Paused bool
+	Outstanding    int64
+	Session        jute.SessionID
+	TimeoutMillis  int32
+
+	Received, Sent               int64
+	Established, LastResponse    time.Time
+	LastOp                       jute.Op
+	LastXid                      jute.Xid
+	LastZxid                     jute.Zxid
+	Last, Fastest, Mean, Slowest time.Duration
+}
+
+// Session is a session and its timeout.
+type Session struct {
+	ID            jute.SessionID
+	TimeoutMillis int32
+}
+
+// SessionPath is a session's watch or ephemeral znode.
+type SessionPath struct {
+	Session jute.SessionID
+	Path    string
+}
+
+// Digest is the tree's checksum after one txn.
+type Digest struct {
+	Zxid   jute.Zxid
+	Digest txn.Digest
+}
+
+// Files describes the data directories. SnapshotPath is empty if there is no snapshot.
+type Files struct {
+	DataBytes, LogBytes int64
+	SnapshotPath        string
+	SnapshotZxid        jute.Zxid
 }

@@ -61,6 +61,9 @@ func (t *Tracker) Remove(id jute.SessionID) {
 	}
 }
 
+// Len returns the number of live sessions.
+func (t *Tracker) Len() int { return len(t.sessions) }
+
 // Has reports whether a session is live.
 func (t *Tracker) Has(id jute.SessionID) bool { return t.sessions[id] != nil }
 

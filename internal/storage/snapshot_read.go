@@ -78,33 +78,42 @@ func (s *Store) readSnapshot(file dataFile, load func(jute.Zxid, *bufio.Reader) 
 	if !known {
 		format = codecs[""]
 	}
-	plain, err := format.reader(io.NewSectionReader(f, 0, math.MaxInt64))
+	trailer, err := decodeSnapshot(io.NewSectionReader(f, 0, math.MaxInt64), format, file.zxid, load)
 	if err != nil {
 		return snapshotInfo{}, err
+	}
+	return describe(file, trailer), nil
+}
+
+// decodeSnapshot is readSnapshot for any stream. It returns the trailer.
+func decodeSnapshot(from io.Reader, format codec, zxid jute.Zxid, load func(jute.Zxid, *bufio.Reader) error) ([]byte, error) {
+	plain, err := format.reader(from)
+	if err != nil {
+		return nil, err
 	}
 	sealed := &sealReader{from: plain, sum: adlerStart}
 	in := bufio.NewReaderSize(sealed, readBufferSize)
 	var header [len(snapshotHeader)]byte
 	if _, err := io.ReadFull(in, header[:]); err != nil {
-		return snapshotInfo{}, fmt.Errorf("reading the header: %w", err)
+		return nil, fmt.Errorf("reading the header: %w", err)
 	}
 	if string(header[:magicSize]) != snapshotHeader[:magicSize] {
-		return snapshotInfo{}, errors.New("not the header of a snapshot")
+		return nil, errors.New("not the header of a snapshot")
 	}
 	if load != nil {
-		if err := load(file.zxid, in); err != nil {
-			return snapshotInfo{}, fmt.Errorf("offset %d: %w", sealed.count-int64(in.Buffered()), err)
+		if err := load(zxid, in); err != nil {
+			return nil, fmt.Errorf("offset %d: %w", sealed.count-int64(in.Buffered()), err)
 		}
 	}
 	left, err := in.Discard(math.MaxInt)
 	if !errors.Is(err, io.EOF) {
-		return snapshotInfo{}, err
+		return nil, err
 	}
 	trailer := sealed.trailer()
 	if trailer == nil || (load != nil && left != len(trailer)) {
-		return snapshotInfo{}, fmt.Errorf("offset %d: %w", sealed.count, errBadSeal)
+		return nil, fmt.Errorf("offset %d: %w", sealed.count, errBadSeal)
 	}
-	return describe(file, trailer), nil
+	return trailer, nil
 }
 
 func describe(file dataFile, trailer []byte) snapshotInfo {

@@ -130,6 +130,7 @@ func (t *Tree) dropBlob(ref blobRef, shared bool) {
 func (t *Tree) fillBlob(n *node, data []byte) {
 	content := t.blobs.slabs[n.blob.slab][n.blob.offset:][:int(n.pathLen)+len(data)]
 	copy(content[n.pathLen:], data)
+	t.totals.Bytes += int64(len(data) - n.DataSize())
 	n.setContent(crc32.ChecksumIEEE(content), data)
 }
 
@@ -153,6 +154,7 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 	n := t.mutable(id)
 	*n = node{Meta: meta, pathLen: uint32(len(path)), acl: acl, parent: parent}
 	t.newBlob(id, n, path, len(path)+len(data))
+	t.totals.Bytes += int64(len(path) + n.DataSize())
 	t.fillBlob(n, data)
 	if parent != 0 {
 		p := t.mutable(parent)
@@ -180,6 +182,7 @@ func (t *Tree) remove(id NodeID) {
 	t.unlistByOwner(id, n.Owner)
 	t.noteSize(path, n.DataSize(), 0)
 	t.acls.release(n.acl)
+	t.totals.Bytes -= int64(len(path) + n.DataSize())
 
 	parent := t.mutable(n.parent)
 	parent.Children--
@@ -204,6 +207,7 @@ func (t *Tree) listByOwner(id NodeID, owner Owner) {
 			t.ephemerals[session] = map[NodeID]struct{}{}
 		}
 		t.ephemerals[session][id] = struct{}{}
+		t.totals.Ephemerals++
 	} else if owner != 0 {
 		t.reapable[id] = struct{}{}
 	}
@@ -212,6 +216,7 @@ func (t *Tree) listByOwner(id NodeID, owner Owner) {
 func (t *Tree) unlistByOwner(id NodeID, owner Owner) {
 	if session := t.Session(owner); session != 0 {
 		delete(t.ephemerals[session], id)
+		t.totals.Ephemerals--
 		if len(t.ephemerals[session]) == 0 {
 			delete(t.ephemerals, session)
 		}

@@ -45,6 +45,7 @@ type Tree struct {
 	zxid    jute.Zxid
 	digest  txn.Digest
 	hasher  hasher
+	totals  Totals
 
 	nodes nodeStore
 	blobs blobStore

@@ -1,0 +1,76 @@
+package storage
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"rookery/jute"
+)
+
+// Export writes snap uncompressed, and ends it with the zxid that Java's restore command asks for.
+func Export(to io.Writer, snap Snapshot) error {
+	summed := &sumWriter{to: to, sum: adlerStart}
+	if err := encodeSnapshot(summed, snap, codecs[""]); err != nil {
+		return err
+	}
+	zxid := jute.AppendInt64(nil, snap.Zxid())
+	_, err := to.Write(appendSeal(zxid, summed.sum.update(zxid)))
+	return err
+}
+
+// Import gives load the sections of a snapshot file's content, compressed or not, and then
+// verifies it. It returns the newest zxid that the trailer names, which may be none.
+func Import(from io.Reader, load func(sections *bufio.Reader) error) (jute.Zxid, error) {
+	in := bufio.NewReader(from)
+	first, _ := in.Peek(len(snappyHeader)) // The error comes again when the header is read.
+	format := codecs[""]
+	if strings.HasPrefix(string(first), "\x1f\x8b") {
+		format = codecs["gz"]
+	} else if string(first) == snappyHeader {
+		format = codecs["snappy"]
+	}
+	trailer, err := decodeSnapshot(in, format, 0, func(_ jute.Zxid, sections *bufio.Reader) error { return load(sections) })
+	if err != nil {
+		return 0, err
+	}
+	zxid := describe(dataFile{}, trailer).end
+	if len(trailer) == fullTrailer {
+		d := jute.NewDecoder(trailer[digestTrailer:])
+		zxid = max(zxid, jute.Zxid(d.Int64()))
+	}
+	return zxid, nil
+}
+
+// NewestSnapshot returns an empty path if there is none.
+func (s *Store) NewestSnapshot() (path string, zxid jute.Zxid, err error) {
+	snapshots, err := s.list(s.snapDir, snapshotPrefix)
+	if len(snapshots) == 0 {
+		return "", 0, err
+	}
+	newest := snapshots[len(snapshots)-1]
+	return newest.path, newest.zxid, err
+}
+
+// DirSizes returns the length of all files in the snapshots' directory, and in the logs'.
+func (s *Store) DirSizes() (snapshots, logs int64, err error) {
+	snapshots, snapErr := s.dirSize(s.snapDir)
+	logs, logErr := s.dirSize(s.logDir)
+	return snapshots, logs, errors.Join(snapErr, logErr)
+}
+
+func (s *Store) dirSize(dir string) (total int64, err error) {
+	names, err := s.fs.List(dir)
+	for _, name := range names {
+		file, openErr := s.fs.Open(filepath.Join(dir, name))
+		if openErr != nil {
+			err = errors.Join(err, unlessMissing(openErr)) // A purge may have removed it.
+			continue
+		}
+		size, sizeErr := file.Size()
+		total, err = total+size, errors.Join(err, sizeErr, file.Close())
+	}
+	return total, err
+}

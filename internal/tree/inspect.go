@@ -1,0 +1,41 @@
+package tree
+
+import (
+	"iter"
+
+	"rookery/jute"
+)
+
+// Totals are kept up to date with every change.
+type Totals struct {
+	// Bytes is the length of all paths and values.
+	Bytes, Ephemerals int64
+}
+
+// Totals returns the present totals.
+func (t *Tree) Totals() Totals { return t.totals }
+
+// NumSessions returns the number of open sessions.
+func (t *Tree) NumSessions() int { return len(t.sessions) }
+
+// AllEphemerals yields each ephemeral node's owner and path. The tree may
+// change between yields, and a node that comes or goes meanwhile may be left out.
+func (t *Tree) AllEphemerals() iter.Seq2[jute.SessionID, []byte] {
+	return func(yield func(jute.SessionID, []byte) bool) {
+		for session := range t.ephemerals {
+			for path := range t.Ephemerals(session) {
+				if !yield(session, path) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Rebase gives a tree that was loaded without its zxid that zxid, or its newest node's if that is later.
+func (t *Tree) Rebase(zxid jute.Zxid) {
+	for _, n := range t.nodes.pages.subtree(rootID) {
+		zxid = max(zxid, n.Mzxid, n.Pzxid)
+	}
+	t.zxid = zxid
+}
