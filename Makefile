@@ -2,7 +2,7 @@ GO ?= go
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-race test-interop lint check bench
+.PHONY: build run test test-race test-interop test-kazoo test-patroni lint check bench
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/rookery ./cmd/rookery
@@ -20,6 +20,13 @@ test-race:
 test-interop:
 	test/install-peers.sh
 	GO=$(GO) test/run-interop.sh
+
+# Other people's programs at full length, outside CI. Both install Debian packages, and the first needs root.
+test-kazoo:
+	GO=$(GO) test/kazoo-suite.sh
+
+test-patroni:
+	GO=$(GO) test/patroni.sh
 
 # The type check, and the cross-builds: the server for Linux, the tools for macOS and Windows too.
 check:
