@@ -1,8 +1,8 @@
 // Package zktest is a raw ZooKeeper client for tests.
 //
-// It hides nothing: it sends no ping, never reconnects, and hands over replies
-// and notifications in the order they came. It is strict: a reply out of order,
-// cut short or with bytes to spare is an ErrProtocol.
+// It hides nothing: unless told to nudge, it sends no ping, never reconnects,
+// and hands over replies and notifications in the order they came. It is strict:
+// a reply out of order, cut short or with bytes to spare is an ErrProtocol.
 //
 // Conn returns errors, for tests that expect connections to break. Client wraps
 // a Conn and fails the test instead.
@@ -11,6 +11,7 @@ package zktest
 import (
 	"bufio"
 	"cmp"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -46,6 +47,11 @@ type Options struct {
 	OmitReadOnly, ReadOnly bool
 	// Wait bounds each network operation; the default is Patience.
 	Wait time.Duration
+	// TLS, if set, secures the connection.
+	TLS *tls.Config
+	// Nudge sends a read, and drops its reply, whenever the server has been silent for a second.
+	// A Java 3.8.0 ensemble member can sleep through a commit until its next request, which a real client's ping provides.
+	Nudge bool
 }
 
 // Conn is one connection. One goroutine may Send while another receives.
@@ -59,6 +65,8 @@ type Conn struct {
 	// Wait bounds each network operation.
 	Wait time.Duration
 
+	tls    *tls.Config
+	nudges bool
 	in     *bufio.Reader
 	events []Reply // Passed over by Do.
 
@@ -88,6 +96,9 @@ func Open(addr string, o Options) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.TLS != nil {
+		socket = tls.Client(socket, o.TLS)
+	}
 	request := jute.ConnectRequest{
 		LastZxidSeen:  o.LastZxidSeen,
 		TimeoutMillis: int32(cmp.Or(o.Timeout, Patience).Milliseconds()),
@@ -99,9 +110,10 @@ func Open(addr string, o Options) (*Conn, error) {
 	if o.Password == nil {
 		request.Password = make([]byte, 16)
 	}
-	c := &Conn{Conn: socket, LastZxid: o.LastZxidSeen, Wait: wait, in: bufio.NewReaderSize(socket, 16<<10)}
+	c := &Conn{Conn: socket, LastZxid: o.LastZxidSeen, Wait: wait, tls: o.TLS, nudges: o.Nudge, in: bufio.NewReaderSize(socket, 16<<10)}
 	frame, start := jute.BeginFrame(nil)
-	if err := c.write(jute.EndFrame(request.Append(frame), start)); err != nil {
+	// The first write runs a TLS handshake, which also reads.
+	if err := cmp.Or(c.SetReadDeadline(time.Now().Add(wait)), c.write(jute.EndFrame(request.Append(frame), start))); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -132,6 +144,8 @@ func (c *Conn) Resume() Options {
 		Password:     c.Password,
 		LastZxidSeen: c.LastZxid,
 		Wait:         c.Wait,
+		TLS:          c.tls,
+		Nudge:        c.nudges,
 	}
 }
 
@@ -179,7 +193,11 @@ func (c *Conn) readFrame() ([]byte, error) {
 // Receive returns the next reply or notification.
 func (c *Conn) Receive() (Reply, error) {
 	var r Reply
-	frame, err := c.readFrame()
+	read := c.readFrame
+	if c.nudges {
+		read = c.readFrameNudging
+	}
+	frame, err := read()
 	if err != nil {
 		return r, err
 	}

@@ -3,9 +3,7 @@
 package fault
 
 import (
-	"bytes"
-	"errors"
-	"os"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -17,68 +15,42 @@ import (
 	"rookery/test/internal/cluster"
 )
 
-func TestClientThatNeverReadsCostsBoundedMemory(t *testing.T) {
-	big := bytes.Repeat([]byte("x"), 500<<10)
-	set := zktest.SetData("/small", []byte("x"), jute.AnyVersion)
-	tests := []struct {
+func TestClientsThatNeverRead(t *testing.T) {
+	set, getBig := zktest.SetData("/scratch", []byte("x"), jute.AnyVersion), zktest.GetData("/big", false)
+	for _, tt := range []struct {
 		name     string
+		clients  int
 		requests []zktest.Request
 	}{
-		{"small reads", []zktest.Request{zktest.GetData("/small", false)}},
-		{"large reads", []zktest.Request{zktest.GetData("/big", false)}},
-		{"small writes", []zktest.Request{set}},
-		{"writes with large replies", []zktest.Request{zktest.Multi(slices.Repeat([]zktest.Request{set}, 1000)...)}},
-		{"large reads behind writes", []zktest.Request{set, zktest.GetData("/big", false)}},
-		{"watches that it fires itself", []zktest.Request{zktest.GetData("/small", true), set}},
-		{"one read of 2 GB", []zktest.Request{zktest.MultiRead(slices.Repeat([]zktest.Request{zktest.GetData("/big", false)}, 4000)...)}},
-	}
-	for _, tt := range tests {
+		{"small reads", 2, []zktest.Request{zktest.GetData("/p", false)}},
+		{"large reads", 100, []zktest.Request{getBig}},
+		{"small writes", 2, []zktest.Request{set}},
+		{"writes with large replies", 2, []zktest.Request{zktest.Multi(slices.Repeat([]zktest.Request{set}, 1000)...)}},
+		{"large reads behind writes", 100, []zktest.Request{set, getBig}},
+		{"watches that they fire themselves", 2, []zktest.Request{zktest.GetData("/scratch", true), set}},
+	} {
 		t.Run(tt.name, func(t *testing.T) {
-			t.Parallel()
-			// With one reactor the bystander shares a loop with the floods.
-			s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: []string{"rookery.reactors=1"}})
-			bystander := s.Connect()
-			bystander.Create("/big", string(big), jute.Persistent)
-			bystander.Create("/small", string(big[:100]), jute.Persistent)
-			bystander.Create("/own", "", jute.Persistent)
-			before := s.PeakMemory()
-
-			var floods sync.WaitGroup
-			defer floods.Wait()
-			for range 2 {
-				c := s.Connect()
-				floods.Go(func() {
-					if err := flood(c.Conn, tt.requests); err != nil {
-						t.Error(err)
-					}
-				})
-			}
-			ended := make(chan struct{})
-			go func() {
-				floods.Wait()
-				close(ended)
-			}()
-			for flooding := true; flooding; {
-				select {
-				case <-ended:
-					flooding = false
-				case <-time.After(10 * time.Millisecond):
+			withstand(t, func(p port) {
+				var floods sync.WaitGroup
+				defer floods.Wait()
+				for range tt.clients {
+					c := p.connect(0)
+					c.Create("/scratch/", "", jute.EphemeralSequential)
+					brief := c.Resume() // Shortened only now, so that a slow disk cannot end it early.
+					brief.Timeout = time.Second
+					c = zktest.ConnectWith(p.t, p.addr, brief)
+					defer c.Close()
+					floods.Go(func() { _ = flood(p.t, c, tt.requests) })
 				}
-				value := time.Now().String()
-				bystander.Set("/own", value)
-				if got := bystander.Get("/own"); got != value {
-					t.Errorf("the bystander read %q, want %q", got, value)
-				}
-				wantBoundedGrowth(t, s, before)
-			}
-			s.Connect().Get("/big")
-			t.Logf("resident memory peaked %d MiB above its start", (s.PeakMemory()-before)>>20)
+				witness := p.connect(0)
+				zktest.WaitFor(p.t, "their sessions to expire", func() bool { return witness.OK(zktest.Exists("/scratch", false)).Stat.NumChildren == 0 })
+			})
 		})
 	}
 }
 
-// flood repeats the requests until the server stops taking them or hangs up.
-func flood(c *zktest.Conn, requests []zktest.Request) error {
+// flood repeats the requests until a write fails.
+func flood(t *testing.T, conn net.Conn, requests []zktest.Request) error {
 	const limit = 256 << 20 // Far above what the kernel's buffers hold.
 	var chunk []byte
 	for len(chunk) < 64<<10 {
@@ -88,52 +60,77 @@ func flood(c *zktest.Conn, requests []zktest.Request) error {
 		}
 	}
 	for sent := 0; sent < limit; sent += len(chunk) {
-		if err := c.SetWriteDeadline(time.Now().Add(time.Second)); err != nil {
+		if _, err := conn.Write(chunk); err != nil {
 			return err
 		}
-		if _, err := c.Write(chunk); errors.Is(err, os.ErrDeadlineExceeded) || zktest.IsClosed(err) {
-			return nil
+	}
+	t.Error("the server never pushed back on a client that does not read")
+	return nil
+}
+
+func TestReadsOfGigabytes(t *testing.T) {
+	read := zktest.MultiRead(slices.Repeat([]zktest.Request{zktest.GetData("/big", false)}, 4000)...)
+	withstand(t, func(p port) { wantRefused(p, slices.Repeat([]zktest.Request{read}, 20)) })
+}
+
+// Their replies are so small that the kernel holds them all, so only the disk can slow these clients.
+func TestLargeWritesThatAreNeverRead(t *testing.T) {
+	const clients, each = 20, 30 // 300 MB.
+	write := zktest.SetData("/scratch", make([]byte, bigSize), jute.AnyVersion).AppendFrame(nil)
+	withstand(t, func(p port) {
+		var writers sync.WaitGroup
+		var conns []*zktest.Client
+		for range clients {
+			c := p.connect(time.Second)
+			conns = append(conns, c)
+			writers.Go(func() {
+				for range each {
+					_, _ = c.Write(write) // It fails once the session has expired.
+				}
+			})
 		}
-	}
-	return errors.New("the server never pushed back on a client that does not read")
+		writers.Wait()
+		for _, c := range conns {
+			p.awaitClose(c)
+		}
+	})
 }
 
-func wantBoundedGrowth(t *testing.T, s *cluster.Server, before int) {
-	t.Helper()
-	limit := 256 << 20
-	if cluster.RaceDetector() {
-		limit *= 4 // Its shadow memory is resident too.
-	}
-	if growth := s.PeakMemory() - before; growth > limit {
-		s.Kill()
-		t.Fatalf("resident memory grew by %d MiB, limit is %d", growth>>20, limit>>20)
-	}
+func TestWatchersThatNeverRead(t *testing.T) {
+	const changes = 1000 // 2 GB of notifications.
+	withstand(t, func(p port) {
+		writer, watchers := p.connect(0), make([]*zktest.Client, 40)
+		path := writer.Create("/scratch/"+strings.Repeat("n", 50<<10), "", jute.Persistent)
+		for i := range watchers {
+			watchers[i] = p.connect(0)
+			watchers[i].OK(zktest.AddWatch("/scratch", zktest.Recursive))
+		}
+		for range changes {
+			writer.Set(path, "")
+		}
+		// The last few may be within the limits. None may lose an event and go on.
+		closed := 0
+		for _, c := range watchers {
+			if _, err := c.Do(zktest.Ping()); zktest.IsClosed(err) {
+				closed++
+			} else if events := len(c.TakeEvents()); err != nil || events != changes {
+				p.t.Errorf("a watcher got %d of %d events: %v", events, changes, err)
+			}
+			c.TakeEvents()
+		}
+		if closed == 0 {
+			p.t.Error("no watcher was closed")
+		}
+	})
 }
 
-func TestWatcherThatNeverReadsCostsBoundedMemory(t *testing.T) {
-	t.Parallel()
-	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: []string{"rookery.reactors=1"}})
-	writer := s.Connect()
-	path := writer.Create("/"+strings.Repeat("n", 50<<10), "", jute.Persistent)
-	const watchers, changes = 40, 1000 // 2 GB of notifications.
-	for range watchers {
-		s.Connect().OK(zktest.AddWatch("/", zktest.Recursive))
-	}
-	before := s.PeakMemory()
-	for range changes {
-		writer.Set(path, "")
-	}
-	t.Logf("resident memory peaked %d MiB above its start", (s.PeakMemory()-before)>>20)
-	wantBoundedGrowth(t, s, before)
-}
-
-func TestClientThatNeverReadsLosesItsSession(t *testing.T) {
+func TestClientThatNeverReadsLosesItsSessionAndConnection(t *testing.T) {
 	t.Parallel()
 	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{})
 	hung := zktest.ConnectWith(t, s.Addr, zktest.Options{Timeout: 2 * time.Second})
 	hung.Create("/lock", strings.Repeat("x", 100<<10), jute.Ephemeral)
-	if err := flood(hung.Conn, []zktest.Request{zktest.GetData("/lock", false)}); err != nil {
-		t.Fatal(err)
+	if err := flood(t, hung, []zktest.Request{zktest.GetData("/lock", false)}); !zktest.IsClosed(err) {
+		t.Fatalf("got %v, want the connection closed", err)
 	}
 	wantExpiry(t, s.Connect(), hung, "/lock", s.Addr)
 }
