@@ -174,7 +174,8 @@ var differences = []struct {
 
 func TestDeliberateDifferences(t *testing.T) {
 	t.Parallel()
-	rookery, java := startBoth(t, cluster.Config{Settings: []string{saslProvider}, Properties: []string{jaasProperty(t)}})
+	config := cluster.Config{Settings: []string{saslProvider}, Properties: []string{jaasProperty(t)}}
+	rookery, java := cluster.Standalone(t, cluster.Rookery, config), cluster.Standalone(t, cluster.Java, config)
 	for i, d := range differences {
 		for s, want := range map[*cluster.Server]string{java: d.java, rookery: d.rookery} {
 			c := s.Connect()
@@ -263,6 +264,14 @@ func (r *run) doMalformed(c *client, request zktest.Request) {
 // endWithSetACL puts a setACL where no write is pipelined behind it.
 func endWithSetACL(burst []zktest.Request, setACL zktest.Request) []zktest.Request {
 	return append(burst, setACL)
+}
+
+// unlessRefusedLocally avoids the error for an ephemeral on a local session, on which only Java spends a zxid. See keepSessionsLocal.
+func unlessRefusedLocally(p profile, mode jute.CreateMode) jute.CreateMode {
+	if p.localSessions && !p.upgrades {
+		return mode &^ jute.Ephemeral
+	}
+	return mode
 }
 
 func nameRootWithSlash(path string) string { return cmp.Or(path, "/") }

@@ -16,7 +16,8 @@ import (
 type generator struct {
 	*rand.Rand
 	profile
-	root string
+	ensemble bool
+	root     string
 	// created holds recent new paths, sequential ones included.
 	created []string
 }
@@ -50,8 +51,11 @@ func (g *generator) path() string {
 // readPath may also name znodes that the writes must leave alone.
 func (g *generator) readPath() string {
 	if g.oneIn(8) {
-		return pick(g, g.root, g.root, g.root, "/", "", "/zookeeper", "/zookeeper/config", "/zookeeper/quota",
+		path := pick(g, g.root, g.root, g.root, "/", "", "/zookeeper", "/zookeeper/config", "/zookeeper/quota",
 			"/zookeeper/quota"+g.root+"/a/zookeeper_stats")
+		if !g.ensemble || path != "/zookeeper/config" { // There it names each side's own ports.
+			return path
+		}
 	}
 	return g.path()
 }
@@ -98,7 +102,7 @@ func (g *generator) create(plainOps ...jute.Op) zktest.Request {
 		return zktest.CreateTTL(g.path(), g.data(), g.acl(), pick(g, jute.TTL, jute.TTLSequential), pick[int64](g, 1, 60000, 60000, 1<<40-1, 1<<40, 0, -1))
 	}
 	mode := pick(g, jute.Persistent, jute.Persistent, jute.Persistent, jute.Persistent, jute.Ephemeral, jute.PersistentSequential, jute.EphemeralSequential)
-	return zktest.CreateWith(pick(g, plainOps...), g.path(), g.data(), g.acl(), mode)
+	return zktest.CreateWith(pick(g, plainOps...), g.path(), g.data(), g.acl(), unlessRefusedLocally(g.profile, mode))
 }
 
 // oddCreate makes a create whose flags do not suit its opcode.

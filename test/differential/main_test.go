@@ -17,18 +17,6 @@ import (
 
 func TestMain(m *testing.M) { cluster.Main(m) }
 
-// startBoth starts the server under test and its reference.
-func startBoth(t *testing.T, config cluster.Config) (rookery, java *cluster.Server) {
-	rookery, java = cluster.NewServer(t, config), cluster.NewServer(t, config)
-	// Odd requests, such as a container flag on a plain create, make Java disagree with itself.
-	java.MismatchExpected = true
-	java.Start(cluster.Java)
-	rookery.Start(cluster.Rookery)
-	rookery.AwaitServing()
-	java.AwaitServing()
-	return rookery, java
-}
-
 const saslProvider = "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider"
 
 // saslUsers are those of jaasProperty. Each one's password is its name and "-secret".

@@ -20,7 +20,7 @@ import (
 // side is one of the two servers. Session ids and times cannot agree between
 // servers, so it checks them and then rewrites them to values that can.
 type side struct {
-	*cluster.Server
+	*deployment
 	began    time.Time
 	sessions map[jute.SessionID]jute.SessionID // To their order of creation.
 	times    map[jute.Zxid]int64
@@ -47,12 +47,32 @@ type twin struct {
 	rookery, java *zktest.Conn
 }
 
-func newPair(t *testing.T, config cluster.Config) *pair {
-	newSide := func(s *cluster.Server) *side {
-		return &side{Server: s, began: time.Now(), sessions: map[jute.SessionID]jute.SessionID{}, times: map[jute.Zxid]int64{}}
+func newPair(t *testing.T, subject layout, config cluster.Config) *pair {
+	newSide := func(l layout) *side {
+		d := l.start(t, config)
+		for _, s := range d.servers {
+			// Odd requests, such as a container flag on a plain create, make Java disagree with itself.
+			s.MismatchExpected = l.writer() == cluster.Java
+		}
+		return &side{deployment: d, began: time.Now(), sessions: map[jute.SessionID]jute.SessionID{}, times: map[jute.Zxid]int64{}}
 	}
-	rookery, java := startBoth(t, config)
-	return &pair{t: t, rookery: newSide(rookery), java: newSide(java), outcomes: map[outcome]int{}, events: map[jute.EventType]int{}}
+	p := &pair{t: t, rookery: newSide(subject), java: newSide(subject.inJava()), outcomes: map[outcome]int{}, events: map[jute.EventType]int{}}
+	p.levelEpochs()
+	return p
+}
+
+// levelEpochs makes up for an election that one side had to repeat.
+func (p *pair) levelEpochs() {
+	for {
+		switch got, want := p.rookery.epoch(), p.java.epoch(); {
+		case got < want:
+			p.rookery.restart()
+		case got > want:
+			p.java.restart()
+		default:
+			return
+		}
+	}
 }
 
 func (p *pair) note(format string, args ...any) {
@@ -72,6 +92,7 @@ func (p *pair) connect(w *twin, o zktest.Options) bool {
 		if old != nil {
 			o.Session, o.Password, o.LastZxidSeen = old.Session, old.Password, old.LastZxid
 		}
+		o.Nudge = s.NeedsNudges()
 		c, err := zktest.Dial(s.Addr, o)
 		if errors.Is(err, zktest.ErrSessionExpired) {
 			return nil

@@ -20,19 +20,22 @@ import (
 type profile struct {
 	name     string
 	settings []string
-	rounds   int
+	// rounds is for a standalone server. An ensemble gets fewer.
+	rounds int
 	// acls draws ACLs other than the open one; sasl gives the servers a JAAS file.
 	acls, sasl bool
 	// hardQuotas rules out pipelining, since Java's totals leave out writes in flight.
 	hardQuotas bool
 	// required is the scheme that a connection must log in with.
 	required string
+	// localSessions needs an ensemble. Unless they upgrade, only a multi asks for an ephemeral.
+	localSessions, upgrades bool
 	// reaches is what the run must have seen both servers answer.
 	reaches []outcome
 }
 
 var profiles = []profile{
-	{name: "defaults", rounds: 12, settings: []string{"rookery.reactors=3"}, reaches: slices.Concat(
+	{name: "defaults", rounds: 12, settings: []string{"rookery.reactors=3", "requireClientAuthScheme=sasl", "snapshot.compression.method=gz"}, reaches: slices.Concat(
 		succeeding(jute.OpCreate, jute.OpCreate2, jute.OpCreateContainer, jute.OpDelete, jute.OpExists, jute.OpGetData, jute.OpSetData,
 			jute.OpGetACL, jute.OpSetACL, jute.OpGetChildren, jute.OpGetChildren2, jute.OpSync, jute.OpPing, jute.OpMulti, jute.OpMultiRead,
 			jute.OpCheckWatches, jute.OpRemoveWatches, jute.OpAuth, jute.OpSetWatches, jute.OpSetWatches2, jute.OpGetEphemerals,
@@ -43,7 +46,7 @@ var profiles = []profile{
 			{jute.OpGetData, jute.MarshallingError}, {jute.OpRemoveWatches, jute.NoWatcher}, {jute.OpReconfig, jute.ReconfigDisabled},
 		})},
 	{name: "ACLs and SASL", rounds: 12, acls: true, sasl: true,
-		settings: []string{saslProvider, "superUser=root", "extendedTypesEnabled=true", "rookery.reactors=1"},
+		settings: []string{saslProvider, "superUser=root", "extendedTypesEnabled=true", "rookery.reactors=1", "snapshot.compression.method=snappy"},
 		reaches: []outcome{
 			{jute.OpCreateTTL, jute.OK}, {jute.OpCreate, jute.InvalidACL}, {jute.OpCreate, jute.NoAuth}, {jute.OpGetData, jute.NoAuth},
 			{jute.OpSetACL, jute.NoAuth}, {jute.OpMulti, jute.NoAuth}, {jute.OpAuth, jute.AuthFailed}, {jute.OpSASL, jute.OK}, {jute.OpSASL, jute.AuthFailed},
@@ -55,6 +58,10 @@ var profiles = []profile{
 		reaches: []outcome{{jute.OpGetData, jute.AuthRequired}}},
 	{name: "sessionRequireClientSASLAuth", rounds: 3, acls: true, sasl: true, required: "sasl", settings: []string{saslProvider, "sessionRequireClientSASLAuth=true"},
 		reaches: []outcome{{jute.OpGetData, jute.AuthRequired}, {jute.OpSASL, jute.AuthRequired}}},
+	{name: "local sessions", rounds: 8, localSessions: true, settings: []string{"localSessionsEnabled=true"},
+		reaches: []outcome{{jute.OpMulti, jute.SessionExpired}}},
+	{name: "local sessions that upgrade", rounds: 12, localSessions: true, upgrades: true, settings: []string{"localSessionsEnabled=true", "localSessionsUpgradingEnabled=true"},
+		reaches: []outcome{{jute.OpCreate, jute.NoChildrenForEphemerals}}},
 }
 
 func succeeding(ops ...jute.Op) []outcome {
@@ -65,29 +72,42 @@ func succeeding(ops ...jute.Op) []outcome {
 	return outcomes
 }
 
+// Each profile runs on a standalone server and on one kind of ensemble. Three seeds in a row cover every pairing.
 func TestRandomRequestsGetJavasAnswers(t *testing.T) {
+	seed, alone, ensembles := workload.Seed(t), layouts[0], layouts[1:]
 	for i, profile := range profiles {
-		t.Run(profile.name, func(t *testing.T) {
-			t.Parallel()
-			config := cluster.Config{
-				// The test is about answers, and thousands of fsyncs one after another would only slow it.
-				Settings: append([]string{"forceSync=no", "minSessionTimeout=300000", "snapCount=1000"}, profile.settings...),
-				// A sweep would come at different moments on the two servers.
-				Properties: []string{"znode.container.checkIntervalMs=3600000"},
+		for _, subject := range []layout{alone, ensembles[(seed+uint64(i))%uint64(len(ensembles))]} {
+			if profile.localSessions && subject == alone {
+				continue
 			}
-			if profile.sasl {
-				config.Properties = append(config.Properties, jaasProperty(t))
-			}
-			r := &run{pair: newPair(t, config), g: &generator{Rand: rand.New(rand.NewPCG(workload.Seed(t), uint64(i))), profile: profile}}
-			r.admin = &client{twin: twin{name: "admin"}}
-			r.open(r.admin)
-			r.do(&r.admin.twin, zktest.Auth("digest", cluster.SuperCredentials))
-			for round := range profile.rounds {
-				r.round(fmt.Sprint("/round", round))
-			}
-			r.checkReach()
-		})
+			t.Run(subject.String()+"/"+profile.name, func(t *testing.T) {
+				t.Parallel()
+				compare(t, subject, &generator{Rand: rand.New(rand.NewPCG(seed, uint64(i))), profile: profile, ensemble: subject.isEnsemble()})
+			})
+		}
 	}
+}
+
+func compare(t *testing.T, subject layout, g *generator) {
+	config := cluster.Config{
+		// The test is about answers, and thousands of fsyncs one after another would only slow it.
+		Settings: append([]string{"forceSync=no", "minSessionTimeout=300000", "snapCount=300"}, g.settings...),
+		// A sweep would come at different moments on the two servers.
+		Properties: []string{"znode.container.checkIntervalMs=3600000"},
+	}
+	if g.sasl {
+		config.Properties = append(config.Properties, jaasProperty(t))
+	}
+	r := &run{pair: newPair(t, subject, config), g: g, admin: &client{twin: twin{name: "admin"}}}
+	r.openAdmin()
+	rounds := g.rounds
+	if g.ensemble {
+		rounds = max(1, rounds/4)
+	}
+	for round := range rounds {
+		r.round(fmt.Sprint("/round", round), round == rounds-1)
+	}
+	r.checkReach()
 }
 
 // run is a random sequence of steps. In each, one session acts and every other is then heard.
@@ -103,7 +123,7 @@ type client struct {
 	modes watchModes
 }
 
-func (r *run) round(root string) {
+func (r *run) round(root string, restarts bool) {
 	const sessions, steps = 3, 300
 	r.g.root, r.g.created, r.clients = root, nil, nil
 	r.do(&r.admin.twin, zktest.Create(root, nil, jute.Persistent), zktest.Create("/zookeeper/quota"+root, nil, jute.Persistent))
@@ -111,7 +131,10 @@ func (r *run) round(root string) {
 		r.clients = append(r.clients, &client{twin: twin{name: fmt.Sprint("session ", i)}})
 		r.open(r.clients[i])
 	}
-	for range steps {
+	for step := range steps {
+		if restarts && step == steps/2 {
+			r.restart()
+		}
 		r.step(pick(r.g, r.clients...))
 		for _, c := range r.clients {
 			r.do(&c.twin, zktest.Ping())
@@ -124,6 +147,32 @@ func (r *run) round(root string) {
 	}
 	r.compareTrees(&r.admin.twin)
 }
+
+func (r *run) openAdmin() {
+	r.admin.twin = twin{name: r.admin.name}
+	r.open(r.admin)
+	r.do(&r.admin.twin, zktest.Auth("digest", cluster.SuperCredentials))
+}
+
+// restart kills every server. The tree must come back, and the sessions too unless they were local.
+func (r *run) restart() {
+	r.note("every server restarts")
+	r.rookery.restart()
+	r.java.restart()
+	r.levelEpochs()
+	r.openAdmin()
+	r.beginEpoch()
+	r.compareTrees(&r.admin.twin)
+	for _, c := range r.clients {
+		if r.g.localSessions && !r.connect(&c.twin, zktest.Options{}) {
+			c.twin = twin{name: c.name}
+		}
+		r.open(c)
+	}
+}
+
+// beginEpoch makes a write. Until then the zxid that a follower shows depends on how it was synced.
+func (r *run) beginEpoch() { r.do(&r.admin.twin, zktest.Delete("/missing", jute.AnyVersion)) }
 
 func (r *run) step(c *client) {
 	g := r.g

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package fault kills, freezes and floods real Rookery processes. It needs only Go.
+// Package fault kills, freezes and floods real Rookery processes. Without the interop tag it needs only Go.
 package fault
 
 import (

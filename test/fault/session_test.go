@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -67,6 +68,37 @@ func TestMovedSessionCannotWriteOnItsOldConnection(t *testing.T) {
 			if stat := moved.Set(path, "after"); stat.Version != 1 || stat.EphemeralOwner != old.Session {
 				t.Errorf("%s: %+v, want version 1 and the same owner", path, stat)
 			}
+		}
+	}
+}
+
+func TestWrongPasswordAnywhereLeavesTheSessionAlone(t *testing.T) {
+	t.Parallel()
+	e := cluster.StartEnsemble(t, cluster.Rookery, 3, 1, cluster.Config{})
+	for _, home := range e.Servers {
+		rightful := home.Connect()
+		for _, s := range e.Servers {
+			if _, err := zktest.Dial(s.Addr, zktest.Options{Session: rightful.Session}); !errors.Is(err, zktest.ErrSessionExpired) {
+				t.Errorf("%v: %v, want a refusal", s, err)
+			}
+			rightful.Set("/", "still mine")
+		}
+	}
+}
+
+func TestPipelinedWritesSeeEachOtherThroughEveryServer(t *testing.T) {
+	t.Parallel()
+	e := cluster.StartEnsemble(t, cluster.Rookery, 3, 1, cluster.Config{})
+	readOnly := []jute.ACL{{Perms: jute.PermRead, Scheme: "world", ID: "anyone"}}
+	for _, s := range e.Servers {
+		replies, err := s.Connect().DoAll(
+			zktest.Multi(zktest.Create("/e", nil, jute.Ephemeral), zktest.SetData("/e", []byte("set"), 0)),
+			zktest.SetACL("/e", readOnly, 0), zktest.SetData("/e", nil, jute.AnyVersion), zktest.GetData("/e", false), zktest.CloseSession())
+		if err != nil || replies[2].Code != jute.NoAuth || string(replies[3].Data) != "set" {
+			t.Errorf("%v: %v, %v; want the second setData alone refused", s, replies, err)
+		}
+		if _, left := e.Tree()["/e"]; left {
+			t.Errorf("%v: the ephemeral outlived its session", s)
 		}
 	}
 }

@@ -180,12 +180,8 @@ func (e *loaded) giveLeadTo(s *cluster.Server) {
 
 // mixedPair starts an ensemble in which one follower is of the other kind.
 func mixedPair(t *testing.T, leading cluster.Kind) (e *cluster.Ensemble, leader, follower *cluster.Server) {
-	e = cluster.StartEnsemble(t, leading, 3, 0, cluster.Config{})
-	leader, followers := e.Settle()
-	followers[0].Stop()
-	followers[0].Start(leading.Other())
-	e.Settle()
-	return e, leader, followers[0]
+	e = cluster.StartLedBy(t, cluster.Config{}, leading, leading.Other(), leading)
+	return e, e.Servers[2], e.Servers[0]
 }
 
 // A follower whose tree is planted with a difference must notice it in the other kind's proposals.
@@ -217,21 +213,51 @@ func TestFollowerChecksTheOtherKindsDigests(t *testing.T) {
 	}
 }
 
+// closeWithMegabytesOfEphemerals closes a session at s whose ephemerals have 5 MB of paths.
+func closeWithMegabytesOfEphemerals(s *cluster.Server) {
+	c := s.Connect()
+	c.Create("/many", "", jute.Persistent)
+	c.AllOK(slices.Repeat([]zktest.Request{zktest.Create("/many/"+strings.Repeat("n", 10000), nil, jute.EphemeralSequential)}, 500)...)
+	c.OK(zktest.CloseSession())
+}
+
+func wantNoEphemeralsLeft(t *testing.T, e *cluster.Ensemble) {
+	t.Helper()
+	if many, ok := e.Tree()["/many"]; !ok || many.Stat.NumChildren != 0 {
+		t.Errorf("the ephemerals' parent exists: %t, and has %d children", ok, many.Stat.NumChildren)
+	}
+}
+
 // Java cannot read a txn that lists this many paths, and would leave the ensemble for good.
 func TestClosingASessionWithMegabytesOfEphemeralsSparesAJavaFollower(t *testing.T) {
 	t.Parallel()
 	e, leader, follower := mixedPair(t, cluster.Rookery)
-	c := follower.Connect()
-	c.Create("/many", "", jute.Persistent)
-	c.AllOK(slices.Repeat([]zktest.Request{zktest.Create("/many/"+strings.Repeat("n", 10000), nil, jute.EphemeralSequential)}, 500)...)
-	c.OK(zktest.CloseSession())
+	closeWithMegabytesOfEphemerals(follower)
 	if syncs := follower.Syncs(); len(syncs) != 1 {
 		t.Errorf("%v had to rejoin: %q", follower, syncs)
 	}
 	wantNoMismatch(t, follower, leader)
 	follower.Kill()
 	follower.Start(cluster.Java)
-	if left := e.Tree()["/many"].Stat.NumChildren; left != 0 {
-		t.Errorf("%d ephemerals are left", left)
+	wantNoEphemeralsLeft(t, e)
+}
+
+// Rookery must take such a txn from Java, load it again, and not pass it on to Java when it leads.
+func TestRookeryTakesJavasOversizedCloseSession(t *testing.T) {
+	t.Parallel()
+	e := cluster.StartLedBy(t, cluster.Config{}, cluster.Java, cluster.Java, cluster.Rookery)
+	absent, rookery, leader := e.Servers[0], e.Servers[1], e.Servers[2]
+	absent.Kill()
+	closeWithMegabytesOfEphemerals(rookery)
+	if syncs := rookery.Syncs(); len(syncs) != 1 {
+		t.Errorf("%v had to rejoin: %q", rookery, syncs)
 	}
+	wantNoEphemeralsLeft(t, e)
+
+	leader.Kill()
+	rookery.Kill()
+	rookery.Start(cluster.Rookery)
+	absent.Start(cluster.Java)
+	wantNoEphemeralsLeft(t, e)
+	wantNoMismatch(t, rookery, absent)
 }

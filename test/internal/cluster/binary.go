@@ -7,6 +7,9 @@
 // A test fails if a server exits unasked or logs a data race or a digest
 // mismatch, and a failed test shows the end of each log.
 //
+// An ensemble's members have 1, 2 and 8 reactors in turn, since no result may
+// depend on the count. ROOKERY_TEST_REACTORS gives them all the same.
+//
 // With ROOKERY_TEST_SUBJECT=java, Java runs wherever a test asks for Rookery.
 // A test that fails then as well is itself in doubt.
 package cluster

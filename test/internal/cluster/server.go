@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -98,6 +99,7 @@ func (s *Server) Start(kind Kind) {
 		"maxSessionTimeout=600000",
 		"maxClientCnxns=0",
 		"preAllocSize=1024",
+		"rookery.reactors=" + cmp.Or(os.Getenv("ROOKERY_TEST_REACTORS"), []string{"2", "8", "1"}[s.ID%3]),
 		"admin.enableServer=false",
 		"4lw.commands.whitelist=*",
 		"DigestAuthenticationProvider.superDigest=" + zktest.DigestID(SuperCredentials),
@@ -226,8 +228,11 @@ func (s *Server) Line(id int, role string) string {
 // Connect opens a session that outlasts any test.
 func (s *Server) Connect() *zktest.Client {
 	s.t.Helper()
-	return zktest.ConnectWith(s.t, s.Addr, zktest.Options{Timeout: 10 * zktest.Patience})
+	return zktest.ConnectWith(s.t, s.Addr, zktest.Options{Timeout: 10 * zktest.Patience, Nudge: s.NeedsNudges()})
 }
+
+// NeedsNudges reports whether clients need zktest.Options.Nudge.
+func (s *Server) NeedsNudges() bool { return s.Kind == Java && s.ID != 0 }
 
 // ConnectAsSuper opens a session that passes every ACL check.
 func (s *Server) ConnectAsSuper() *zktest.Client {
