@@ -5,6 +5,7 @@ package fault
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"rookery/internal/tlsconf/tlstest"
 	"rookery/internal/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
@@ -66,7 +68,7 @@ func (p port) awaitClose(conn net.Conn) []byte {
 	return received
 }
 
-// withstand runs misbehave against a server's plain port.
+// withstand runs misbehave against a server's plain port, and then against another's secure port.
 // Meanwhile a bystander must be answered, and memory stay within the budget. No znode but /scratch may change.
 func withstand(t *testing.T, misbehave func(port), settings ...string) {
 	t.Parallel()
@@ -75,6 +77,15 @@ func withstand(t *testing.T, misbehave func(port), settings ...string) {
 	t.Run("plain", func(t *testing.T) {
 		s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: settings})
 		standBy(s, port{t: t, addr: s.Addr}, misbehave)
+	})
+	t.Run("TLS", func(t *testing.T) {
+		authority, number := tlstest.NewAuthority(t), cluster.SparePort(t)
+		settings = append(settings, "secureClientPortAddress=127.0.0.1", fmt.Sprint("secureClientPort=", number))
+		for key, value := range authority.Settings(t, "ssl.", authority.Issue(t, "server", "127.0.0.1")) {
+			settings = append(settings, key+"="+value)
+		}
+		s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: settings})
+		standBy(s, port{t: t, addr: fmt.Sprint("127.0.0.1:", number), tls: authority.ClientConfig(authority.Issue(t, "client", "127.0.0.1"))}, misbehave)
 	})
 }
 
