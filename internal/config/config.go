@@ -161,11 +161,15 @@ type reader struct {
 	properties map[string]string
 }
 
+func newReader(file string) *reader {
+	return &reader{file: file, settings: map[string]setting{}, Config: Config{Shown: map[string]string{}}}
+}
+
 // Read returns the settings in file, which may be "". The zoo.cfg keys in
 // overrides replace the file's. Unless getenv is nil, the -D flags in
 // SERVER_JVMFLAGS and JVMFLAGS count too.
 func Read(file string, overrides map[string]string, getenv func(string) string) (*Config, error) {
-	r := &reader{file: file, settings: map[string]setting{}, Config: Config{Shown: map[string]string{}}}
+	r := newReader(file)
 	if err := r.gather(overrides, getenv); err != nil {
 		return nil, err
 	}

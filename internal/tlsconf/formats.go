@@ -198,6 +198,9 @@ func (pemFormat) privateKey(block *pem.Block, password string) (crypto.PrivateKe
 	case password == "":
 		return nil, errors.New("its key is encrypted, and no password is set")
 	}
+	if key, ok := asTripleDESKey(block.Bytes); ok {
+		return key.decrypt(password)
+	}
 	key, err := pkcs8.ParsePKCS8PrivateKey(block.Bytes, []byte(password))
 	if err != nil {
 		return nil, fmt.Errorf("%w; if the password is right, %s", err, convert)
