@@ -89,7 +89,8 @@ func (s *Source) material(logger *slog.Logger) *material {
 	if !s.options.Reload || time.Since(s.checked) < reloadInterval {
 		return s.current
 	}
-	before, err := s.current, s.refresh()
+	before := s.current
+	err := s.refresh()
 	s.checked = time.Now()
 	if err != nil && err.Error() != s.failure {
 		s.failure = err.Error()
