@@ -1,4 +1,4 @@
-// Command rookery runs, and measures, a server that replaces ZooKeeper.
+// Command rookery runs, inspects and measures a server that replaces ZooKeeper.
 package main
 
 import (
@@ -28,7 +28,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "rookery:", err)
+		fmt.Fprintln(safeOnTerminal(os.Stderr), "rookery:", err)
 		if exit, ok := errors.AsType[exitError](err); ok {
 			os.Exit(exit.status)
 		}
@@ -38,15 +38,21 @@ func main() {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "rookery",
-		Short:         "A coordination server that replaces ZooKeeper in place",
+		Use:   "rookery",
+		Short: "A coordination server that replaces ZooKeeper in place",
+		Example: `  rookery serve              serve 127.0.0.1:2181, with no config file
+  rookery serve zoo.cfg      serve as ZooKeeper would with that file
+  rookery shell tree /       look inside
+  rookery completion bash    print a completion script for your shell`,
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(newBenchCommand())
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.AddCommand(newBenchCommand(), newShellCommand(), newVersionCommand())
 	for _, newCommand := range platformCommands {
 		root.AddCommand(newCommand())
 	}
