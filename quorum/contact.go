@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"net"
@@ -42,12 +41,12 @@ type contact struct {
 	// The rest belongs to run.
 	// addr is where a stranger says that it is.
 	addr string
-	conn net.Conn
+	conn *channel
 	// hangUp closes conn, and lost closes when its reader has ended.
 	hangUp context.CancelFunc
 	lost   chan struct{}
 	// dialled is not nil during a dial, and redial while one waits for its turn.
-	dialled  chan net.Conn
+	dialled  chan dialResult
 	redial   <-chan time.Time
 	lastDial time.Time
 	down     bool
@@ -55,8 +54,19 @@ type contact struct {
 
 // caller is an accepted connection whose greeting has been read.
 type caller struct {
-	conn net.Conn
+	conn *channel
 	addr string
+}
+
+type dialResult struct {
+	conn *channel
+	err  error
+}
+
+func (r dialResult) discard() {
+	if r.conn != nil {
+		r.conn.close()
+	}
 }
 
 // contact returns nil for a stranger that has not called.
@@ -81,23 +91,20 @@ func (p *Peer) findContact(id membership.ServerID, calling bool) *contact {
 	return c
 }
 
-// greetContact hands a connection on the election port to the contact that it names.
-func (p *Peer) greetContact(conn net.Conn) {
-	stop := context.AfterFunc(p.ctx, func() { _ = conn.Close() })
-	defer stop()
-	_ = conn.SetReadDeadline(time.Now().Add(p.options.ConnectTimeout))
-	greeting, err := wire.ReadGreeting(conn)
-	_ = conn.SetReadDeadline(time.Time{})
-	switch {
-	case errors.Is(err, wire.ErrMalformed):
-		p.options.Logger.Warn("refused a connection to the election port", "address", conn.RemoteAddr().String(), "reason", err.Error())
-	case err != nil: // A probe that only checks that the port is open.
-	case greeting.ID == p.options.ID:
-		p.options.Logger.Warn("another server has this server's id", "address", conn.RemoteAddr().String())
-	case p.handOver(greeting.ID, caller{conn, greeting.ElectionAddr}):
-		return
+// greetContact introduces a caller on the election port to the contact that it names.
+func (p *Peer) greetContact(conn *channel) (serve func(), err error) {
+	greeting, err := wire.ReadGreeting(conn.in)
+	if err != nil {
+		return nil, err
 	}
-	_ = conn.Close()
+	if greeting.ID == p.options.ID {
+		return nil, errors.New("it has the same id as this server")
+	}
+	return func() {
+		if !p.handOver(greeting.ID, caller{conn, greeting.ElectionAddr}) {
+			conn.close()
+		}
+	}, p.checkLogin(conn)
 }
 
 func (p *Peer) handOver(id membership.ServerID, call caller) bool {
@@ -134,9 +141,9 @@ func (c *contact) run() {
 		case <-c.redial:
 			c.redial = nil
 			c.dial()
-		case conn := <-c.dialled:
+		case result := <-c.dialled:
 			c.dialled = nil
-			c.finishDial(conn)
+			c.finishDial(result)
 		case <-c.ctx.Done():
 			return
 		}
@@ -149,9 +156,7 @@ func (c *contact) run() {
 func (c *contact) end() {
 	c.disconnect()
 	if c.dialled != nil {
-		if conn := <-c.dialled; conn != nil {
-			_ = conn.Close()
-		}
+		(<-c.dialled).discard()
 	}
 	c.inbox.Push(func(n *core.Node) { n.PeerLost(c.id) })
 	c.contacts.Lock()
@@ -166,8 +171,8 @@ func (c *contact) write(vote []byte) {
 		c.dial()
 		return
 	}
-	_ = c.conn.SetWriteDeadline(time.Now().Add(c.options.ConnectTimeout))
-	if _, err := c.conn.Write(vote); err != nil {
+	_ = c.conn.socket.SetWriteDeadline(time.Now().Add(c.options.ConnectTimeout))
+	if _, err := c.conn.out.Write(vote); err != nil {
 		c.hangUp()
 	}
 }
@@ -177,18 +182,14 @@ func (c *contact) answer(call caller) {
 		c.connect(call.conn)
 		return
 	}
-	_ = call.conn.Close()
+	call.conn.close()
 	c.addr = call.addr
 	// It has no link, so ours is dead, and a dial under way may be to its old address.
 	c.disconnect()
 	c.lastDial = time.Time{}
 	if pending := c.dialled; pending != nil {
 		c.dialled = nil
-		c.routines.Go(func() {
-			if conn := <-pending; conn != nil {
-				_ = conn.Close()
-			}
-		})
+		c.routines.Go(func() { (<-pending).discard() })
 	}
 	c.redial = nil
 	c.dial()
@@ -209,44 +210,73 @@ func (c *contact) dial() {
 	if member, found := c.directory.Load().find(c.id); found {
 		c.addr = member.ElectionAddr
 	}
-	addr, quiet, dialled := c.addr, c.down, make(chan net.Conn, 1)
+	addr, dialled := c.addr, make(chan dialResult, 1)
 	c.lastDial, c.dialled = time.Now(), dialled
 	c.routines.Go(func() {
-		conn, err := c.dialer.DialContext(c.ctx, "tcp", addr)
-		if err != nil && !quiet && c.ctx.Err() == nil {
-			c.options.Logger.Warn("cannot reach an election port", "peer", int64(c.id), "reason", err.Error())
-		}
-		dialled <- conn
+		conn, err := c.dialElection(addr)
+		dialled <- dialResult{conn, err}
 	})
 }
 
-func (c *contact) finishDial(conn net.Conn) {
-	if conn == nil {
-		if c.down = c.conn == nil; c.down {
-			c.inbox.Push(func(n *core.Node) { n.PeerDown(c.id) })
-		}
-		return
+func (p *Peer) dialElection(addr string) (*channel, error) {
+	ctx, cancel := context.WithTimeout(p.ctx, p.options.ConnectTimeout)
+	defer cancel()
+	socket, err := p.dialer.DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
 	}
-	c.down = false
-	if c.conn != nil {
-		// It has called meanwhile. A greeting now would make it drop that link.
-		_ = conn.Close()
-		return
+	conn := newChannel(socket)
+	if err := p.secureDialled(ctx, conn, addr); err != nil {
+		conn.close()
+		return nil, err
 	}
-	_, err := conn.Write(wire.Greeting{ID: c.options.ID, ElectionAddr: c.directory.Load().self.ElectionAddr}.Encode())
-	if err != nil || c.id > c.options.ID {
-		_ = conn.Close()
-		return
-	}
-	c.connect(conn)
+	return conn, nil
 }
 
-func (c *contact) connect(conn net.Conn) {
+func (c *contact) finishDial(result dialResult) {
+	if c.conn != nil {
+		// It has called meanwhile. A greeting now would make it drop that link.
+		result.discard()
+		return
+	}
+	err := result.err
+	if err == nil {
+		err = c.greet(result.conn)
+	}
+	switch {
+	case err != nil:
+		result.discard()
+		if !c.down && c.ctx.Err() == nil {
+			c.complain("cannot reach an election port", "peer", int64(c.id), "reason", err.Error())
+		}
+		c.down = true
+		c.inbox.Push(func(n *core.Node) { n.PeerDown(c.id) })
+	case c.id > c.options.ID:
+		c.down = false
+		c.routines.Go(func() { result.conn.part(c.ctx, c.options.ConnectTimeout) })
+	default:
+		c.connect(result.conn)
+	}
+}
+
+func (c *contact) greet(conn *channel) error {
+	defer conn.closeWith(c.ctx)()
+	_ = conn.socket.SetDeadline(time.Now().Add(c.options.ConnectTimeout))
+	if _, err := conn.out.Write(wire.Greeting{ID: c.options.ID, ElectionAddr: c.directory.Load().self.ElectionAddr}.Encode()); err != nil {
+		return err
+	}
+	if err := c.logIn(conn, c.addr); err != nil {
+		return err
+	}
+	return conn.socket.SetDeadline(time.Time{})
+}
+
+func (c *contact) connect(conn *channel) {
 	c.disconnect()
 	ctx, hangUp := context.WithCancel(c.ctx)
 	lost := make(chan struct{})
 	c.conn, c.hangUp, c.lost, c.down = conn, hangUp, lost, false
-	c.closeWith(ctx, conn.Close)
+	c.keepUntil(ctx, conn)
 	c.inbox.Push(func(n *core.Node) { n.PeerUp(c.id) })
 	c.routines.Go(func() {
 		defer close(lost)
@@ -264,13 +294,14 @@ func (c *contact) disconnect() {
 }
 
 // read passes on one vote at a time, which is this link's bound on the inbox.
-func (c *contact) read(ctx context.Context, conn net.Conn) {
-	in, handled := bufio.NewReader(conn), make(chan struct{}, 1)
+func (c *contact) read(ctx context.Context, conn *channel) {
+	handled := make(chan struct{}, 1)
 	for {
-		said, err := wire.ReadNotification(in)
+		said, err := wire.ReadNotification(conn.in)
 		if err != nil {
-			if errors.Is(err, wire.ErrMalformed) {
-				c.options.Logger.Warn("closed an election link", "peer", int64(c.id), "reason", err.Error())
+			// In TLS 1.3, the refusal of this server's certificate comes after the handshake.
+			if alert, is := errors.AsType[*net.OpError](err); errors.Is(err, wire.ErrMalformed) || (is && alert.Op == "remote error") {
+				c.complain("closed an election link", "peer", int64(c.id), "reason", err.Error())
 			}
 			return
 		}

@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"fmt"
 	"time"
 
 	"rookery/internal/membership"
@@ -34,14 +33,7 @@ func (h host) DialMaster(follower membership.ServerID) replication.LinkID {
 func (h host) dialLink(addr string) replication.LinkID {
 	l := h.newLink()
 	h.links[l.id] = l
-	h.routines.Go(func() {
-		conn, err := h.dialer.DialContext(l.ctx, "tcp", addr)
-		if err != nil {
-			l.fail(fmt.Errorf("%w: %w", core.ErrUnreachable, err))
-			return
-		}
-		l.serve(conn, l.readLeader)
-	})
+	h.routines.Go(func() { l.dial(addr) })
 	return l.id
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -56,10 +55,17 @@ func (p *Peer) newLink() *link {
 	return l
 }
 
-func (p *Peer) serveLearner(conn net.Conn)  { p.serveAccepted(conn, (*core.Node).Accepted) }
-func (p *Peer) serveObserver(conn net.Conn) { p.serveAccepted(conn, (*core.Node).AcceptedObserver) }
+// greetLearner introduces the callers of a port whose links announce reports.
+func (p *Peer) greetLearner(announce func(*core.Node, replication.LinkID)) introduction {
+	return func(conn *channel) (serve func(), err error) {
+		if err := p.checkLogin(conn); err != nil {
+			return nil, err
+		}
+		return func() { p.serveLearner(conn, announce) }, wire.AwaitLearnerInfo(conn.in)
+	}
+}
 
-func (p *Peer) serveAccepted(conn net.Conn, announce func(*core.Node, replication.LinkID)) {
+func (p *Peer) serveLearner(conn *channel, announce func(*core.Node, replication.LinkID)) {
 	l := p.newLink()
 	p.inbox.Push(func(n *core.Node) {
 		p.links[l.id] = l
@@ -71,11 +77,31 @@ func (p *Peer) serveAccepted(conn net.Conn, announce func(*core.Node, replicatio
 	}
 }
 
+// dial is bounded by the state machine's patience, since a Java leader accepts only once it has loaded its data.
+func (l *link) dial(addr string) {
+	socket, err := l.peer.dialer.DialContext(l.ctx, "tcp", addr)
+	if err != nil {
+		l.fail(fmt.Errorf("%w: %w", core.ErrUnreachable, err))
+		return
+	}
+	conn := newChannel(socket)
+	stop := conn.closeWith(l.ctx)
+	if err = l.peer.secureDialled(l.ctx, conn, addr); err == nil {
+		err = l.peer.logIn(conn, addr)
+	}
+	if stop(); err != nil {
+		conn.close()
+		l.fail(err)
+		return
+	}
+	l.serve(conn, l.readLeader)
+}
+
 // serve returns when the link has ended. The state machine hears of that after the last message.
-func (l *link) serve(conn net.Conn, read func(io.Reader) error) {
-	l.peer.closeWith(l.ctx, conn.Close)
-	l.peer.routines.Go(func() { l.cancel(newWriter(l, conn).run()) })
-	l.fail(read(conn))
+func (l *link) serve(conn *channel, read func(io.Reader) error) {
+	l.peer.keepUntil(l.ctx, conn)
+	l.peer.routines.Go(func() { l.cancel(newWriter(l, conn.out).run()) })
+	l.fail(read(conn.in))
 }
 
 func (l *link) fail(cause error) {

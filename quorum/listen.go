@@ -13,12 +13,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"rookery/internal/membership"
+	"rookery/quorum/internal/core"
 )
 
 const (
-	// maxConnections bounds, on each port, the connections that have a goroutine and are
-	// not yet a known server's election link. More wait in the kernel's backlog.
-	maxConnections = 512
+	// maxConnections bounds, on each port, the learners and the callers in the lobby
+	// together. More wait in the kernel's backlog.
+	maxConnections = 512 + maxUnintroduced
 	rebindInterval = 500 * time.Millisecond
 	acceptPause    = 50 * time.Millisecond
 )
@@ -38,10 +39,10 @@ func (p *Peer) listen(patient bool) error {
 	if err := p.listenOn(&p.electionPort, "election", self.ElectionAddr, p.greetContact, patient); err != nil {
 		return err
 	}
-	if err := p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.serveLearner, patient); err != nil {
+	if err := p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.greetLearner((*core.Node).Accepted), patient); err != nil {
 		return err
 	}
-	return p.listenOn(&p.masterPort, "observer master", masterAddr, p.serveObserver, patient)
+	return p.listenOn(&p.masterPort, "observer master", masterAddr, p.greetLearner((*core.Node).AcceptedObserver), patient)
 }
 
 // masterAddr returns where a voter serves observers, or "".
@@ -61,7 +62,7 @@ func (o *port) freeUnless(addr string) {
 	}
 }
 
-func (p *Peer) listenOn(o *port, name, addr string, handle func(net.Conn), patient bool) error {
+func (p *Peer) listenOn(o *port, name, addr string, introduce introduction, patient bool) error {
 	if o.addr == addr {
 		return nil
 	}
@@ -88,7 +89,7 @@ func (p *Peer) listenOn(o *port, name, addr string, handle func(net.Conn), patie
 				return
 			}
 		}
-		p.routines.Go(func() { p.accept(ctx, listener, handle) })
+		p.routines.Go(func() { p.accept(ctx, listener, name, introduce) })
 		<-ctx.Done()
 		_ = listener.Close()
 	})
@@ -104,8 +105,8 @@ func mayResolveLater(hostname string, listenErr error) bool {
 	return unresolved || errors.Is(listenErr, syscall.EADDRNOTAVAIL)
 }
 
-func (p *Peer) accept(ctx context.Context, listener net.Listener, handle func(net.Conn)) {
-	slots := semaphore.NewWeighted(maxConnections)
+func (p *Peer) accept(ctx context.Context, listener net.Listener, name string, introduce introduction) {
+	slots, callers := semaphore.NewWeighted(maxConnections), new(lobby)
 	for slots.Acquire(ctx, 1) == nil {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -114,18 +115,20 @@ func (p *Peer) accept(ctx context.Context, listener net.Listener, handle func(ne
 			sleep(ctx, acceptPause)
 			continue
 		}
+		c := newChannel(conn)
+		callers.enter(c)
 		p.routines.Go(func() {
 			defer slots.Release(1)
-			handle(conn)
+			p.receive(c, name, callers, introduce)
 		})
 	}
 }
 
-// closeWith closes something when ctx ends, and makes Close wait for that.
-func (p *Peer) closeWith(ctx context.Context, closeIt func() error) {
+// keepUntil closes a channel when ctx ends, and makes Close wait for that.
+func (p *Peer) keepUntil(ctx context.Context, c *channel) {
 	p.routines.Go(func() {
 		<-ctx.Done()
-		_ = closeIt()
+		c.close()
 	})
 }
 

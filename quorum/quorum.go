@@ -9,6 +9,7 @@ package quorum
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,9 +18,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"rookery/internal/auth"
 	"rookery/internal/membership"
 	"rookery/internal/mpsc"
 	"rookery/internal/replication"
+	"rookery/internal/tlsconf"
 	"rookery/jute"
 	"rookery/quorum/internal/core"
 )
@@ -40,8 +45,13 @@ type Options struct {
 	// ListenOnAllIPs binds the ports on every interface, not only on the own line's host.
 	ListenOnAllIPs bool
 	TCPKeepAlive   bool
-	// ConnectTimeout bounds each dial. Zero means 5 seconds.
+	// ConnectTimeout bounds each dial, and each caller's introduction. Zero means 5 seconds.
 	ConnectTimeout time.Duration
+	// SSLQuorum dials with TLS and accepts nothing else. PortUnification accepts both, whatever it dials with. Either needs TLS.
+	SSLQuorum, PortUnification bool
+	TLS                        *tlsconf.Source
+	// SASL is nil if servers do not log in to each other.
+	SASL *auth.Peers
 	// MaxBuffer is jute.maxbuffer. A large one raises the bounds on packets and queues.
 	MaxBuffer int
 	// Replica must be out of service. The Peer sets its OnLogged.
@@ -57,6 +67,8 @@ const (
 	defaultConnectTimeout = 5 * time.Second
 	longestDiff           = 1_000_000
 	nearlyCaughtUp        = 10_000
+	// After complaintBurst lines about other machines' connections, one a second is logged.
+	complaintBurst = 20
 	// finishWait is how long a leader that steps down tries to deliver what it has queued.
 	finishWait = 500 * time.Millisecond
 )
@@ -65,6 +77,9 @@ const (
 type Peer struct {
 	options Options
 	dialer  net.Dialer
+	// serverTLS is nil if TLS is not accepted.
+	serverTLS  *tls.Config
+	complaints *rate.Limiter
 
 	directory atomic.Pointer[directory]
 	roster    atomic.Pointer[replication.Roster]
@@ -109,6 +124,10 @@ func Start(options Options) (*Peer, error) {
 		return nil, fmt.Errorf("tickTime (%v), initLimit (%d) and syncLimit (%d) must be positive in an ensemble",
 			options.Tick, options.InitLimit, options.SyncLimit)
 	}
+	usesTLS := options.SSLQuorum || options.PortUnification
+	if usesTLS && options.TLS == nil {
+		return nil, errors.New("a quorum peer needs certificates for sslQuorum or portUnification")
+	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultConnectTimeout)
 
@@ -117,6 +136,10 @@ func Start(options Options) (*Peer, error) {
 	p.leaving, p.leave = context.WithCancel(p.ctx)
 	p.directory.Store(known)
 	p.dialer = net.Dialer{Timeout: options.ConnectTimeout, KeepAlive: p.keepAlive()}
+	p.complaints = rate.NewLimiter(1, complaintBurst)
+	if usesTLS {
+		p.serverTLS = options.TLS.Server(options.Logger)
+	}
 	p.contacts.byID = map[membership.ServerID]*contact{}
 	if err := p.listen(false); err != nil {
 		p.cancel()

@@ -21,7 +21,7 @@ const (
 // writer sends all that is queued on a link in one system call.
 type writer struct {
 	link     *link
-	conn     net.Conn
+	conn     halfCloser
 	progress *progress
 
 	// pieces point into batches and into scratch. Scratch from mark on is not in pieces yet.
@@ -30,7 +30,7 @@ type writer struct {
 	mark           int
 }
 
-func newWriter(l *link, conn net.Conn) *writer {
+func newWriter(l *link, conn halfCloser) *writer {
 	return &writer{link: l, conn: conn, progress: l.newProgress()}
 }
 
@@ -93,7 +93,7 @@ func (w *writer) add(item *outgoing) error {
 		if err := w.flush(); err != nil {
 			return err
 		}
-		return w.conn.(*net.TCPConn).CloseWrite()
+		return w.conn.CloseWrite()
 	case item.packets != nil:
 		w.share(item.packets)
 	case m.Type == wire.Proposal:

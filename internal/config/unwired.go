@@ -5,15 +5,6 @@ import "fmt"
 // unwired lists the settings that are read but that no part of the server acts on.
 var unwired = func(c *Config, e *Ensemble) map[string]bool {
 	return map[string]bool{
-		// TLS for peers.
-		"sslQuorum or portUnification": e.TLS != nil,
-
-		// SASL for peers.
-		"quorum.auth.enableSasl": e.SASL != nil,
-
-		// Observers served by followers.
-		"observerMasterPort": e.ObserverMasterPort != 0,
-
 		// TLS for the AdminServer.
 		"admin.forceHttps or admin.portUnification": c.Admin.TLS != nil,
 	}

@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"math"
 	"testing"
 	"time"
 
+	"rookery/internal/txn"
 	"rookery/jute"
 	"rookery/quorum/internal/wire"
 )
@@ -59,6 +61,29 @@ func TestExhaustedEpochCommitsEverythingFirst(t *testing.T) {
 		s.require(s.committed == last && s.a.disk.applied == last, "stepped down at %v, before %v", s.committed.zxid, last.zxid)
 		s.requireEverywhere(last)
 		s.require(s.leader().next == jute.NewZxid(2, 1), "the next zxid is %v", s.leader().next)
+	})
+}
+
+// One batch that holds only its two ends stands for four billion txns.
+func TestRolloverFromACounterNearTheEnd(t *testing.T) {
+	eachScene(t, ensemble(3, 1), func(s *scene) {
+		epoch, leap := s.a.next.Epoch(), txn.NewBatch()
+		for _, zxid := range []jute.Zxid{s.a.next, jute.NewZxid(epoch, math.MaxUint32-10)} {
+			s.a.proposed = &entry{zxid: zxid, parent: s.a.proposed, depth: s.a.proposed.depth + 1}
+			s.txns[zxid], s.a.next = s.a.proposed, zxid+1
+			leap.Add(zxid, nil)
+		}
+		s.a.quorum.Propose(leap)
+		s.settle()
+		s.epochLength = math.MaxUint32 - 1
+		s.c.crash()
+		s.a.write(20)
+		last := s.a.proposed
+		s.await("a new epoch", func() bool { return s.settled() && s.leader().next.Epoch() > epoch })
+		first := s.commit(s.leader(), 1)
+		s.require(last.zxid.Counter() == math.MaxUint32-1 && first.parent == last, "%v follows %v, after a rollover at %v", first.zxid, first.parent.zxid, last.zxid)
+		s.require(s.syncOf(s.c) == wire.Diff, "the rollover could not be sent as a DIFF")
+		s.requireEverywhere(first)
 	})
 }
 

@@ -148,8 +148,11 @@ func (s *server) knows(id membership.ServerID) bool {
 
 // transmitChange ends a PROPOSAL at its first reconfig txn, as the real reader does, and reports whether it had to.
 func (e *end) transmitChange(m wire.Message) bool {
-	for zxid := m.First; m.Batch != nil && m.Data == nil && zxid <= m.Zxid; zxid++ {
-		if c, found := e.server.world.changes[zxid]; found {
+	if m.Batch == nil || m.Data != nil {
+		return false
+	}
+	for zxid := range m.Batch.All() {
+		if c, found := e.server.world.changes[zxid]; found && zxid >= m.First && zxid <= m.Zxid {
 			head := wire.Message{Type: m.Type, First: m.First, Zxid: zxid, Batch: m.Batch.Retain(), Data: c.members.Text()}
 			e.transmit(head)
 			if m.First = zxid + 1; m.First <= m.Zxid {

@@ -113,7 +113,14 @@ func readFrame(r io.Reader, limit int) ([]byte, error) {
 	if size <= 0 || size > limit {
 		return nil, fmt.Errorf("%w: %d bytes on the election port, limit is %d", ErrMalformed, size, limit)
 	}
-	frame := make([]byte, size)
-	_, err := io.ReadFull(r, frame)
-	return frame, err
+	return readExactly(r, size)
+}
+
+// readExactly takes memory as bytes arrive, not when a length promises them.
+func readExactly(r io.Reader, size int) ([]byte, error) {
+	b, err := io.ReadAll(io.LimitReader(r, int64(size)))
+	if err == nil && len(b) < size {
+		err = io.ErrUnexpectedEOF
+	}
+	return b, err
 }

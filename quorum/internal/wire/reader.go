@@ -12,8 +12,8 @@ import (
 
 const (
 	readBufferSize = 256 << 10
-	// firstPacketLimit keeps whatever strays onto the quorum port from claiming memory.
-	firstPacketLimit = 1 << 10
+	// FirstPacketLimit keeps whatever strays onto the quorum port from claiming memory.
+	FirstPacketLimit = 1 << 10
 )
 
 // stream cuts a connection's bytes into whole packets, as many at a time as have arrived.
@@ -182,19 +182,43 @@ func (r *LeaderReader) readSnapshot(m *Message) (err error) {
 	return nil
 }
 
+// AwaitLearnerInfo returns once in, which must have room for FirstPacketLimit bytes, holds
+// a whole FOLLOWERINFO or OBSERVERINFO. It consumes nothing.
+func AwaitLearnerInfo(in *bufio.Reader) error {
+	for need := 4; ; {
+		b, err := in.Peek(need)
+		if err != nil {
+			return err
+		}
+		if kind := Type(int32At(b, 0)); kind != FollowerInfo && kind != ObserverInfo {
+			return fmt.Errorf("%w: %x is not a learner's greeting; the peer may be using TLS or SASL", ErrMalformed, b[:4])
+		}
+		p, size, err := split(b, FirstPacketLimit)
+		switch {
+		case err != nil:
+			return err
+		case size == need:
+			_, err = ParseLearnerInfo(p.data)
+			return err
+		case size > FirstPacketLimit:
+			return fmt.Errorf("%w: a greeting of over %d bytes", ErrMalformed, FirstPacketLimit)
+		}
+		need = size
+	}
+}
+
 // LearnerReader reads what a learner sends. ACKs of consecutive txns become one
 // message for the last of them.
 type LearnerReader struct {
 	stream
-	laterLimit int
-	forward    func(packets []byte) error
-	messages   []Message
+	forward  func(packets []byte) error
+	messages []Message
 }
 
 // NewLearnerReader reads packets of up to limit bytes from r. It lends each run
 // of REQUEST and REVALIDATE packets to forward.
 func NewLearnerReader(r io.Reader, limit int, forward func(packets []byte) error) *LearnerReader {
-	return &LearnerReader{stream: stream{bufio.NewReaderSize(r, readBufferSize), firstPacketLimit}, laterLimit: limit, forward: forward}
+	return &LearnerReader{stream: stream{bufio.NewReaderSize(r, readBufferSize), limit}, forward: forward}
 }
 
 // Read waits for at least one packet, and returns the messages that were not
@@ -223,7 +247,6 @@ func (r *LearnerReader) take(b []byte) (used int, _ error) {
 			return used, err
 		}
 		r.add(p)
-		r.limit = r.laterLimit
 		used += size
 		runStart = used
 	}

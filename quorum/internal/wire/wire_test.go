@@ -87,6 +87,7 @@ func TestBytesAreJavas(t *testing.T) {
 		{"FOLLOWERINFO", LearnerInfo{ID: 2, ConfigVersion: 5}.Encode(), "0000000000000002 00010000 0000000000000005"},
 		{"ACKEPOCH of a known epoch", AckEpochData(AlreadyAccepted), "ffffffff"},
 		{"REVALIDATE", VerdictData(9, true), "0000000000000009 01"},
+		{"a SASL packet", Login{Status: LoginFailed}.Encode(), "5f2435013501edcc ffffffff 00000000"},
 		{"greeting", Greeting{ID: 1, ElectionAddr: "a:1"}.Encode(), "ffffffffffff0000 0000000000000001 00000003 613a31"},
 		{"vote", vote.Append(nil), "0000002d 00000002 0000000000000003 0000000100000002 0000000000000007 0000000000000001 00000002 00000001 76"},
 	}
@@ -173,10 +174,24 @@ func TestLearnerReader(t *testing.T) {
 	}
 }
 
-func TestLearnersFirstPacketMustBeSmall(t *testing.T) {
-	in := AppendPacket(nil, FollowerInfo, 0, make([]byte, firstPacketLimit))
-	if _, err := NewLearnerReader(bytes.NewReader(in), testLimit, nil).Read(); !errors.Is(err, ErrMalformed) {
-		t.Errorf("Read = %v", err)
+func TestAwaitLearnerInfo(t *testing.T) {
+	info := AppendPacket(nil, ObserverInfo, 0, LearnerInfo{ID: 1}.Encode())
+	tests := []struct {
+		name    string
+		in      []byte
+		wantErr error
+	}{
+		{"a greeting", info, nil},
+		{"all but its last byte", info[:len(info)-1], io.EOF},
+		{"another packet is refused by its type", bare(Ack, 1)[:4], ErrMalformed},
+		{"a large one is refused by its length", AppendPacket(nil, FollowerInfo, 0, make([]byte, FirstPacketLimit))[:PacketSize], ErrMalformed},
+		{"one without an id", bare(FollowerInfo, 0), ErrMalformed},
+	}
+	for _, tt := range tests {
+		in := bufio.NewReaderSize(iotest.OneByteReader(bytes.NewReader(tt.in)), FirstPacketLimit)
+		if err := AwaitLearnerInfo(in); !errors.Is(err, tt.wantErr) || in.Buffered() != len(tt.in) {
+			t.Errorf("%s: got %v, and %d of %d bytes are left; want %v", tt.name, err, in.Buffered(), len(tt.in), tt.wantErr)
+		}
 	}
 }
 
@@ -215,16 +230,4 @@ func TestAllocationsDoNotGrowWithTxns(t *testing.T) {
 			t.Errorf("reading %d txns from a %s takes %v allocations", txns, name, allocations)
 		}
 	}
-}
-
-func FuzzReaders(f *testing.F) {
-	f.Add(slices.Concat(txnPacket(Inform, 1), request(4, "a"), bare(Ack, 2), bare(Snap, 1)))
-	f.Fuzz(func(t *testing.T, in []byte) {
-		var forwarded int
-		_, _ = describe(NewLeaderReader(bytes.NewReader(in), testLimit, receiveThreeBytes).Read)
-		_, _ = describe(NewLearnerReader(bytes.NewReader(in), testLimit, func(b []byte) error { forwarded += len(b); return nil }).Read)
-		if forwarded > len(in) {
-			t.Errorf("forwarded %d of %d bytes", forwarded, len(in))
-		}
-	})
 }

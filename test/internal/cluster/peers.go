@@ -4,8 +4,12 @@ package cluster
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+
+	"rookery/internal/zktest"
 )
 
 // NewPeers prepares an ensemble and starts nothing. Server N has its peer ports on 127.0.0.N,
@@ -31,3 +35,31 @@ func (e *Ensemble) StartInTurn(kinds ...Kind) {
 
 // SparePort returns a port that nothing else will take during the test.
 func SparePort(t testing.TB) int { return reservePorts(t).quorum }
+
+// PeerAddrs returns the addresses of the quorum and election ports of a server from NewPeers.
+func (s *Server) PeerAddrs() (quorum, election string) {
+	return fmt.Sprintf("127.0.0.%d:%d", s.ID, s.ports.quorum), fmt.Sprintf("127.0.0.%d:%d", s.ID, s.ports.election)
+}
+
+// AcceptedOn counts the open connections to a port on the peer address of a server from NewPeers.
+func (s *Server) AcceptedOn(port int) (count int) {
+	s.t.Helper()
+	const established = "01"
+	local := fmt.Sprintf("%02X00007F:%04X", s.ID, port)
+	for _, table := range []string{"net/tcp", "net/tcp6"} {
+		sockets, _ := os.ReadFile(s.procFile(table))
+		for line := range strings.Lines(string(sockets)) {
+			if fields := strings.Fields(line); strings.HasSuffix(fields[1], local) && fields[3] == established {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// AwaitLog waits until the latest run has logged something that matches.
+func (s *Server) AwaitLog(pattern string) {
+	s.t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	zktest.WaitFor(s.t, s.String()+" to log "+pattern, func() bool { return wanted.MatchString(s.Log()) })
+}

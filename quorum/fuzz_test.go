@@ -1,0 +1,142 @@
+package quorum
+
+import (
+	"bufio"
+	"bytes"
+	"log/slog"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"rookery/internal/membership"
+	"rookery/internal/replication"
+	"rookery/internal/txn"
+	"rookery/jute"
+	"rookery/quorum/internal/core"
+	"rookery/quorum/internal/wire"
+)
+
+const (
+	dialledLink  replication.LinkID = 1
+	acceptedLink replication.LinkID = 2
+
+	fuzzedMembers = "server.1=a:1:2;3\nserver.2=b:1:2;3\nserver.3=c:1:2;3\n"
+)
+
+// unplugged is a core.Host with no network, and a ConfigStore with no disk.
+type unplugged struct {
+	core.Host
+	t *testing.T
+}
+
+func (unplugged) SendVote(_ membership.ServerID, n wire.Notification) { n.Append(nil) }
+func (unplugged) Dial(membership.ServerID) replication.LinkID         { return dialledLink }
+func (unplugged) DialMaster(membership.ServerID) replication.LinkID   { return dialledLink }
+func (unplugged) Transfer(replication.LinkID, core.Transfer)          {}
+func (unplugged) Close(replication.LinkID)                            {}
+func (unplugged) Finish(replication.LinkID)                           {}
+func (unplugged) SetMembers(_, _ *membership.Config)                  {}
+func (unplugged) Report(replication.Roster)                           {}
+func (unplugged) Admit(replication.LinkID, replication.Sequencer)     {}
+func (unplugged) Leader(jute.Epoch) replication.Leader                { return nil }
+func (unplugged) Uplink(replication.LinkID) replication.Uplink        { return nil }
+func (unplugged) SaveActive(*membership.Config) error                 { return nil }
+func (unplugged) SaveNext(*membership.Config) error                   { return nil }
+func (u unplugged) Fail(err error)                                    { u.t.Errorf("a peer's bytes stopped the server: %v", err) }
+
+func (unplugged) Send(_ replication.LinkID, m wire.Message) {
+	m.Append(nil)
+	m.Release()
+}
+
+func (unplugged) Switchboard(replication.LinkID) core.Switchboard {
+	return &switchboard{leader: newOutbox(), touched: map[jute.SessionID]int32{}}
+}
+
+// FuzzPeerPackets gives a server's readers and state machine what arrives on each of
+// its ports: a call on the election port, a leader's packets, and a learner's.
+func FuzzPeerPackets(f *testing.F) {
+	packet, start := wire.AppendPacket, jute.NewZxid(1, 0)
+	call := func(state wire.State, leader membership.ServerID) []byte {
+		said := wire.Notification{Vote: wire.Vote{Leader: leader}, State: state, Round: 1, Config: []byte(fuzzedMembers)}
+		return said.Append(slices.Concat(wire.Greeting{ID: 1, ElectionAddr: "a:2"}.Encode(), wire.Login{Token: []byte("token")}.Encode()))
+	}
+	learner := func(kind wire.Type) []byte {
+		return slices.Concat(
+			packet(nil, kind, 0, wire.LearnerInfo{ID: 1}.Encode()), packet(nil, wire.AckEpoch, 0, wire.AckEpochData(0)),
+			packet(nil, wire.Ack, start, nil), packet(nil, wire.Ping, 0, make([]byte, 12)), packet(nil, wire.Request, -1, make([]byte, 20)))
+	}
+	change := (&txn.Header{Zxid: start + 2, Type: jute.OpReconfig}).Append(nil)
+	change = jute.AppendInt32(jute.AppendString(jute.AppendString(change, "/zookeeper/config"), fuzzedMembers+"version=100000002"), int32(-1))
+	f.Add(call(wire.Looking, 2), []byte(nil), learner(wire.FollowerInfo))
+	for _, opening := range [][]byte{
+		packet(nil, wire.Diff, 0, nil), packet(nil, wire.Trunc, 0, nil), wire.AppendSignature(append(packet(nil, wire.Snap, start, nil), 1, 2, 3, 4)),
+	} {
+		f.Add(call(wire.Looking, 3), slices.Concat(
+			packet(nil, wire.LeaderInfo, start, wire.LeaderInfoData()), opening,
+			packet(nil, wire.NewLeader, start, []byte(fuzzedMembers)), packet(nil, wire.UpToDate, -1, nil),
+			packet(nil, wire.Inform, start+1, txnPayload(start+1, nil)), packet(nil, wire.Sync, 0, nil),
+			packet(nil, wire.Revalidate, -1, wire.VerdictData(1, true)), packet(nil, wire.Ping, 0, nil),
+			packet(nil, wire.Proposal, start+2, change), packet(nil, wire.CommitAndActivate, start+2, jute.AppendInt64(nil, int64(3))),
+		), learner(wire.ObserverInfo))
+	}
+
+	f.Fuzz(func(t *testing.T, election, fromLeader, fromLearner []byte) {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		replica, logged := newMemory(), jute.Zxid(0)
+		replica.OnLogged(func(zxid jute.Zxid) { logged = zxid })
+		node := core.Start(core.Config{
+			ID: 2, Members: parse(t, fuzzedMembers), Store: unplugged{}, Tick: time.Second, InitLimit: 5, SyncLimit: 5,
+			LongestDiff: 10, NearlyCaughtUp: 1, ObserverMasters: true, Replica: replica, Host: unplugged{t: t}, Logger: slog.New(slog.DiscardHandler),
+		}, 0)
+		defer node.Stop()
+
+		readCall(node, bufio.NewReader(bytes.NewReader(election)))
+		node.SetTime(time.Second / 2)
+		node.Expire()
+		feed(node, dialledLink, wire.NewLeaderReader(bytes.NewReader(fromLeader), minLeaderPacketLimit, replica.Receive).Read)
+		node.Logged(min(logged, replica.History().Last()))
+		if in := bufio.NewReader(bytes.NewReader(fromLearner)); wire.AwaitLearnerInfo(in) == nil {
+			if node.State() == wire.Following {
+				node.AcceptedObserver(acceptedLink)
+			} else {
+				node.Accepted(acceptedLink)
+			}
+			feed(node, acceptedLink, wire.NewLearnerReader(in, minLearnerPacketLimit, func(b []byte) error { wire.CountQuestions(b); return nil }).Read)
+		}
+		node.SetTime(time.Minute)
+		node.Expire()
+
+		runtime.ReadMemStats(&after)
+		if size, used := len(election)+len(fromLeader)+len(fromLearner), after.TotalAlloc-before.TotalAlloc; used > 16<<20+1000*uint64(size) {
+			t.Errorf("%d bytes of input took %d of memory", size, used)
+		}
+	})
+}
+
+func readCall(node *core.Node, in *bufio.Reader) {
+	greeting, err := wire.ReadGreeting(in)
+	for err == nil && wire.StartsLogin(in) {
+		_, err = wire.ReadLogin(in)
+	}
+	for err == nil && greeting.ID != node.ID {
+		var said wire.Notification
+		if said, err = wire.ReadNotification(in); err == nil {
+			node.Notify(greeting.ID, said)
+		}
+	}
+}
+
+func feed(node *core.Node, link replication.LinkID, read func() ([]wire.Message, error)) {
+	for err := error(nil); err == nil; {
+		var messages []wire.Message
+		messages, err = read()
+		for _, m := range messages {
+			_, _ = wire.ParseTouches(m.Data)
+			node.Receive(link, m)
+			node.Transferred(link)
+		}
+	}
+}
