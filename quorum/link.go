@@ -58,6 +58,9 @@ func (p *Peer) newLink() *link {
 // greetLearner introduces the callers of a port whose links announce reports.
 func (p *Peer) greetLearner(announce func(*core.Node, replication.LinkID)) introduction {
 	return func(conn *channel) (serve func(), err error) {
+		if _, err := conn.in.Peek(1); err != nil {
+			return nil, err
+		}
 		if err := p.checkLogin(conn); err != nil {
 			return nil, err
 		}

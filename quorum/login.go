@@ -65,9 +65,6 @@ func (p *Peer) checkLogin(c *channel) error {
 		return nil
 	case wire.StartsLogin(c.in):
 	case peers.ServerRequires:
-		if _, err := c.in.Peek(1); err != nil {
-			return err
-		}
 		return errNoLogin
 	default:
 		return nil

@@ -110,6 +110,9 @@ func readFrame(r io.Reader, limit int) ([]byte, error) {
 		return nil, err
 	}
 	size := int32At(prefix[:], 0)
+	if size == int(loginMagic>>32) {
+		return nil, fmt.Errorf("%w: the peer is logging in, and quorum.auth.enableSasl is off here", ErrMalformed)
+	}
 	if size <= 0 || size > limit {
 		return nil, fmt.Errorf("%w: %d bytes on the election port, limit is %d", ErrMalformed, size, limit)
 	}
