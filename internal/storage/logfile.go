@@ -11,6 +11,10 @@ import (
 // relies on it to tell a torn write from damage, so it may grow but never shrink.
 const maxUnsynced = 4 << 20
 
+const smallWrite = 4 << 10
+
+var zeros [128 << 10]byte
+
 // logFile is the log being written. It alone decides how the file is extended
 // and synced. Recovery needs two things of it: unwritten space reads as zeros,
 // and a sync falls either between records or between sectors.
@@ -20,12 +24,17 @@ type logFile struct {
 	file      vfs.File
 	size      int64 // Of the header and the records.
 	allocated int64
+	// zeroed is how far the file has been written, with records or with zeros.
+	zeroed int64
 }
 
 // write appends whole records durably.
 func (l *logFile) write(records []byte) error {
 	err := l.reserve(l.size + int64(len(records)))
 	offset := l.size
+	if err == nil {
+		err = l.zeroAhead(len(records))
+	}
 	for len(records) > 0 && err == nil {
 		n := int64(len(records))
 		if n > maxUnsynced {
@@ -52,6 +61,19 @@ func (l *logFile) reserve(size int64) error {
 	}
 	l.allocated = size + max(l.store.options.PreAllocBytes, 0)
 	return l.file.Truncate(l.allocated)
+}
+
+// zeroAhead writes zeros past a small write. A sync that fills a hole must also
+// commit the file system's journal, which now happens once for many small writes.
+// Large writes would only pay twice for their bytes.
+func (l *logFile) zeroAhead(writing int) error {
+	end := l.size + int64(writing)
+	if end <= l.zeroed || writing > smallWrite {
+		return nil
+	}
+	l.zeroed = min(end+int64(len(zeros)), l.allocated)
+	_, err := l.file.WriteAt(zeros[:l.zeroed-end], end)
+	return err
 }
 
 func (l *logFile) sync() error {

@@ -140,6 +140,7 @@ func TestFailedAppendAcknowledgesNothingAndSticks(t *testing.T) {
 			d := newDisk(t)
 			s, _ := d.start()
 			must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
+			s.Roll() // The open log has room already.
 			tt.prepare(d.fs)
 			first := s.Append(batchOf(plainPayloads(tt.first, 20)...))
 			d.fs.SetCapacity(-1)
