@@ -54,6 +54,7 @@ func serve(cmd *cobra.Command, args []string) error {
 	} else {
 		fmt.Fprintf(cmd.OutOrStdout(), "Listening on %s\n", running.Addr())
 	}
+	go returnMemory(cmd.Context())
 	select {
 	case <-cmd.Context().Done():
 	case <-running.Done():
