@@ -112,7 +112,8 @@ func command(kind Kind, configFile string, properties []string) (*exec.Cmd, erro
 			"-Dorg.slf4j.simpleLogger.showShortLogName=true",
 			// Java's cache serves a quota's stats node stale.
 			"-Dzookeeper.maxResponseCacheSize=0",
-			"-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar",
+			// TLS between servers needs netty-codec, which Debian's manifest omits.
+			"-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar",
 			"org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile,
 		})...), nil
 	}
