@@ -279,7 +279,6 @@ func (c *client) Closed(reason error) {
 	c.keptWaitingSince.Store(0)
 	s.watches.RemoveAll(&c.watcher)
 	s.publish()
-	delete(s.sessions, c)
 	if c.oldPassword {
 		s.p.oldPasswords.Add(-1)
 	}

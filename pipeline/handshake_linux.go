@@ -63,7 +63,6 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 		return false
 	}
 	c.term, c.hasReadOnly = t, request.HasReadOnly
-	c.shard.sessions[c] = struct{}{}
 	if !t.credits.Available() {
 		c.shard.starve(c)
 		return false

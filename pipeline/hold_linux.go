@@ -37,7 +37,7 @@ func (s *shard) stopServing() {
 	s.lockTree()
 	s.hold = &hold{began: monotonicNow(), seen: s.p.tree.Zxid(), generation: s.p.treeGeneration, missed: new(outcome)}
 	s.unlockTree()
-	for c := range s.sessions {
+	for c := range s.sessions() {
 		// A client gives up after two thirds of its timeout, and may have been silent for one already.
 		timeout := millis(c.timeoutMillis)
 		limit := min(timeout/4, timeout/3-deadlineSlack)
@@ -65,7 +65,6 @@ func (s *shard) awaitTerm(c *client, timeoutMillis int32) bool {
 	}
 	limit := min(s.hold.began+electionGrace-monotonicNow(), millis(timeoutMillis)/8)
 	if limit > 0 {
-		s.sessions[c] = struct{}{}
 		c.waitForTerm(limit)
 	}
 	return limit > 0
@@ -88,7 +87,7 @@ func (s *shard) withhold(o *outcome, changes []change) {
 func (s *shard) adoptHeld(t *term) {
 	s.lockTree()
 	defer s.unlockTree()
-	for c := range s.sessions {
+	for c := range s.sessions() {
 		switch local := c.local.Load(); {
 		case !c.conn.IsOpen(), c.phase == greeting:
 		case t.refusesClients, t.mode == admin.ReadOnly, s.p.tree.Zxid() < s.hold.seen:
@@ -114,7 +113,7 @@ func (s *shard) startServing(t *term) {
 	if h != nil {
 		s.fire(h.missed, h.missed.changes, s.loop.Spill)
 	}
-	for c := range s.sessions {
+	for c := range s.sessions() {
 		if c.wait == forTerm {
 			if c.phase == serving {
 				c.conn.ClearDeadline()
@@ -130,7 +129,7 @@ func (s *shard) startServing(t *term) {
 // Where the tree cannot tell, it closes the connection: a client knows that a disconnect may cost it events.
 func (s *shard) inferChanges(seen jute.Zxid) *outcome {
 	o := new(outcome)
-	for c := range s.sessions {
+	for c := range s.sessions() {
 		for path, kind := range c.watcher.All() {
 			missed, certain := s.p.changeSince([]byte(path), kind, seen)
 			if !certain {

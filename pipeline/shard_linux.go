@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"sync/atomic"
 
 	"rookery/internal/auth"
@@ -33,10 +34,9 @@ type shard struct {
 
 	// The rest belongs to the loop.
 	// term is nil out of service, and then hold is set if a term came before.
-	term     *term
-	hold     *hold
-	sessions map[*client]struct{}
-	watches  watch.Table[*client]
+	term    *term
+	hold    *hold
+	watches watch.Table[*client]
 	// counted is the part of interest that is no longer on its way.
 	counted  int
 	starved  fifo[*client]
@@ -46,7 +46,7 @@ type shard struct {
 }
 
 func (p *Pipeline) newShard(loop *reactor.Loop) reactor.Handler {
-	s := &shard{p: p, index: len(p.shards), loop: loop, sessions: map[*client]struct{}{}}
+	s := &shard{p: p, index: len(p.shards), loop: loop}
 	p.shards = append(p.shards, s)
 	return s
 }
@@ -62,6 +62,17 @@ func (s *shard) Open(conn *reactor.Conn) reactor.Receiver {
 		c.who = who
 	}
 	return c
+}
+
+// sessions yields the clients that have joined a term or wait for one.
+func (s *shard) sessions() iter.Seq[*client] {
+	return func(yield func(*client) bool) {
+		for receiver := range s.loop.Receivers() {
+			if c := receiver.(*client); (c.term != nil || c.wait == forTerm) && !yield(c) {
+				return
+			}
+		}
+	}
 }
 
 // Woken implements reactor.Handler.

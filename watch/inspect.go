@@ -9,12 +9,17 @@ type Entry[T any] struct {
 	Kind  Kind
 }
 
-// All yields every watch. The table may change between yields, and a watch that comes or goes meanwhile may be left out.
+// All yields every watch. The table may change between yields, and a watch that comes or goes meanwhile may or may not be among them.
 func (t *Table[T]) All() iter.Seq[Entry[T]] {
 	return func(yield func(Entry[T]) bool) {
-		for k := range t.watches {
-			if !yield(Entry[T]{k.watcher.Owner, k.path.name, k.kind}) {
-				return
+		for _, path := range t.paths {
+			for _, w := range &path.byKind {
+				// A watch removed meanwhile still leads on to those that followed it.
+				for ; w != nil; w = w.nextOnPath {
+					if !yield(Entry[T]{w.watcher.Owner, path.name, w.kind}) {
+						return
+					}
+				}
 			}
 		}
 	}
