@@ -18,6 +18,7 @@
 //     reactor until nothing is in flight.
 //   - Local requests reach the apply stage in the order in which they reach the
 //     leader, so a committed txn can only answer the oldest one waiting.
+//   - Between two terms idle connections are held, and are sent nothing.
 //
 // Lock order: the tree's lock, then a term's. Neither is held while waiting for I/O or for room.
 //
