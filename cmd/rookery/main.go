@@ -52,7 +52,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.SetVersionTemplate("{{.Version}}\n")
-	root.AddCommand(newBenchCommand(), newShellCommand(), newVersionCommand())
+	root.AddCommand(newBenchCommand(), newShellCommand(), newStatusCommand(), newDataCommand(), newVersionCommand())
 	for _, newCommand := range platformCommands {
 		root.AddCommand(newCommand())
 	}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rookery/internal/status"
+)
+
+type statusFlags struct {
+	status.Options
+	tls         tlsFlags
+	json, watch bool
+	interval    time.Duration
+}
+
+func newStatusCommand() *cobra.Command {
+	var f statusFlags
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show an ensemble in one table",
+		Long: `Show each member's role, zxid, lag, connections, latency and version. Members may be Rookery or Java.
+The exit status is 1 if one of them is not serving with a quorum, or if two lead.`,
+		Example: "  rookery status --server zk1:2181,zk2:2181,zk3:2181 --watch",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.Servers, "server", localServer, "the members: `HOST:PORT,...`")
+	flags.DurationVar(&f.Timeout, "timeout", 3*time.Second, "how long to wait for an answer")
+	flags.BoolVar(&f.json, "json", false, "print a line of JSON")
+	flags.BoolVar(&f.watch, "watch", false, "ask again and again, until Ctrl-C")
+	flags.DurationVar(&f.interval, "interval", time.Second, "the pause of --watch")
+	f.tls.register(flags)
+	return cmd
+}
+
+func (f *statusFlags) run(cmd *cobra.Command) (err error) {
+	if f.interval <= 0 || f.Timeout <= 0 {
+		return errors.New("--interval and --timeout must be above zero")
+	}
+	if f.TLS, err = f.tls.config(); err != nil {
+		return err
+	}
+	for ctx := cmd.Context(); ; {
+		ensemble := status.Ask(ctx, f.Options)
+		if f.watch && ctx.Err() != nil {
+			return nil
+		}
+		if err := f.print(cmd.OutOrStdout(), ensemble); err != nil {
+			return err
+		}
+		if !f.watch {
+			return ensemble.Err()
+		}
+		select {
+		case <-time.After(f.interval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (f *statusFlags) print(out io.Writer, ensemble status.Ensemble) error {
+	const clearScreen = "\x1b[H\x1b[J"
+	if f.json {
+		return json.NewEncoder(safeOnTerminal(out)).Encode(ensemble)
+	}
+	if f.watch {
+		if isTerminal(out) {
+			fmt.Fprint(out, clearScreen)
+		}
+		fmt.Fprintln(out, time.Now().Format(time.DateTime))
+	}
+	_, err := io.WriteString(safeOnTerminal(out), ensemble.Table())
+	return err
+}
