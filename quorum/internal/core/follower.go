@@ -253,6 +253,11 @@ func (f *follower) append(batch *txn.Batch) error {
 	if !txn.Follows(f.appended, batch.First) {
 		return f.askForSnapshot(fmt.Errorf("txn %v does not follow %v", batch.First, f.appended))
 	}
+	if batch.First.Epoch() > f.vote.Zxid.Epoch() {
+		if err := f.checkMaster(); err != nil {
+			return err
+		}
+	}
 	f.appended = batch.Last
 	f.Replica.Append(batch.Retain())
 	if f.relaying != nil {
@@ -292,6 +297,9 @@ func (f *follower) commit(zxid jute.Zxid) error {
 // finishSync stores the history before the epoch. The other way round, a crash
 // between the two would leave a server that wins elections with txns missing.
 func (f *follower) finishSync(leaderConfig []byte) error {
+	if err := f.checkMaster(); err != nil {
+		return err
+	}
 	if err := f.takeMembers(leaderConfig); err != nil {
 		return err
 	}

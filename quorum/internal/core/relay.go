@@ -51,6 +51,15 @@ func (f *follower) chooseMaster() membership.ServerID {
 	return followers[(uint64(f.ID)+uint64(f.mastersTried))%uint64(len(followers))]
 }
 
+// checkMaster refuses to enter the epoch without the history that its leader was elected with. A Java
+// 3.8.0 master that is still applying its own DIFF leaves out the rest, and no zxid shows a gap between epochs.
+func (f *follower) checkMaster() error {
+	if elected := f.vote.Zxid; f.master != f.leader && f.appended < elected && elected.Counter() != 0 {
+		return fmt.Errorf("its history ends at %v, but the leader was elected with %v", f.appended, elected)
+	}
+	return nil
+}
+
 // AcceptedObserver reports a new link on observerMasterPort. The host bounds their number.
 func (n *Node) AcceptedObserver(link replication.LinkID) {
 	if r := n.relaying; r == nil || r.readable() < r.heldFrom {

@@ -92,6 +92,27 @@ func TestObserverMasterTruncatesAnObserverWithAnOrphan(t *testing.T) {
 	})
 }
 
+func TestObserverRefusesAMasterThatLeavesOutTheEndOfAnEpoch(t *testing.T) {
+	for _, writes := range []int{0, 1} {
+		eachMastersScene(t, ensemble(3, 1), func(s *scene) {
+			observer := s.server(4)
+			missed := s.behind(observer, 3)
+			s.a.crash()
+			s.settle()
+			s.commit(s.leader(), writes)
+
+			s.onSend = func(e *end, m *wire.Message) bool {
+				return e.far.server != observer || m.Zxid.Epoch() > missed.zxid.Epoch() || (m.Type != wire.Proposal && m.Type != wire.Commit)
+			}
+			observer.boot()
+			s.run(5 * tick)
+			s.require(!observer.serving && observer.disk.current == missed.zxid.Epoch(), "the observer entered the epoch without %v", missed.zxid)
+			s.onSend = nil
+			s.requireEverywhere(missed)
+		})
+	}
+}
+
 func eachMastersScene(t *testing.T, config string, play func(*scene)) {
 	t.Helper()
 	eachSceneIn(t, config, func(w *world) { w.observerMasters = true }, play)

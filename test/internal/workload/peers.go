@@ -27,7 +27,7 @@ func ObserverMasters(t *testing.T, leads, other cluster.Kind) {
 	second.Start(leads)
 	e.Settle()
 	holder := Hold(t, e.Addrs(), "/held", 3)
-	load := Start(t, []string{e.Observers[0].Addr, e.Observers[1].Addr, second.Addr}, 20*time.Millisecond)
+	load := Start(t, []string{e.Observers[0].Addr, e.Observers[1].Addr, second.Addr}, 100*time.Millisecond)
 
 	wantServedBy(t, e, first, port)
 	load.AwaitProgress()
@@ -37,6 +37,11 @@ func ObserverMasters(t *testing.T, leads, other cluster.Kind) {
 
 	e.Reconfigure(e.Observers[0], "", "9", "")
 	load.AwaitProgress()
+	for _, s := range e.Observers {
+		if s.Kind == cluster.Java {
+			s.Kill() // A Java master that has just been synced can leave it with a hole in its history.
+		}
+	}
 	first.Restart(other)
 	e.Settle()
 	leader.Kill()
