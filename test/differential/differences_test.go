@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,8 +15,8 @@ import (
 	"rookery/test/internal/cluster"
 )
 
-// differences lists every case in which Rookery may answer otherwise than
-// Java 3.8.0. Each runs on both servers, so an entry cannot outlive its reason.
+// differences lists the cases in which a standalone Rookery server answers
+// otherwise than Java 3.8.0. Each runs on both, so an entry cannot outlive its reason.
 var differences = []struct {
 	name string
 	// observe gets a new session and a znode of its own, and describes what the server did.
@@ -160,6 +161,26 @@ var differences = []struct {
 			return fmt.Sprint(c.OK(zktest.GetAllChildrenNumber("")).Count-c.OK(zktest.GetAllChildrenNumber("/")).Count, " more")
 		},
 		java: "1 more", rookery: "0 more",
+	},
+	{
+		name: "a client may not send the sweep's opcode", // The random test sends none.
+		observe: func(_ *cluster.Server, c *zktest.Client, path string) string {
+			code := codes(c, zktest.Request{Op: jute.OpDeleteContainer, Body: jute.AppendString(nil, path)})
+			_, err := c.Do(zktest.Ping())
+			return fmt.Sprintf("%s, closed %t", code, zktest.IsClosed(err))
+		},
+		java: "BadArguments, closed false", rookery: "Unimplemented, closed true",
+	},
+	{
+		name: "the reply to a multiRead is bounded", // The random test reads little.
+		observe: func(_ *cluster.Server, c *zktest.Client, path string) string {
+			c.Set(path, strings.Repeat("x", 1_000_000))
+			read := func(times int) zktest.Request {
+				return zktest.MultiRead(slices.Repeat([]zktest.Request{zktest.GetData(path, false)}, times)...)
+			}
+			return codes(c, read(16), read(17))
+		},
+		java: "OK OK", rookery: "OK BadArguments",
 	},
 	{
 		name: "an unknown SASL user cannot borrow a password, as in 3.8.0 only", // The random test names known users.
