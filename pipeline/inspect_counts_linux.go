@@ -25,7 +25,7 @@ type shardCounts struct {
 	admin.Traffic
 	// disconnects is indexed as disconnectReasons is, with one more for the rest.
 	disconnects [len(disconnectReasons) + 1]int64
-	// These count pauses by serverInFlight and by connInFlight.
+	// These count pauses by the limits on requests in flight: the server's, and a connection's.
 	starved, throttled int64
 }
 

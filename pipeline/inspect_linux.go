@@ -1,12 +1,13 @@
 package pipeline
 
 import (
+	"errors"
 	"iter"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"rookery/internal/admin"
@@ -109,7 +110,6 @@ func (i *inspector) Status() (status admin.Status) {
 		i.addState(&status)
 		i.addReactors(&status)
 		i.addStages(&status)
-		status.OpenFiles, status.MaxFiles = descriptors()
 	})
 	return status
 }
@@ -191,17 +191,21 @@ func txnsBetween(after, through jute.Zxid) int64 {
 	return max(int64(through-max(after, jute.NewZxid(through.Epoch(), 0))), 0)
 }
 
-// descriptors returns -1 for what the system does not tell.
-func descriptors() (open, limit int64) {
+func (*inspector) Descriptors() (open, limit int64) {
 	open, limit = -1, -1
-	if self, err := procfs.Self(); err == nil {
-		if count, err := self.FileDescriptorsLen(); err == nil {
-			open = int64(count)
-		}
-	}
 	var allowed unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed) == nil {
 		limit = int64(allowed.Cur)
+	}
+	dir, err := os.Open("/proc/self/fd")
+	if errors.Is(err, unix.EMFILE) {
+		return limit, limit
+	} else if err != nil {
+		return open, limit
+	}
+	defer dir.Close()
+	if names, err := dir.Readdirnames(0); err == nil {
+		open = int64(len(names))
 	}
 	return open, limit
 }

@@ -126,21 +126,24 @@ func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() er
 	if err != nil {
 		return nil, err
 	}
-	return func() error {
-		return r.rewrite(func() error {
-			p.snapshots.abandon()
-			view := received.View()
-			defer view.Close()
-			if err := p.store.Install(view); err != nil {
-				return err
-			}
-			p.apply.dropAbove(-1)
-			p.replaceTree(received)
-			p.snapshots.restartCount()
-			r.writeConfig()
-			return nil
-		})
-	}, nil
+	return func() error { return r.install(received) }, nil
+}
+
+func (r *replica) install(received *tree.Tree) error {
+	p := r.p
+	return r.rewrite(func() error {
+		p.snapshots.abandon()
+		view := received.View()
+		defer view.Close()
+		if err := p.store.Install(view); err != nil {
+			return err
+		}
+		p.apply.dropAbove(-1)
+		p.replaceTree(received)
+		p.snapshots.restartCount()
+		r.writeConfig()
+		return nil
+	})
 }
 
 func (r *replica) Snapshot() replication.Snapshot {

@@ -34,6 +34,7 @@ type Options struct {
 // Server is a running server, standalone or a member of an ensemble.
 type Server struct {
 	pipeline *pipeline.Pipeline
+	http     httpPorts
 
 	stopOnce sync.Once
 	stopping chan struct{}
@@ -75,15 +76,20 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 	if err != nil {
 		return nil, err
 	}
+	if err = s.http.open(s.pipeline.Monitor(), settings, logger); err != nil {
+		return nil, errors.Join(err, s.pipeline.Close())
+	}
 	leave := func() {}
 	if settings.Ensemble == nil {
 		s.pipeline.ServeAlone()
 	} else if leave, err = s.join(settings, logger); err != nil {
+		s.http.close()
 		return nil, errors.Join(err, s.pipeline.Close())
 	}
 	go func() {
 		defer close(s.done)
 		<-s.stopping
+		s.http.close()
 		s.pipeline.Retire()
 		leave()
 		s.err = cmp.Or(s.err, s.pipeline.Close())

@@ -96,6 +96,9 @@ func (m *Monitor) figures(s *Status, quorum *replication.Status) []Figure {
 	var l figureList
 	earlier := m.window.start(s, time.Now())
 	l.addJavas(s, earlier)
+	open, limit := m.source.Descriptors()
+	l.gauge("open_file_descriptor_count", open, "Descriptors in use.")
+	l.gauge("max_file_descriptor_count", limit, "The limit on descriptors.")
 	l.gauge("uptime", time.Since(m.started).Milliseconds(), "Milliseconds since the server started.")
 	if quorum != nil {
 		l.addQuorum(quorum)
@@ -117,8 +120,6 @@ func (l *figureList) addJavas(s, earlier *Status) {
 	l.gauge("watch_count", s.Watches, "Watches, with a persistent one that is not recursive counted twice.")
 	l.gauge("ephemerals_count", s.Ephemerals, "Ephemeral znodes.")
 	l.gauge("approximate_data_size", s.DataBytes+int64(len("/")), "Bytes in all paths and values.")
-	l.gauge("open_file_descriptor_count", s.OpenFiles, "Descriptors in use.")
-	l.gauge("max_file_descriptor_count", s.MaxFiles, "The limit on descriptors.")
 	l.gauge("global_sessions", s.GlobalSessions, "Sessions known to the whole ensemble.")
 	l.gauge("local_sessions", s.LocalSessions, "Sessions known to this server alone.")
 	l.gauge("outstanding_tls_handshake", s.WaitingHandshakes, "TLS handshakes that wait their turn.")

@@ -40,6 +40,8 @@ type Source interface {
 	// Ports returns -1 for a port that is not open.
 	Ports() (plain, secure int)
 	Status() Status
+	// Descriptors returns -1 for what the system does not tell.
+	Descriptors() (open, limit int64)
 	// Pauses counts the connections that are not being read, by reason.
 	Pauses() []Count
 	Connections() []Connection
@@ -52,6 +54,7 @@ type Source interface {
 	Files() (Files, error)
 	ResetStats()
 	ResetConnectionStats()
+	Backups
 }
 
 // Monitor holds what the ways of asking share.
@@ -65,6 +68,8 @@ type Monitor struct {
 	traceMask atomic.Int64
 	window    window
 	listings  chan struct{}
+
+	snapshots, restores transfer
 }
 
 // NewMonitor returns the Monitor of a server.

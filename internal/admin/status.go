@@ -29,7 +29,7 @@ type Status struct {
 
 	Nodes, Ephemerals, DataBytes, Watches              int64
 	Connections, GlobalSessions, LocalSessions         int64
-	OldPasswords, OpenFiles, MaxFiles                  int64
+	OldPasswords                                       int64
 	Outstanding, WaitingHandshakes                     int64
 	Refused, FailedHandshakes, Expired                 int64
 	DigestMismatches, AuditDropped                     int64

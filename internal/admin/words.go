@@ -20,6 +20,8 @@ const (
 	anyMode traits = 1 << iota
 	// listing has an answer that grows with the server's load.
 	listing
+	// posted is sent with POST.
+	posted
 )
 
 // A word's writer is buffered, and keeps its first error.

@@ -4,10 +4,7 @@ import "fmt"
 
 // unwired lists the settings that are read but that no part of the server acts on.
 var unwired = func(c *Config, e *Ensemble) map[string]bool {
-	return map[string]bool{
-		// TLS for the AdminServer.
-		"admin.forceHttps or admin.portUnification": c.Admin.TLS != nil,
-	}
+	return map[string]bool{}
 }
 
 // refuseUnwired stops a server whose settings ask for what it does not act on.

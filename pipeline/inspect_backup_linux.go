@@ -1,0 +1,120 @@
+package pipeline
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"rookery/internal/admin"
+	"rookery/internal/auth"
+	"rookery/internal/storage"
+	"rookery/internal/tree"
+	"rookery/jute"
+)
+
+var errNoQuorum = errors.New("without a quorum the tree may hold txns that were never committed, so it is not saved")
+
+func (i *inspector) OwnsRoot(caller admin.Caller) (bool, error) {
+	p := i.p
+	who, err := p.authority.LoginTLS(caller.Certificates, []auth.Identity{auth.IPIdentity(caller.Address)})
+	if err == nil {
+		who, err = p.authority.Login(caller.Scheme, []byte(caller.Credentials), who)
+	}
+	if err != nil {
+		return false, err
+	}
+	p.lock.RLock()
+	acl := slices.Clone(p.tree.ACL(p.tree.Find(nil)).Entries)
+	p.lock.RUnlock()
+	// A new tree's root is open to all, and that must not open every znode below it.
+	acl = slices.DeleteFunc(acl, func(entry jute.ACL) bool { return entry.Scheme == auth.SchemeWorld })
+	acl = append(acl, jute.ACL{}) // An empty list would permit everything.
+	for need := jute.PermRead; need <= jute.PermAdmin; need <<= 1 {
+		if !p.authority.Permits(acl, need, who) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// viewInService returns nil out of service, when a sync may yet take txns back.
+func (p *Pipeline) viewInService() (*tree.View, admin.Mode) {
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	if t := p.term.Load(); t != nil {
+		return p.tree.View(), t.mode
+	}
+	return nil, ""
+}
+
+func (i *inspector) Backup() (admin.Backup, error) {
+	view, _ := i.p.viewInService()
+	if view == nil {
+		return admin.Backup{}, errNotServing
+	}
+	return admin.Backup{Zxid: view.Zxid(), Write: func(to io.Writer) error { return storage.Export(to, view) }, Close: view.Close}, nil
+}
+
+func (i *inspector) SaveSnapshot(ctx context.Context) (zxid jute.Zxid, err error) {
+	p, err := i.p, errNotServing
+	var outcome <-chan error
+	i.whileOpen(func() {
+		p.apply.do(func() {
+			p.snapshots.abandon() // This one is newer.
+			switch view, mode := p.viewInService(); mode {
+			case "":
+			case admin.ReadOnly:
+				view.Close()
+				err = errNoQuorum
+			default:
+				zxid, outcome = view.Zxid(), p.snapshots.start(view)
+			}
+		})
+	})
+	if outcome == nil {
+		return 0, err
+	}
+	select {
+	case err = <-outcome:
+		return zxid, err
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+}
+
+func (i *inspector) Load(from io.Reader) (_ jute.Zxid, install func() error, err error) {
+	var loaded *tree.Tree
+	zxid, err := storage.Import(from, func(sections *bufio.Reader) (err error) {
+		loaded, err = tree.Load(i.p.treeOptions(), 0, sections)
+		return err
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	loaded.Rebase(zxid)
+	return loaded.Zxid(), func() error {
+		err := errNotServing
+		i.whileOpen(func() { err = i.p.restore(loaded) })
+		return err
+	}, nil
+}
+
+// restore is for a standalone server. No connection is held through it, since its client has seen another history.
+func (p *Pipeline) restore(restored *tree.Tree) error {
+	p.endTerm()
+	p.onShards(func(s *shard) {
+		for c := range s.sessions() {
+			c.conn.Finish(errNotServing)
+		}
+	})
+	if err := (&replica{p: p}).install(restored); err != nil {
+		err = fmt.Errorf("restoring a snapshot: %w", err)
+		p.fail(err)
+		return err
+	}
+	p.ServeAlone()
+	return nil
+}

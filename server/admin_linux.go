@@ -1,0 +1,58 @@
+package server
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"rookery/internal/admin"
+	"rookery/internal/config"
+	"rookery/internal/metrics"
+)
+
+// httpPorts are the AdminServer and the Prometheus endpoint. Either is nil while off.
+type httpPorts struct {
+	admin, metrics *admin.Listener
+}
+
+func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger *slog.Logger) (err error) {
+	if a := &settings.Admin; a.Address != "" {
+		port := admin.Port{Address: a.Address, Handler: monitor, IdleTimeout: a.IdleTimeout, AllowPlain: a.PortUnification, Logger: logger}
+		if a.TLS != nil {
+			port.TLS = a.TLS.Server(logger)
+		}
+		const advice = "choose another admin.serverPort, or set admin.enableServer=false"
+		switch h.admin, err = port.Listen(); {
+		case err == nil:
+			logger.Info("the AdminServer is listening", "address", h.admin.Addr())
+		case a.Asked:
+			return fmt.Errorf("AdminServer: %w; %s", err, advice)
+		default: // Much else uses port 8080, and nobody has asked for it here.
+			logger.Warn("running without the AdminServer; "+advice, "error", err)
+		}
+	}
+	if m := &settings.Metrics; m.Address != "" {
+		sources := []func() []admin.Figure{monitor.Figures}
+		if m.RuntimeInfo {
+			sources = append(sources, metrics.Runtime)
+		}
+		routes := http.NewServeMux()
+		routes.Handle("GET /metrics", metrics.Handler(sources...))
+		routes.HandleFunc("GET "+admin.ReadyPath, monitor.ServeReady)
+		port := admin.Port{Address: m.Address, Handler: routes, IdleTimeout: settings.Admin.IdleTimeout, Logger: logger}
+		if h.metrics, err = port.Listen(); err != nil {
+			h.close()
+			return fmt.Errorf("metrics: %w; choose another metricsProvider.httpPort", err)
+		}
+		logger.Info("serving metrics", "address", h.metrics.Addr())
+	}
+	return nil
+}
+
+func (h *httpPorts) close() {
+	for _, listener := range []*admin.Listener{h.admin, h.metrics} {
+		if listener != nil {
+			listener.Close()
+		}
+	}
+}
