@@ -185,14 +185,8 @@ func (a *applyStage) runLocked() {
 	a.waitForReactors()
 	p.lock.Lock()
 	a.out = newOutcome(p.shards)
-	for steps := 0; steps < applySteps && len(a.out.bytes) < applyBytes; steps++ {
-		if a.requestReady() {
-			a.answerRequest()
-		} else if a.txnReady() {
-			a.applyTxn()
-		} else {
-			break
-		}
+	for steps := 0; steps < applySteps && len(a.out.bytes) < applyBytes && a.step(); {
+		steps++
 	}
 	applied := p.tree.Zxid()
 	// Only a txn committed while running proves that the tree holds nothing uncommitted.
@@ -207,6 +201,19 @@ func (a *applyStage) runLocked() {
 			s.loop.Wake()
 		}
 	}
+}
+
+// step answers one request or applies one txn, and reports whether either was ready.
+func (a *applyStage) step() bool {
+	switch {
+	case a.requestReady():
+		a.answerRequest()
+	case a.txnReady():
+		a.applyTxn()
+	default:
+		return false
+	}
+	return true
 }
 
 func (a *applyStage) waitForReactors() {

@@ -144,7 +144,7 @@ func (c *client) dispatch(out, frame []byte) ([]byte, error) {
 	p := c.shard.p
 	d := jute.NewDecoder(frame)
 	var r request
-	if r.RequestHeader.Decode(&d); d.Err() != nil {
+	if r.Decode(&d); d.Err() != nil {
 		return out, errNoHeader
 	}
 	r.body = d.Rest()

@@ -72,11 +72,11 @@ func (s *sequencer) sequenceForwarded(f *forwarded) {
 	for d := jute.NewDecoder(f.packets.B); len(d.Rest()) > 0 && !s.exhausted; {
 		var packet uplinkPacket
 		packet.decode(&d)
-		switch {
-		case packet.Op == opResume:
+		switch packet.Op {
+		case opResume:
 			timeout := jute.NewDecoder(packet.body)
 			s.quorum.AnswerRevalidate(f.link, packet.session, s.sessions.Resume(packet.session, timeout.Int32(), f.link))
-		case packet.Op == jute.OpSync:
+		case jute.OpSync:
 			s.propose()
 			s.quorum.AnswerSync(f.link)
 		default:

@@ -30,7 +30,7 @@ func (u *uplinkPacket) decode(d *jute.Decoder) bool {
 
 	u.session, u.Op = jute.SessionID(data.Int64()), opResume
 	if kind == packetRequest {
-		u.RequestHeader.Decode(&data)
+		u.Decode(&data)
 	}
 	u.body = data.Rest()
 	if u.Op == opResume || u.Op == jute.OpCreateSession {
@@ -47,7 +47,7 @@ func (u *uplinkPacket) append(b []byte) []byte {
 	b, start := jute.BeginFrame(jute.AppendInt64(jute.AppendInt32(b, kind), jute.Zxid(-1)))
 	b = jute.AppendInt64(b, u.session)
 	if kind == packetRequest {
-		b = u.RequestHeader.Append(b)
+		b = u.Append(b)
 	}
 	return append(jute.EndFrame(append(b, u.body...), start), u.who...)
 }

@@ -202,8 +202,8 @@ func TestConnectionsPastALimitAreRefusedUntilOneCloses(t *testing.T) {
 			t.Errorf("%+v does not admit exactly two", options)
 		}
 		first.Close()
-		if <-f.closed; !served(f.dial("")) {
-			t.Errorf("%+v: a closed connection still counts", options)
+		if reason := <-f.closed; !served(f.dial("")) {
+			t.Errorf("%+v: a connection closed with %v still counts", options, reason)
 		}
 	}
 }
