@@ -2,7 +2,7 @@ GO ?= go
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-race test-interop test-kazoo test-patroni lint check bench
+.PHONY: build run test test-race test-interop test-kazoo test-patroni lint check bench dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/rookery ./cmd/rookery
@@ -46,3 +46,6 @@ $(LINT):
 bench: build
 	test/install-peers.sh zookeeper
 	bin/rookery bench compare --json bin/compare.json --html bin/report.html $(BENCH_FLAGS)
+
+dist:
+	GO=$(GO) deploy/dist.sh

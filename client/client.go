@@ -41,6 +41,9 @@ type Options struct {
 	Digest Credentials
 	// SASL logs in with SASL DIGEST-MD5.
 	SASL Credentials
+	// AllowReadOnly also accepts a server that has no quorum and serves only
+	// reads. A session opened there stays there, and expires when that ends.
+	AllowReadOnly bool
 	// MaxRequestBytes is the servers' jute.maxbuffer. Zero means its default,
 	// 1,048,575. A larger request gets ErrTooLarge, and is not sent.
 	MaxRequestBytes int
@@ -61,6 +64,10 @@ type Client struct {
 	end     context.CancelCauseFunc
 	stopped chan struct{} // Closed when the connection loop has returned.
 	closing atomic.Bool
+	// locks is the parent of every Lock's context. Close ends it first, since the
+	// locks pass on as soon as the server hears.
+	locks     context.Context
+	loseLocks context.CancelCauseFunc
 
 	// submit has no buffer: a call waits in its own goroutine until a
 	// connection takes it, so one that gives up before then is never sent.
@@ -90,6 +97,7 @@ func Connect(ctx context.Context, servers string, options Options) (*Client, err
 	c.events.wake = make(chan struct{}, 1)
 	c.session = newSession(addrs, &options)
 	c.life, c.end = context.WithCancelCause(context.Background())
+	c.locks, c.loseLocks = context.WithCancelCause(context.Background())
 	conn, err := c.connect(ctx)
 	if err != nil {
 		c.end(err)
@@ -140,6 +148,7 @@ func (c *Client) post(event Event, watchers []Watcher) {
 // be told, the error is ErrConnectionLoss and the session is left to expire.
 // Close does not wait for watchers, so one of them may call it.
 func (c *Client) Close() error {
+	c.loseLocks(fmt.Errorf("%w: %w", ErrLockLost, ErrClosed))
 	var err error
 	if !c.closing.Swap(true) && c.Err() == nil {
 		_, err = c.do(c.current.Load().life, Op{name: "close", code: jute.OpCloseSession})

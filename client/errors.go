@@ -34,6 +34,7 @@ var (
 	ErrBadArguments            = errors.New("bad arguments")
 	ErrTooLarge                = errors.New("request is too large")
 	ErrUnimplemented           = errors.New("not supported by the server, or not enabled on it")
+	ErrReadOnly                = errors.New("the server has no quorum, and serves only reads")
 	ErrThrottled               = errors.New("throttled by the server")
 	ErrReconfigDisabled        = errors.New("reconfig is disabled")
 	ErrReconfigInProgress      = errors.New("another reconfig is in progress")
@@ -60,6 +61,7 @@ var errorsByCode = map[jute.Code]error{
 	jute.BadArguments:            ErrBadArguments,
 	jute.Unimplemented:           ErrUnimplemented,
 	jute.MarshallingError:        ErrUnimplemented, // The answer to a field's value that is newer than the server.
+	jute.NotReadOnly:             ErrReadOnly,
 	jute.Throttled:               ErrThrottled,
 	jute.ReconfigDisabled:        ErrReconfigDisabled,
 	jute.ReconfigInProgress:      ErrReconfigInProgress,

@@ -55,7 +55,7 @@ func (c *Client) Lock(ctx context.Context, dir string, options LockOptions) (*Lo
 	}
 	var wanted context.Context
 	wanted, l.unlock = context.WithCancel(c.life)
-	l.held, l.lose = context.WithCancelCause(context.Background())
+	l.held, l.lose = context.WithCancelCause(c.locks)
 	go func() {
 		l.keep(wanted, confirmed)
 		<-wanted.Done()

@@ -154,7 +154,7 @@ func (c *Client) handshake(conn *connection) error {
 	s := &c.session
 	request := jute.ConnectRequest{
 		LastZxidSeen: s.seen, TimeoutMillis: int32(c.options.SessionTimeout.Milliseconds()),
-		Session: s.id, Password: s.password, HasReadOnly: true,
+		Session: s.id, Password: s.password, HasReadOnly: true, ReadOnly: c.options.AllowReadOnly,
 	}
 	frame, start := jute.BeginFrame(nil)
 	_, _ = conn.out.Write(jute.EndFrame(request.Append(frame), start))

@@ -50,8 +50,10 @@ Commands:
 			flags := flag.NewFlagSet("", flag.ContinueOnError)
 			flags.SetOutput(io.Discard)
 			cmd.Flags().VisitAll(func(each *pflag.Flag) {
-				if each.Name != "help" {
-					flags.Var(each.Value, each.Name, "")
+				for _, name := range []string{each.Name, each.Shorthand} {
+					if name != "" && each.Name != "help" {
+						flags.Var(each.Value, name, "")
+					}
 				}
 			})
 			switch err := flags.Parse(args); {
@@ -69,6 +71,7 @@ Commands:
 	flags.Int32Var(&f.timeoutMillis, "timeout", 30000, "session timeout in `milliseconds`")
 	flags.DurationVar(&f.Wait, "connect-timeout", 5*time.Second, "how long to wait for a server")
 	flags.BoolVar(&f.waitForever, "waitforconnection", false, "wait for a server without limit")
+	flags.BoolVarP(&f.Client.AllowReadOnly, "read-only", "r", false, "also accept a server that has no quorum and serves only reads")
 	flags.StringVar(&f.Client.Digest.User, "digest-user", "", "log in with the digest scheme; the password is $"+passwordVariable)
 	flags.StringVar(&f.Client.SASL.User, "sasl-user", "", "log in with SASL DIGEST-MD5; the password is $"+passwordVariable)
 	flags.IntVar(&f.Client.MaxRequestBytes, "max-request-bytes", 1<<20-1, "the servers' jute.maxbuffer")

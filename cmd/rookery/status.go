@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func (f *statusFlags) run(cmd *cobra.Command) (err error) {
 	}
 	for ctx := cmd.Context(); ; {
 		ensemble := status.Ask(ctx, f.Options)
-		if f.watch && ctx.Err() != nil {
+		if f.watch && errors.Is(ctx.Err(), context.Canceled) {
 			return nil
 		}
 		if err := f.print(cmd.OutOrStdout(), ensemble); err != nil {

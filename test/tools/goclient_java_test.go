@@ -17,3 +17,7 @@ func TestLockThroughFaultsOnJava(t *testing.T) { testLockThroughFaults(t, cluste
 func TestStatusOfJava(t *testing.T) { testStatus(t, cluster.Java) }
 
 func TestDataToolOnJava(t *testing.T) { testDataTool(t, cluster.Java) }
+
+func TestToolsOverTLSOnJava(t *testing.T) { testToolsOverTLS(t, cluster.Java) }
+
+func TestShellReadOnlyOnJava(t *testing.T) { testShellReadOnly(t, cluster.Java) }

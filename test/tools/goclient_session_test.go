@@ -114,10 +114,14 @@ func testExpiry(t *testing.T, s stage) {
 func testClose(t *testing.T, s stage) {
 	ctx, closed := patient(t), make(chan error)
 	c, _ := s.behindProxy(t, client.Options{})
+	lock, err := c.Lock(ctx, "/lock", client.LockOptions{})
+	must(t, err)
 	c.exists("/mine", func(client.Event) { closed <- c.Close() })
-	_, _, err := c.Create(ctx, "/mine", nil, client.CreateOptions{Ephemeral: true})
+	_, _, err = c.Create(ctx, "/mine", nil, client.CreateOptions{Ephemeral: true})
 	must(t, err)
 	must(t, receive(t, closed))
+	wantErr(t, context.Cause(lock.Context()), client.ErrLockLost)
+	must(t, lock.Unlock(ctx))
 	equal(t, s.other.exists("/mine", nil), false)
 	wantErr(t, c.Sync(ctx, "/"), client.ErrClosed)
 
