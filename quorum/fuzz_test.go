@@ -73,13 +73,16 @@ func FuzzPeerPackets(f *testing.F) {
 	for _, opening := range [][]byte{
 		packet(nil, wire.Diff, 0, nil), packet(nil, wire.Trunc, 0, nil), wire.AppendSignature(append(packet(nil, wire.Snap, start, nil), 1, 2, 3, 4)),
 	} {
-		f.Add(call(wire.Looking, 3), slices.Concat(
+		following := slices.Concat(
 			packet(nil, wire.LeaderInfo, start, wire.LeaderInfoData()), opening,
 			packet(nil, wire.NewLeader, start, []byte(fuzzedMembers)), packet(nil, wire.UpToDate, -1, nil),
 			packet(nil, wire.Inform, start+1, txnPayload(start+1, nil)), packet(nil, wire.Sync, 0, nil),
 			packet(nil, wire.Revalidate, -1, wire.VerdictData(1, true)), packet(nil, wire.Ping, 0, nil),
-			packet(nil, wire.Proposal, start+2, change), packet(nil, wire.CommitAndActivate, start+2, jute.AppendInt64(nil, int64(3))),
-		), learner(wire.ObserverInfo))
+		)
+		f.Add(call(wire.Looking, 3), following, learner(wire.ObserverInfo))
+		f.Add(call(wire.Looking, 3), slices.Concat(
+			following, packet(nil, wire.Proposal, start+2, change), packet(nil, wire.CommitAndActivate, start+2, jute.AppendInt64(nil, int64(3))),
+		), []byte(nil))
 	}
 
 	f.Fuzz(func(t *testing.T, election, fromLeader, fromLearner []byte) {
