@@ -99,6 +99,10 @@ func (k Kind) Other() Kind {
 // which must therefore be UTF-8 whatever the locale.
 var JVMFlags = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m", "-Dfile.encoding=UTF-8"}
 
+// serverClasspath adds what Debian's manifest omits: a logger, and jars for TLS between servers and for the AdminServer.
+const serverClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar:" +
+	"/usr/share/java/servlet-api.jar:/usr/share/java/jetty9-util-ajax.jar"
+
 func command(kind Kind, configFile string, properties []string) (*exec.Cmd, error) {
 	var flags []string
 	for _, property := range properties {
@@ -112,8 +116,7 @@ func command(kind Kind, configFile string, properties []string) (*exec.Cmd, erro
 			"-Dorg.slf4j.simpleLogger.showShortLogName=true",
 			// Java's cache serves a quota's stats node stale.
 			"-Dzookeeper.maxResponseCacheSize=0",
-			// TLS between servers needs netty-codec, which Debian's manifest omits.
-			"-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar",
+			"-cp", serverClasspath,
 			"org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile,
 		})...), nil
 	}
