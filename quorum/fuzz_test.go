@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"log/slog"
-	"runtime"
+	"runtime/metrics"
 	"slices"
 	"testing"
 	"time"
@@ -86,8 +86,7 @@ func FuzzPeerPackets(f *testing.F) {
 	}
 
 	f.Fuzz(func(t *testing.T, election, fromLeader, fromLearner []byte) {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
+		before := allocatedBytes()
 		replica, logged := newMemory(), jute.Zxid(0)
 		replica.OnLogged(func(zxid jute.Zxid) { logged = zxid })
 		node := core.Start(core.Config{
@@ -112,11 +111,16 @@ func FuzzPeerPackets(f *testing.F) {
 		node.SetTime(time.Minute)
 		node.Expire()
 
-		runtime.ReadMemStats(&after)
-		if size, used := len(election)+len(fromLeader)+len(fromLearner), after.TotalAlloc-before.TotalAlloc; used > 16<<20+1000*uint64(size) {
+		if size, used := len(election)+len(fromLeader)+len(fromLearner), allocatedBytes()-before; used > 16<<20+1000*uint64(size) {
 			t.Errorf("%d bytes of input took %d of memory", size, used)
 		}
 	})
+}
+
+func allocatedBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
 
 func readCall(node *core.Node, in *bufio.Reader) {
