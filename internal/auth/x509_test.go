@@ -32,7 +32,7 @@ var subjectSpellings = map[string][]attributeSET{
 	"CN=b,CN=a":               {{common("a")}, {common("b")}},
 	"CN=a+O=b":                {{common("a"), part(asn1.ObjectIdentifier{2, 5, 4, 10}, asn1.TagPrintableString, "b")}},
 	`CN=a\,\=\+\<\>\#\;\"\\/`: {{common(`a,=+<>#;"\/`)}},
-	`CN=\ \ a b\ `:            {{common("  a b ")}},
+	`CN=\ \ a b\ ,CN=c`:       {{common("c")}, {common("  a b ")}},
 	`CN=Zoë\00`:               {{common("Zoë\x00")}},
 	"DC=org,UID=u": {
 		{part(asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 1}, asn1.TagUTF8String, "u")},

@@ -1,0 +1,143 @@
+//go:build linux && interop
+
+package interop
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"rookery/internal/auth/kerberos"
+	"rookery/internal/zktest"
+	"rookery/jute"
+	"rookery/test/internal/cluster"
+)
+
+const realm = "ROOKERY.TEST"
+
+// kdcConf serves as both krb5.conf and kdc.conf.
+const kdcConf = `[libdefaults]
+default_realm = ` + realm + `
+dns_lookup_kdc = false
+dns_lookup_realm = false
+dns_canonicalize_hostname = false
+udp_preference_limit = 1
+[realms]
+` + realm + ` = {
+kdc = %[1]s
+kdc_listen = %[1]s
+kdc_tcp_listen = %[1]s
+database_name = %[2]s/database
+key_stash_file = %[2]s/stash
+}
+[logging]
+default = STDERR
+`
+
+// kdc is MIT's, on loopback. One keytab holds the keys of all its principals.
+type kdc struct {
+	t                 *testing.T
+	dir, conf, keytab string
+}
+
+func startKDC(t *testing.T, principals ...string) kdc {
+	addr := fmt.Sprint("127.0.0.1:", cluster.SparePort(t))
+	k := kdc{t: t, dir: t.TempDir()}
+	k.conf, k.keytab = writeSecurityFile(t, k.dir, "krb5.conf", fmt.Sprintf(kdcConf, addr, k.dir)), filepath.Join(k.dir, "keytab")
+	command := func(name string, args ...string) *exec.Cmd {
+		cmd := exec.Command("/usr/sbin/"+name, args...)
+		cmd.Env = append(os.Environ(), "KRB5_CONFIG="+k.conf, "KRB5_KDC_PROFILE="+k.conf)
+		return cmd
+	}
+	var script strings.Builder
+	for _, name := range principals {
+		fmt.Fprintf(&script, "addprinc -randkey +requires_preauth %s\nktadd -k %s %[1]s\n", name, k.keytab)
+	}
+	admin := command("kadmin.local", "-p", "admin")
+	admin.Stdin = strings.NewReader(script.String())
+	for _, cmd := range []*exec.Cmd{command("kdb5_util", "create", "-s", "-P", "master"), admin} {
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", cmd, err, output)
+		}
+	}
+	process := cluster.StartProcess(t, command("krb5kdc", "-n"))
+	zktest.WaitFor(t, "the KDC", func() bool {
+		if process.Exited() {
+			t.Fatalf("the KDC ended:\n%s", process.Output())
+		}
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	})
+	return k
+}
+
+// properties lead to a JAAS file with the given SECTION=PRINCIPAL logins.
+func (k kdc) properties(logins ...string) []string {
+	var jaas strings.Builder
+	for _, login := range logins {
+		section, name, _ := strings.Cut(login, "=")
+		fmt.Fprintf(&jaas, "%s { com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true useTicketCache=false keyTab=%q principal=%q; };\n",
+			section, k.keytab, name)
+	}
+	return []string{"java.security.krb5.conf=" + k.conf, "java.security.auth.login.config=" + writeSecurityFile(k.t, k.t.TempDir(), "jaas.conf", jaas.String())}
+}
+
+// recordLogin logs in with Rookery's own Kerberos client, and returns the tokens that it sent.
+func (k kdc) recordLogin(c *zktest.Client, name, service string) (sent [][]byte) {
+	conf, err := os.ReadFile(k.conf)
+	if err != nil {
+		k.t.Fatal(err)
+	}
+	principal, err := kerberos.Open(name, k.keytab, kerberos.Config(conf))
+	if err != nil {
+		k.t.Fatal(err)
+	}
+	client, err := principal.NewClient()
+	if err != nil {
+		k.t.Fatal(err)
+	}
+	var token []byte
+	for exchange, done := client.Initiate(service), false; !done; {
+		if token, done, err = exchange.Step(token); err != nil {
+			k.t.Fatal(err)
+		}
+		sent, token = append(sent, token), c.OK(zktest.SASL(token)).Data
+	}
+	return sent
+}
+
+func TestJavaClientOverKerberos(t *testing.T) {
+	t.Parallel()
+	const service = "zookeeper/localhost"
+	k := startKDC(t, service, "other/localhost", "ann", "hbase/localhost", "joe/admin")
+	var flags []string
+	for _, property := range k.properties("Ann=ann", "HBase=hbase/localhost", "Joe=joe/admin") {
+		flags = append(flags, "-D"+property)
+	}
+	client := startSecureClient(t, flags...)
+	for _, kind := range kinds {
+		s := cluster.Standalone(t, kind, cluster.Config{Properties: k.properties("Server=" + service), Settings: []string{
+			saslProvider, "sessionRequireClientSASLAuth=true", "kerberos.removeHostFromPrincipal=true", "kerberos.removeRealmFromPrincipal=true",
+			"security.auth_to_local=RULE:[2:$1;$2](.*;admin)s/(.*);admin/$1-boss/ DEFAULT",
+		}})
+		for section, id := range map[string]string{"Ann": "sasl:ann", "HBase": "sasl:hbase", "Joe": "sasl:joe-boss"} {
+			client.want(id, s.Addr, "sasl.clientconfig="+section, "server.principal="+service)
+		}
+		client.want("refused", s.Addr, "sasl.clientconfig=Ann", "server.principal=other/localhost")
+		client.want("refused", s.Addr, "sasl.client=false")
+
+		c := s.Connect()
+		sent := k.recordLogin(c, "ann", service)
+		if who := c.OK(zktest.WhoAmI()).Identities; !slices.Contains(who, "sasl:ann") {
+			t.Errorf("%v knows the client as %v", s, who)
+		}
+		replay := s.Connect()
+		replay.Want(jute.AuthRequired, zktest.SASL(sent[0]))
+		replay.WantClosed()
+	}
+}
