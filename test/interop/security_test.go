@@ -16,13 +16,16 @@ import (
 	"rookery/test/internal/cluster"
 )
 
+// nettyJars are what TLS needs and Debian's manifest omits.
+const nettyJars = "/usr/share/java/netty-codec.jar:/usr/share/java/netty-resolver.jar"
+
 // secureClient is Java's client, in one JVM for many logins.
 type secureClient struct{ *dialog }
 
 func startSecureClient(t *testing.T, flags ...string) secureClient {
 	return secureClient{startDialog(t, exec.Command("/usr/bin/java", slices.Concat(cluster.JVMFlags, flags, []string{
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-		"-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/netty-codec.jar:/usr/share/java/slf4j-simple.jar", "testdata/SecureLogin.java",
+		"-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:" + nettyJars, "testdata/SecureLogin.java",
 	})...))}
 }
 
