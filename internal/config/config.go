@@ -177,7 +177,6 @@ func Read(file string, overrides map[string]string, getenv func(string) string) 
 		r.applyKeys, r.finishStorage, r.finishSessions, r.finishLimits, r.finishPasswords, r.finishMembers,
 		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.warnOfIdleTLS,
 		r.readJAAS, r.finishClientLogins, r.finishPeerLogins, r.finishAuth, r.finishAudit,
-		r.refuseUnwired,
 	} {
 		if err := step(); err != nil {
 			return nil, err

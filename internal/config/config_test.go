@@ -79,8 +79,6 @@ func wantEqual[T any](t *testing.T, got, want T) {
 	}
 }
 
-func init() { unwired = func(*Config, *Ensemble) map[string]bool { return nil } }
-
 var (
 	defaultAdmin = Admin{
 		CommandURL: "/commands", IdleTimeout: 30 * time.Second, RateLimit: 5 * time.Minute, Snapshot: true, Restore: true,

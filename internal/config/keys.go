@@ -161,6 +161,7 @@ func refusedKeys() []key {
 func idleKeys() []key {
 	idle := []key{
 		{"requireClientAuthScheme", "", 0, warned("it enforces nothing, here or in Java ZooKeeper; set sessionRequireClientSASLAuth=true to turn away clients that do not log in")},
+		{"java.security.properties", "", bareFlag, warned("it configures a JVM; restrict TLS with ssl.enabledProtocols and ssl.ciphersuites")},
 		{"digest.enabled", "", 0, warned("the tree digest is always kept", "true")},
 		{"connection_throttle_tokens", "", 0, warned("new connections are limited in number, not in rate", "0")},
 		{"txnLogSizeLimitInKb", "", 0, warned("log files have no size limit of their own", "-1", "0")},

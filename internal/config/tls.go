@@ -78,7 +78,10 @@ func storeKeys(prefix, byHost string, set field[tlsSettings]) []key {
 }
 
 func refusedTLSKeys() []key {
-	keys := []key{{"ssl.authProvider", "", guard, refused("any provider but x509", "x509")}}
+	keys := []key{
+		{"ssl.authProvider", "", guard, refused("any provider but x509", "x509")},
+		{"com.sun.net.ssl.checkRevocation", "", guard | bareFlag, refused("checking for revoked certificates", "false")},
+	}
 	for _, prefix := range []string{clientTLSPrefix, peerTLSPrefix} {
 		keys = append(keys,
 			key{prefix + "crl", "", guard, refused("checking for revoked certificates", "false")},

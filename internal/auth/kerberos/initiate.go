@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jcmturner/gokrb5/v8/client"
@@ -26,13 +27,20 @@ type Client struct {
 	// tickets maps a service to its *grant, so that an election can do without
 	// the KDC. It has an entry for each server that has been dialled.
 	tickets sync.Map
+	// asking is held while talking to the KDC, since the library shuffles the list of KDCs in config.
+	asking sync.Mutex
 }
 
 type grant struct {
 	ticket messages.Ticket
 	key    types.EncryptionKey
 	ends   time.Time
+	// unanswered counts its uses since a server last proved that it can read it.
+	unanswered atomic.Int32
 }
+
+// maxUnanswered uses of a ticket suggest that the service has a new key.
+const maxUnanswered = 8
 
 // canonicalizeLine has a value on Red Hat systems that the library refuses. It changes nothing here.
 var canonicalizeLine = regexp.MustCompile(`(?m)^\s*dns_canonicalize_hostname\s*=.*$`)
@@ -53,9 +61,31 @@ func (p *Principal) NewClient() (*Client, error) {
 }
 
 func (c *Client) grantFor(service string) (*grant, error) {
-	if kept, ok := c.tickets.Load(service); ok && time.Now().Before(kept.(*grant).ends) {
-		return kept.(*grant), nil
+	found, _ := c.tickets.Load(service)
+	kept, ok := found.(*grant)
+	usable := ok && time.Now().Before(kept.ends)
+	if usable && kept.unanswered.Add(1)%maxUnanswered != 0 {
+		return kept, nil
 	}
+	granted, err := c.ask(service)
+	switch {
+	case err == nil:
+		c.tickets.Store(service, granted)
+	case usable:
+		return kept, nil
+	}
+	return granted, err
+}
+
+func (c *Client) ask(service string) (granted *grant, err error) {
+	c.asking.Lock()
+	defer c.asking.Unlock()
+	// The library panics on a reply whose encrypted part is too short, and gives no chance to check it first.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the KDC's reply is damaged")
+		}
+	}()
 	p := c.principal
 	keys, readErr := p.currentKeys()
 	kdc := client.NewWithKeytab(p.name.PrincipalNameString(), p.realm, keys, c.config, client.DisablePAFXFAST(true))
@@ -74,9 +104,7 @@ func (c *Client) grantFor(service string) (*grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	granted := &grant{reply.Ticket, reply.DecryptedEncPart.Key, reply.DecryptedEncPart.EndTime}
-	c.tickets.Store(service, granted)
-	return granted, nil
+	return &grant{ticket: reply.Ticket, key: reply.DecryptedEncPart.Key, ends: reply.DecryptedEncPart.EndTime}, nil
 }
 
 // Initiator is the client's side of one login.
@@ -141,6 +169,7 @@ func (i *Initiator) checkServer(token []byte) ([]byte, error) {
 	if err != nil || proof.Unmarshal(plain) != nil || proof.CTime.Unix() != i.sent.CTime.Unix() || proof.Cusec != i.sent.Cusec {
 		return nil, errUnproved
 	}
+	i.grant.unanswered.Store(0)
 	i.wrapper = wrapper{key: i.grant.key, sequence: uint64(i.sent.SeqNumber)}
 	if len(proof.Subkey.KeyValue) > 0 {
 		i.wrapper.key, i.wrapper.flags = proof.Subkey, acceptorSubkey

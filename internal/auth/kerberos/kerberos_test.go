@@ -45,7 +45,7 @@ func issue(t testing.TB, user types.PrincipalName, service *Principal, ends time
 	ticket, key, err := messages.NewTicket(user, krbtest.Realm, service.name, service.realm, types.NewKrbFlags(), service.keys,
 		etypeID.AES128_CTS_HMAC_SHA1_96, int(service.keys.Entries[0].KVNO), now, now.Add(-2*time.Hour), now.Add(ends), now.Add(ends))
 	must(t, err)
-	return &grant{ticket, key, now.Add(ends)}
+	return &grant{ticket: ticket, key: key, ends: now.Add(ends)}
 }
 
 func named(parts ...string) types.PrincipalName {
@@ -157,12 +157,11 @@ func TestWithoutMutualAuthenticationTheLayerIsOfferedAtOnce(t *testing.T) {
 func TestBadTickets(t *testing.T) {
 	service, alice := principal(t, serviceName, "pw", 1), named("alice")
 	good := issue(t, alice, service, time.Hour)
-	short := *good
+	short := grant{ticket: good.ticket, key: good.key}
 	short.ticket.EncPart.Cipher = []byte{1}
-	rc4 := *good
+	rc4 := grant{ticket: good.ticket, key: good.key}
 	rc4.ticket.EncPart.EType = etypeID.RC4_HMAC
-	stolen := *good
-	stolen.key = issue(t, alice, service, time.Hour).key
+	stolen := grant{ticket: good.ticket, key: issue(t, alice, service, time.Hour).key}
 	for want, token := range map[string][]byte{
 		"using DIGEST-MD5?":                {},
 		"holds no Kerberos request":        contextToken(kindRequest, []byte("x")),
