@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"sync"
 
 	"rookery/internal/mpsc"
 	"rookery/internal/tree"
@@ -47,6 +48,8 @@ type applyStage struct {
 	stopping  bool
 	ended     chan struct{}
 
+	// turn guards the rest. The stage's goroutine has it, unless the log stage stands in.
+	turn  sync.Mutex
 	work  []applyWork
 	calls []func()
 
@@ -94,20 +97,49 @@ func (a *applyStage) run() {
 	defer close(a.ended)
 	for !a.stopping {
 		<-a.inbox.Ready()
+		a.turn.Lock()
 		// A call runs one round after it is collected, since that round's commit mark was read before it.
 		for again := true; again; again = len(a.calls) > 0 {
 			calls := a.calls
 			a.calls = nil
-			a.collect()
-			for a.ready() {
-				a.runLocked()
-			}
-			a.progress.raise()
+			a.catchUp()
 			for _, call := range calls {
 				call()
 			}
 		}
+		a.turn.Unlock()
 	}
+}
+
+func (a *applyStage) catchUp() {
+	a.collect()
+	for a.ready() {
+		a.runLocked()
+	}
+	a.progress.raise()
+}
+
+// takeJob wakes the stage only if the job may have an answer before any txn of its own arrives.
+func (a *applyStage) takeJob(j *job) {
+	if first, _ := nextRequest(j.frames.B); isWrite(first.Op) && !j.dropped {
+		a.inbox.Leave(applyWork{job: j})
+	} else {
+		a.inbox.Push(applyWork{job: j})
+	}
+}
+
+// takeDurable applies a few txns on the caller's goroutine, which costs less than waking another thread.
+func (a *applyStage) takeDurable(batches []*txn.Batch, txns int) {
+	for _, batch := range batches {
+		a.inbox.Leave(applyWork{batch: batch})
+	}
+	if txns > applyInPlace || !a.turn.TryLock() {
+		a.inbox.Wake()
+		return
+	}
+	defer a.turn.Unlock()
+	// A call that this collects has a wake-up of its own.
+	a.catchUp()
 }
 
 // collect reads the commit mark before the inbox. Whatever was pushed before

@@ -34,7 +34,7 @@ func (f *forwarder) run() {
 		work = f.inbox.Drain(work)
 		for i, in := range work {
 			f.encode(in.job)
-			f.p.apply.inbox.Push(applyWork{job: in.job})
+			f.p.apply.takeJob(in.job)
 			if len(f.packets) >= batchBytes || (len(f.packets) > 0 && i == len(work)-1) {
 				f.leader.Forward(f.packets)
 				f.packets = f.packets[:0]

@@ -31,6 +31,8 @@ const (
 	// The apply stage gives up the tree's lock after this many steps or reply bytes.
 	applySteps = 1024
 	applyBytes = 1 << 20
+	// applyInPlace is how many txns the log stage may apply itself.
+	applyInPlace = 8
 	// maxPooled is the largest buffer worth keeping for reuse.
 	maxPooled = 2 << 20
 

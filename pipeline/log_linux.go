@@ -82,7 +82,7 @@ func (l *logStage) write(group []*txn.Batch) {
 	txns := 0
 	for _, batch := range group {
 		txns += batch.Count
-		l.p.apply.inbox.Push(applyWork{batch: batch})
 	}
+	l.p.apply.takeDurable(group, txns)
 	l.p.counts.add(&l.p.counts.LogBatches, int64(txns))
 }

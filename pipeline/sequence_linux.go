@@ -198,7 +198,7 @@ func (s *sequencer) sequenceJob(j *job) {
 			s.sequenceWrite(c.session, session.Local, r, j.who, standing)
 		}
 	}
-	s.p.apply.inbox.Push(applyWork{job: j})
+	s.p.apply.takeJob(j)
 }
 
 // sequenceWrite adds one txn to the batch. Once the epoch is used up it does

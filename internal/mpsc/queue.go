@@ -63,12 +63,14 @@ type Inbox[T any] struct {
 // NewInbox returns an empty Inbox.
 func NewInbox[T any]() *Inbox[T] { return &Inbox[T]{ready: make(chan struct{}, 1)} }
 
-// Push adds item and wakes the consumer if it may be asleep.
+// Push adds item and wakes the consumer.
 func (in *Inbox[T]) Push(item T) {
-	if in.queue.Push(item) {
-		in.Wake()
-	}
+	in.queue.Push(item)
+	in.Wake()
 }
+
+// Leave adds an item that can wait until something else wakes the consumer.
+func (in *Inbox[T]) Leave(item T) { in.queue.Push(item) }
 
 // Wake makes Ready deliver, with or without an item.
 func (in *Inbox[T]) Wake() {
@@ -78,7 +80,7 @@ func (in *Inbox[T]) Wake() {
 	}
 }
 
-// Ready delivers after a Push to an empty inbox. Follow every receive with a
+// Ready delivers after a Push. Follow every receive with a
 // Drain, which may find nothing.
 func (in *Inbox[T]) Ready() <-chan struct{} { return in.ready }
 
