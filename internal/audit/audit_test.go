@@ -101,7 +101,8 @@ func (d *disk) Write(b []byte) (int, error) {
 
 var large = Event{Operation: SetData, Path: strings.Repeat("x", maxFieldBytes)}
 
-const overfull = 3 * maxPendingBytes / maxFieldBytes
+// overfull is more than the lines being written and those behind them.
+const overfull = 2*maxPendingBytes/maxFieldBytes + 2
 
 func TestASlowDiskLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -3,6 +3,7 @@ package audit
 import (
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -94,23 +95,25 @@ func appendField(b []byte, name, value string) []byte {
 	if value == "" {
 		return b
 	}
+	kept := value[:min(len(value), maxFieldBytes)]
 	b = append(b, name...)
-	for end := len(b) + maxFieldBytes; value != ""; {
-		if len(b) >= end {
-			b = append(b, cutMark...)
+	for rest := kept; ; {
+		odd := strings.IndexFunc(rest, needsEscape)
+		if odd < 0 {
+			b = append(b, rest...)
 			break
 		}
-		c, size := utf8.DecodeRuneInString(value)
-		if c != '\\' && c != utf8.RuneError && strconv.IsPrint(c) {
-			b = append(b, value[:size]...)
-		} else {
-			quoted := strconv.Quote(value[:size])
-			b = append(b, quoted[1:len(quoted)-1]...)
-		}
-		value = value[size:]
+		_, size := utf8.DecodeRuneInString(rest[odd:])
+		quoted := strconv.Quote(rest[odd : odd+size])
+		b, rest = append(append(b, rest[:odd]...), quoted[1:len(quoted)-1]...), rest[odd+size:]
+	}
+	if len(kept) < len(value) {
+		b = append(b, cutMark...)
 	}
 	return append(b, '\t')
 }
+
+func needsEscape(c rune) bool { return c == '\\' || c == utf8.RuneError || !strconv.IsPrint(c) }
 
 // aclText runs the entries together, as Java does. Unlike Java it hides a
 // digest's hash, from which a password can be guessed.
