@@ -41,6 +41,7 @@ func (unplugged) Report(replication.Roster)                           {}
 func (unplugged) Admit(replication.LinkID, replication.Sequencer)     {}
 func (unplugged) Leader(jute.Epoch) replication.Leader                { return nil }
 func (unplugged) Uplink(replication.LinkID) replication.Uplink        { return nil }
+func (unplugged) Complain(string, ...any)                             {}
 func (unplugged) SaveActive(*membership.Config) error                 { return nil }
 func (unplugged) SaveNext(*membership.Config) error                   { return nil }
 func (u unplugged) Fail(err error)                                    { u.t.Errorf("a peer's bytes stopped the server: %v", err) }

@@ -98,6 +98,8 @@ func (h host) Switchboard(id replication.LinkID) core.Switchboard {
 	return &switchboard{leader: h.links[id].out, touched: map[jute.SessionID]int32{}}
 }
 
+func (h host) Complain(message string, args ...any) { h.complain(message, args...) }
+
 func (h host) Fail(err error) {
 	h.options.Logger.Error("left the ensemble because the disk failed", "reason", err.Error())
 	h.cancel()

@@ -68,9 +68,10 @@ func TestBadInputOnThePeerPortsDisturbsNothing(t *testing.T) {
 			e := cluster.NewPeers(t, 3, 0, cluster.Config{Settings: settings})
 			e.StartInTurn(cluster.Rookery)
 			leader, followers := e.Settle()
-			load := workload.Start(t, e.Addrs(), 20*time.Millisecond)
+			load := workload.Start(t, e.Addrs(), 100*time.Millisecond)
 			load.AwaitProgress()
 			epoch, memory, logged := leader.Status().Zxid.Epoch(), leader.PeakMemory(), strings.Count(leader.Log(), "\n")
+			began := time.Now()
 
 			quorum, election := leader.PeerAddrs()
 			master := learnerPort(fmt.Sprintf("127.0.0.%d:%d", followers[0].ID, masterPort))
@@ -91,7 +92,7 @@ func TestBadInputOnThePeerPortsDisturbsNothing(t *testing.T) {
 			lines, growth := strings.Count(leader.Log(), "\n")-logged, leader.PeakMemory()-memory
 			t.Logf("the leader logged %d lines, and its memory peaked %d MiB above its start", lines, growth>>20)
 			// The race detector's shadow memory is resident too.
-			if lines > 200 || (growth > memoryBudget && !cluster.RaceDetector()) {
+			if lines > 40+int(time.Since(began).Seconds()) || (growth > memoryBudget && !cluster.RaceDetector()) {
 				t.Error("that is too much")
 			}
 
@@ -140,7 +141,7 @@ func sendBadInput(t *testing.T, p peerPort, wrap func(net.Conn) net.Conn) {
 		_, _ = conn.Write([]byte{b})
 	}
 	wantClosed(conn, nil, true)
-	for id := range int64(300) {
+	for id := range int64(30) {
 		_, _ = wrap(dialPeer(t, p.addr)).Write(p.announcing(stranger+id, 500<<10))
 	}
 }

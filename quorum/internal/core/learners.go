@@ -102,11 +102,11 @@ func (n *Node) forget(l *learner, cause error) {
 	if l.stage == joined && n.leading != nil {
 		n.leading.report()
 	}
-	if l.stage > connected {
-		n.Logger.Warn("dropped a learner", "peer", int64(l.ID), "reason", cause.Error())
-	} else {
-		n.Logger.Info("closed a connection to the quorum port", "reason", cause.Error())
+	log := n.Host.Complain
+	if _, isMember := n.Members.Member(l.ID); isMember && l.stage > connected {
+		log = n.Logger.Warn
 	}
+	log("dropped a learner", "peer", int64(l.ID), "reason", cause.Error())
 }
 
 func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {

@@ -64,6 +64,8 @@ type Host interface {
 	Uplink(replication.LinkID) replication.Uplink
 	// Switchboard returns an Uplink that observers can share.
 	Switchboard(replication.LinkID) Switchboard
+	// Complain logs, at a bounded rate, what any machine can make happen at will.
+	Complain(message string, args ...any)
 	// Fail reports that the disk has failed and the Node has stopped.
 	Fail(error)
 }

@@ -268,6 +268,8 @@ func (h host) Leader(epoch jute.Epoch) replication.Leader { return term{h.server
 
 func (h host) Uplink(link replication.LinkID) replication.Uplink { return h.end(link) }
 
+func (h host) Complain(message string, args ...any) { h.world.logger(h.id).Warn(message, args...) }
+
 func (h host) Fail(err error) {
 	if !errors.Is(err, errPowerCut) {
 		h.world.failf("server %d stopped: %w", h.id, err)
