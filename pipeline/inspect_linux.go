@@ -37,13 +37,12 @@ func (i *inspector) close() {
 	i.open = false
 }
 
-func (i *inspector) whileOpen(work func()) bool {
+func (i *inspector) whileOpen(work func()) {
 	i.gate.RLock()
 	defer i.gate.RUnlock()
 	if i.open {
 		work()
 	}
-	return i.open
 }
 
 // on runs task on a reactor and waits for it. The gate must be held.
