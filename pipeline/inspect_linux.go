@@ -203,7 +203,9 @@ func (*inspector) Descriptors() (open, limit int64) {
 		return open, limit
 	}
 	defer dir.Close()
-	if names, err := dir.Readdirnames(0); err == nil {
+	if info, err := dir.Stat(); err == nil && info.Size() > 0 { // From Linux 6.2, with no need to list them.
+		open = info.Size()
+	} else if names, err := dir.Readdirnames(0); err == nil {
 		open = int64(len(names))
 	}
 	return open, limit

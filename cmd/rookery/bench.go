@@ -56,7 +56,13 @@ func addBenchAccessFlags(cmd *cobra.Command, access *bench.Access) {
 	flags.IPSliceVar(&access.Sources, "source", nil, "local `ADDRESSES` to connect from, in turn")
 	flags.Lookup("source").DefValue = ""
 	flags.DurationVar(&access.SessionTimeout, "session-timeout", 30*time.Second, "session timeout to ask for")
-	cmd.PreRun = func(*cobra.Command, []string) { access.Digest = cmp.Or(access.Digest, os.Getenv(benchDigestVariable)) }
+	var secure tlsFlags
+	secure.register(flags)
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		access.Digest = cmp.Or(access.Digest, os.Getenv(benchDigestVariable))
+		access.TLS, err = secure.config()
+		return err
+	}
 }
 
 // checkBenchOutputs finds a path that cannot be written before a long run, not after it.

@@ -13,8 +13,8 @@ import (
 	"rookery/internal/bench"
 )
 
-// debianClasspath is where Debian's zookeeper package puts the server.
-const debianClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+// debianClasspath is where Debian's zookeeper package puts the server. TLS needs netty-codec, which its manifest omits.
+const debianClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar"
 
 func newBenchCompareCommand() *cobra.Command {
 	var options bench.CompareOptions
@@ -66,13 +66,14 @@ A target is [NAME=] followed by one of:
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&targets, "target", []string{"rookery", "java"}, "a `TARGET` to measure; repeat the flag for each")
-	flags.StringSliceVar(&workloads, "workloads", nil, "workloads to run, as `NAME|FILE,...` (default: the standard thirteen)")
+	flags.StringSliceVar(&workloads, "workloads", nil, "workloads to run, as `NAME|FILE,...` (default: the standard ones)")
 	flags.IntVar(&options.Repeats, "repeats", 3, "runs of each workload on each target")
 	flags.DurationVar(&options.Duration, "duration", 5*time.Second, "how long to measure each run")
 	flags.DurationVar(&options.Warmup, "warmup", 2*time.Second, "how long to run before measuring")
 	flags.DurationVar(&options.JVMWarmup, "jvm-warmup", 20*time.Second, "first warm-up of each workload on Java and on running servers")
 	flags.IntVar(&options.Threads, "threads", 0, "generator threads (default: half of the cores)")
 	flags.StringVar(&options.Dir, "dir", "/var/tmp", "`DIRECTORY` on a disk for the started servers' data")
+	flags.DurationVar(&options.Scrape, "scrape", 5*time.Second, "how often to read a started Rookery's metrics; 0 leaves its HTTP ports closed")
 	flags.BoolVar(&options.Unpinned, "unpinned", false, "let a standalone server use every core")
 	outputs.addFlags(cmd)
 	addBenchAccessFlags(cmd, &options.Access)

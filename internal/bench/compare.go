@@ -33,7 +33,7 @@ type CompareOptions struct {
 	// Targets are compared with the first of them. A single target is only measured.
 	Targets []Target
 	Access
-	// Workloads defaults to those of the standard thirteen that every target can run.
+	// Workloads defaults to those of the standard ones that every target can run.
 	Workloads        []Workload
 	Repeats          int
 	Warmup, Duration time.Duration
@@ -42,6 +42,8 @@ type CompareOptions struct {
 	Threads   int
 	// Dir is where started servers keep their data. It must be on a disk.
 	Dir string
+	// Scrape, unless 0, turns on a started Rookery's AdminServer and metrics, and is how often those are read.
+	Scrape time.Duration
 	// Unpinned leaves a standalone server and the generator free to use any core.
 	Unpinned bool
 	// Progress, if set, is told in words of each run.
@@ -122,8 +124,8 @@ type comparer struct {
 }
 
 func (c *comparer) prepare() error {
-	if len(c.Targets) == 0 || c.Repeats < 1 || c.Duration <= 0 || c.Warmup < 0 || c.JVMWarmup < 0 || c.Threads < 0 {
-		return errors.New("a comparison needs a target, at least one repeat, a duration above 0 and no negative warm-up or threads")
+	if len(c.Targets) == 0 || c.Repeats < 1 || c.Duration <= 0 || c.Warmup < 0 || c.JVMWarmup < 0 || c.Threads < 0 || c.Scrape < 0 {
+		return errors.New("a comparison needs a target, at least one repeat, a duration above 0 and no negative warm-up, threads or scrape interval")
 	}
 	if c.Progress == nil {
 		c.Progress = func(string) {}
@@ -152,7 +154,7 @@ func (c *comparer) prepare() error {
 	}
 	for i, w := range c.Workloads {
 		if unfit(w) {
-			return fmt.Errorf("workload %q measures the server's process, so it needs targets that the comparison starts itself", w.Name)
+			return fmt.Errorf("workload %q needs targets that the comparison starts itself", w.Name)
 		}
 		c.Workloads[i] = w.withDefaults()
 		if err := c.Workloads[i].validate(); err != nil {
@@ -285,7 +287,14 @@ func (c *comparer) method() []string {
 		}
 	}
 	if slices.ContainsFunc(c.Targets, func(t Target) bool { return t.JavaClasspath != "" }) {
-		method = append(method, fmt.Sprintf("Java ran with %s; for memory also %s; for failover also %s.", javaFlags, javaMemoryFlags, javaFailoverFlags))
+		method = append(method, fmt.Sprintf("Java ran with %s; for memory also %s; for failover also %s; for TLS also %s.",
+			javaFlags, javaMemoryFlags, javaFailoverFlags, javaTLSFlags))
+	}
+	if c.Scrape > 0 && slices.ContainsFunc(c.Targets, func(t Target) bool { return t.Rookery != "" }) {
+		method = append(method, fmt.Sprintf("Rookery ran with its AdminServer and Prometheus endpoint on, and was scraped every %v.", c.Scrape))
+	}
+	if c.TLS != nil && slices.ContainsFunc(c.entries, func(e *entrant) bool { return !e.started() }) {
+		method = append(method, "Servers that were already running were reached with TLS.")
 	}
 	return method
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -19,6 +20,8 @@ import (
 type Access struct {
 	// Digest is "user:password". With it, the run's znodes are open only to that user.
 	Digest string
+	// TLS is nil for plain connections.
+	TLS *tls.Config
 	// Sources are local addresses to connect from, in turn. Each has its own ports and its own maxClientCnxns.
 	Sources []net.IP
 	// SessionTimeout defaults to 30 s.
@@ -37,7 +40,7 @@ func (a Access) dialer(connect string) (_ *wire.Dialer, chroot string, _ error) 
 	if strings.HasPrefix(chroot, "/") || strings.Contains(chroot, ",") {
 		return nil, "", fmt.Errorf("%q is not a connect string; write host:port,host:port/chroot", connect)
 	}
-	dialer := &wire.Dialer{Digest: a.Digest, Sources: a.Sources, SessionTimeout: cmp.Or(a.SessionTimeout, 30*time.Second)}
+	dialer := &wire.Dialer{Digest: a.Digest, TLS: a.TLS, Sources: a.Sources, SessionTimeout: cmp.Or(a.SessionTimeout, 30*time.Second)}
 	for server := range strings.SplitSeq(hosts, ",") {
 		server = strings.TrimSpace(server)
 		name, port, err := net.SplitHostPort(server)

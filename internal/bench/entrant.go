@@ -20,11 +20,13 @@ const (
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
 	javaMemoryFlags   = "-Xms32m -Xmn16m -XX:MinHeapFreeRatio=10"
 	javaFailoverFlags = "-Dzookeeper.fastleader.minNotificationInterval=20"
+	javaTLSFlags      = "-Dzookeeper.serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory"
 )
 
 // setup is the servers that a workload needs.
 type setup struct {
 	servers        int
+	secure         bool
 	extraJavaFlags string
 }
 
@@ -76,10 +78,13 @@ func (e *entrant) started() bool  { return e.Servers == "" }
 func (e *entrant) mayBeJVM() bool { return e.Rookery == "" }
 
 func (e *entrant) connectString() string {
-	if e.started() {
-		return strings.Join(e.cluster.Addresses, ",")
+	switch {
+	case !e.started():
+		return e.Servers
+	case e.cluster.TLS != nil:
+		return strings.Join(e.cluster.SecureAddresses, ",")
 	}
-	return e.Servers
+	return strings.Join(e.cluster.Addresses, ",")
 }
 
 func (e *entrant) command(s setup) []string {
@@ -110,7 +115,10 @@ func (c *comparer) provide(ctx context.Context, e *entrant, rule rule) error {
 	if !e.started() || e.cluster != nil {
 		return nil
 	}
-	config := cluster.Config{Command: e.command(rule.setup), Size: rule.servers, Dir: c.Dir, CPUs: c.cores}
+	config := cluster.Config{Command: e.command(rule.setup), Size: rule.servers, Dir: c.Dir, CPUs: c.cores, Secure: rule.secure}
+	if e.Rookery != "" {
+		config.Scrape = c.Scrape
+	}
 	pin := c.canPin() && rule.servers == 1
 	if pin {
 		config.CPUs = c.cores[:1]
@@ -137,10 +145,10 @@ func (c *comparer) settle(ctx context.Context) error {
 }
 
 // askVersion leaves Version empty for a server that does not answer srvr.
-func (e *entrant) askVersion(ctx context.Context, dialer *wire.Dialer) {
+func (e *entrant) askVersion(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	answer, _ := wire.Ask(ctx, dialer.Servers[0], "srvr")
+	answer, _ := wire.Ask(ctx, e.cluster.Addresses[0], "srvr")
 	line, _, _ := strings.Cut(answer, "\n")
 	if _, version, found := strings.Cut(line, "version: "); found {
 		e.Version, _, _ = strings.Cut(version, ", built on")

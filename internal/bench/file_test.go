@@ -99,8 +99,8 @@ func TestBuiltins(t *testing.T) {
 			standard++
 		}
 	}
-	if standard != 13 {
-		t.Errorf("%d standard workloads; want 13", standard)
+	if standard != 14 {
+		t.Errorf("%d standard workloads; want 14", standard)
 	}
 	_, err := LoadWorkload("reads")
 	wantError(t, err, "read-pipelined, read-sync")

@@ -14,7 +14,7 @@ import (
 	"rookery/internal/bench/wire"
 )
 
-var java = Target{Name: "java", JavaClasspath: "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"}
+var java = Target{Name: "java", JavaClasspath: "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar"}
 
 func counter(t *testing.T, server, name string) int64 {
 	t.Helper()
@@ -77,17 +77,17 @@ func TestAgainstJava(t *testing.T) {
 	}
 }
 
-func TestCompareKillsAndRestartsJava(t *testing.T) {
+func TestCompareKillsRestartsAndSecuresJava(t *testing.T) {
 	comparison, err := Compare(t.Context(), CompareOptions{
 		Targets: []Target{java}, Repeats: 1, Duration: time.Second, Dir: diskDir(t), Unpinned: true,
-		Workloads: []Workload{{Name: "restart", Znodes: 500}, {Name: "failover", Znodes: 500}},
+		Workloads: []Workload{{Name: "restart", Znodes: 500}, {Name: "failover", Znodes: 500}, {Name: "tls-read", Znodes: 500, Sessions: 2}},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, contest := range comparison.Contests {
-		if contest.Unit != unitTime || !(contest.Sides[0].Value > 0) {
-			t.Errorf("want a time for %s, got\n%v", contest.Workload.Name, comparison)
+		if side := contest.Sides[0]; !(side.Value > 0) || contest.Unit != unitTime && !side.Runs[0].Settings.TLS {
+			t.Errorf("want a time, or a rate over TLS, for %s, got\n%v", contest.Workload.Name, comparison)
 		}
 	}
 }

@@ -74,6 +74,7 @@ type Settings struct {
 	WarmupSeconds   float64  `json:"warmup_seconds"`
 	DurationSeconds float64  `json:"duration_seconds"`
 	Threads         int      `json:"threads"`
+	TLS             bool     `json:"tls,omitempty"`
 }
 
 // Machine describes where the generator ran.

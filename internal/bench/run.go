@@ -176,7 +176,7 @@ func (r *runner) measure(ctx context.Context, config engine.Config) (*Result, er
 	result := &Result{
 		Start: begin.Round(0).UTC(), Machine: thisMachine(), Generator: Generator{Count: 1},
 		Settings: Settings{
-			Servers: r.Servers, Workload: r.Workload, Threads: r.Threads,
+			Servers: r.Servers, Workload: r.Workload, Threads: r.Threads, TLS: r.TLS != nil,
 			WarmupSeconds: r.Warmup.Seconds(), DurationSeconds: r.Duration.Seconds(),
 		},
 	}

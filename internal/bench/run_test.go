@@ -346,13 +346,14 @@ func TestLockGrantedOutOfTurnFailsTheRun(t *testing.T) {
 	var own []byte
 	number := 9
 	_, address := startFake(t, fake.Options{Tamper: func(op jute.Op, reply []byte) []byte {
-		if op == jute.OpCreate && bytes.Contains(reply, []byte("/s000000/")) {
+		switch {
+		case op == jute.OpCreate && bytes.Contains(reply, []byte("/s000000/")):
 			own = bytes.Clone(reply[bytes.LastIndexByte(reply, '/')+1:])
-		} else if op == jute.OpGetChildren && own != nil {
+		case op == jute.OpGetChildren && own != nil:
 			number--
 			own[len(own)-1] = byte('0' + number)
 			reply, own = jute.AppendBuffer(binary.BigEndian.AppendUint32(reply[:16], 1), own), nil
-		} else if op == jute.OpDelete && number == 8 {
+		case op == jute.OpDelete && number == 8:
 			clear(reply[12:16])
 		}
 		return reply

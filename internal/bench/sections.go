@@ -225,6 +225,9 @@ func (r *Result) method() []string {
 	if w.MaxValueBytes > w.ValueBytes {
 		size += " to " + strconv.Itoa(w.MaxValueBytes)
 	}
+	if r.Settings.TLS {
+		loop += " Connections used TLS."
+	}
 	return []string{loop, fmt.Sprintf("Measured for %g s after a warm-up of %g s. Generators: %d, threads: %d. Every reply was checked.",
 		r.Settings.DurationSeconds, r.Settings.WarmupSeconds, r.Generator.Count, r.Settings.Threads),
 		fmt.Sprintf("Load: %v; values of %s bytes, %s keys, seed %d.", w, size, w.Keys, w.Seed)}

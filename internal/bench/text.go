@@ -160,7 +160,9 @@ func (c Contest) cells() []string {
 			continue
 		}
 		spread := "-"
-		if side.RatioHigh > 0 {
+		if side.RatioHigh > 1000*side.RatioLow { // As few and noisy repeats give.
+			spread = "too wide"
+		} else if side.RatioHigh > 0 {
 			spread = formatNumber(side.RatioLow) + " to " + formatNumber(side.RatioHigh)
 		}
 		ratios = append(ratios, formatRatio(side.Ratio), spread)

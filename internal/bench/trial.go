@@ -47,8 +47,14 @@ func throughputRule(servers int) rule {
 	return loadRule(servers, "throughput", unitRate, func(r *Result) float64 { return r.OpsPerSec })
 }
 
+func tlsRule() rule {
+	r := throughputRule(1)
+	r.secure, r.extraJavaFlags, r.needsProcess = true, javaTLSFlags, true
+	return r
+}
+
 func memoryRule(take func(*trial, context.Context) (sample, error)) rule {
-	return rule{setup: setup{1, javaMemoryFlags}, measure: "RSS", unit: unitMemory, fresh: true, needsProcess: true,
+	return rule{setup: setup{servers: 1, extraJavaFlags: javaMemoryFlags}, measure: "RSS", unit: unitMemory, fresh: true, needsProcess: true,
 		take: func(t *trial, ctx context.Context) (sample, error) {
 			got, err := take(t, ctx)
 			got.value = float64(got.rssBytes) / (1 << 20)
@@ -62,6 +68,7 @@ var (
 
 	standardRules = map[string]rule{
 		"read-pipelined": throughputRule(1),
+		"tls-read":       tlsRule(),
 		"read-sync":      throughputRule(1),
 		"write":          throughputRule(1),
 		"write-latency":  medianRule,
@@ -74,7 +81,7 @@ var (
 		"tree-memory":    memoryRule((*trial).holdTree),
 		"restart": {setup: setup{servers: 1}, measure: "exec to first read", unit: unitTime,
 			fresh: true, needsProcess: true, take: (*trial).restart},
-		"failover": {setup: setup{3, javaFailoverFlags}, measure: "kill to next write", unit: unitTime,
+		"failover": {setup: setup{servers: 3, extraJavaFlags: javaFailoverFlags}, measure: "kill to next write", unit: unitTime,
 			needsProcess: true, kills: true, take: (*trial).failover},
 	}
 )
@@ -128,11 +135,14 @@ func (c *comparer) trial(ctx context.Context, e *entrant, workload Workload, rul
 	t := &trial{cluster: e.cluster, Options: Options{
 		Servers: e.connectString(), Access: c.Access, Workload: workload, Warmup: c.Warmup, Duration: c.Duration, Threads: c.Threads,
 	}}
+	if e.started() {
+		t.TLS = e.cluster.TLS
+	}
 	if (first || rule.kills) && e.mayBeJVM() && !rule.fresh {
 		t.Warmup = max(c.JVMWarmup, c.Warmup)
 	}
-	if dialer, _, err := c.dialer(t.Servers); err == nil && e.started() && e.Version == "" {
-		e.askVersion(ctx, dialer)
+	if e.started() && e.Version == "" {
+		e.askVersion(ctx)
 	}
 	if err := c.settle(ctx); err != nil {
 		return sample{}, err

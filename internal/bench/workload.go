@@ -69,6 +69,7 @@ func Builtins() []Workload {
 	list := []Workload{
 		{Name: "read-pipelined", Depth: 64},
 		{Name: "read-sync", Sessions: 1000},
+		{Name: "tls-read", Depth: 64},
 		{Name: "write", Depth: 64, Mix: weights{"set": 100}},
 		{Name: "write-latency", Sessions: 1, Mix: weights{"set": 100}},
 		{Name: "mixed", Depth: 64, Mix: weights{"get": 90, "set": 10}},

@@ -211,11 +211,14 @@ func TestMonitoringAMixedEnsemble(t *testing.T) {
 		wantOutput(t, exec.Command("/usr/bin/python3", "-c", script, leader.Addr), "(3, 9, 5)")
 	})
 	t.Run("zktop", func(t *testing.T) {
-		cmd := exec.Command("zktop", "--servers", leader.Addr+","+ours.Addr)
-		cmd.Env = append(os.Environ(), "TERM=vt100", "LINES=24", "COLUMNS=120")
+		cmd := exec.Command("script", "-qfc", "zktop --servers "+leader.Addr+","+ours.Addr, os.DevNull) // It needs a terminal.
+		cmd.Env = append(os.Environ(), "TERM=xterm", "LINES=24", "COLUMNS=120")
 		screen := startDialog(t, cmd).process
 		_, port, _ := strings.Cut(leader.Addr, ":")
 		zktest.WaitFor(t, "zktop to show the leader", func() bool {
+			if screen.Exited() {
+				t.Fatal("zktop has ended")
+			}
 			return strings.Contains(screen.Output(), "nodecount:10 ") && strings.Contains(screen.Output(), port+" L")
 		})
 	})

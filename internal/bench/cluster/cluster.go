@@ -3,6 +3,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -30,16 +31,24 @@ type Config struct {
 	// Dir receives a new directory, which Close removes.
 	Dir  string
 	CPUs []int
+	// Secure adds a port for mutual TLS.
+	Secure bool
+	// Scrape, unless 0, opens the HTTP ports and is how often the metrics are read.
+	Scrape time.Duration
 }
 
 // Cluster is a standalone server or an ensemble. It is for one goroutine at a time.
 type Cluster struct {
 	// Addresses are the client ports.
 	Addresses []string
+	// SecureAddresses are reached with TLS. Both are nil without Config.Secure.
+	SecureAddresses []string
+	TLS             *tls.Config
 
-	config  Config
-	dir     string
-	members []*member
+	config       Config
+	dir          string
+	members      []*member
+	stopScraping context.CancelFunc
 }
 
 type member struct {
@@ -61,7 +70,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{config: config, dir: dir}
+	c := &Cluster{config: config, dir: dir, stopScraping: func() {}}
 	if err := c.launchAll(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -70,23 +79,41 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 
 func (c *Cluster) launchAll(ctx context.Context) error {
 	size := c.config.Size
-	ports, err := freePorts(3 * size)
+	free, err := freePorts(6 * size)
 	if err != nil {
 		return err
 	}
+	ports := slices.Collect(slices.Chunk(free, size))
+	client, quorum, election, secure, admin, metrics := ports[0], ports[1], ports[2], ports[3], ports[4], ports[5]
+	var id *identity
+	if c.config.Secure {
+		if id, err = newIdentity(); err != nil {
+			return err
+		}
+		c.TLS = id.client
+	}
 	common := "tickTime=2000\ninitLimit=30\nsyncLimit=10\nmaxClientCnxns=0\nclientPortAddress=127.0.0.1\n" +
-		"admin.enableServer=false\n4lw.commands.whitelist=srvr,mntr\ndataDir=data\n"
+		"admin.enableServer=false\n4lw.commands.whitelist=*\ndataDir=data\n"
 	for i := 0; size > 1 && i < size; i++ {
-		common += fmt.Sprintf("server.%d=127.0.0.1:%d:%d\n", i+1, ports[size+i], ports[2*size+i])
+		common += fmt.Sprintf("server.%d=127.0.0.1:%d:%d\n", i+1, quorum[i], election[i])
 	}
 	for i := range size {
 		m := &member{dir: filepath.Join(c.dir, strconv.Itoa(i+1))}
 		c.members = append(c.members, m)
-		c.Addresses = append(c.Addresses, loopback(ports[i]))
-		if err := errors.Join(
-			os.MkdirAll(filepath.Join(m.dir, "data"), 0o700),
+		c.Addresses = append(c.Addresses, loopback(client[i]))
+		settings := fmt.Sprintf("%sclientPort=%d\n", common, client[i])
+		err := os.MkdirAll(filepath.Join(m.dir, "data"), 0o700)
+		if c.config.Secure {
+			c.SecureAddresses = append(c.SecureAddresses, loopback(secure[i]))
+			settings += fmt.Sprintf("%ssecureClientPort=%d\n", tlsSettings, secure[i])
+			err = errors.Join(err, id.writeStores(m.dir))
+		}
+		if c.config.Scrape > 0 {
+			settings += fmt.Sprintf(monitorSettings, admin[i], metrics[i])
+		}
+		if err := errors.Join(err,
 			os.WriteFile(filepath.Join(m.dir, "data", "myid"), fmt.Appendln(nil, i+1), 0o600),
-			os.WriteFile(filepath.Join(m.dir, "zoo.cfg"), fmt.Appendf(nil, "%sclientPort=%d\n", common, ports[i]), 0o600),
+			os.WriteFile(filepath.Join(m.dir, "zoo.cfg"), []byte(settings), 0o600),
 		); err != nil {
 			return err
 		}
@@ -94,8 +121,10 @@ func (c *Cluster) launchAll(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = c.Leader(ctx)
-	return err
+	if _, err = c.Leader(ctx); err != nil || c.config.Scrape == 0 {
+		return err
+	}
+	return c.startScraping(ctx, metrics)
 }
 
 // Dir returns the directory of server i, which holds zoo.cfg, server.log and data.
@@ -229,6 +258,7 @@ func (c *Cluster) Settle(ctx context.Context) error {
 
 // Close kills the servers and removes their data.
 func (c *Cluster) Close() error {
+	c.stopScraping()
 	for i := range c.members {
 		c.Kill(i)
 	}

@@ -73,6 +73,9 @@ func newWorker(e *Engine, index int) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.Dialer.TLS != nil {
+		poller = poll.Secure(poller, count)
+	}
 	w := &Worker{
 		Index: index, Sessions: make([]Session, count), engine: e, poller: poller,
 		mailbox: make(chan func(), 32), exited: make(chan struct{}),

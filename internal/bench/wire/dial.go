@@ -5,6 +5,7 @@ package wire
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"rookery/internal/bench/poll"
 	"rookery/jute"
 )
 
@@ -43,6 +45,8 @@ type Dialer struct {
 	SessionTimeout time.Duration
 	// Digest is "user:password", or empty for no authentication.
 	Digest string
+	// TLS is nil for plain connections.
+	TLS *tls.Config
 	// Sources are local addresses, used in turn. With none, the system chooses.
 	Sources []net.IP
 
@@ -105,6 +109,12 @@ func (d *Dialer) dial(ctx context.Context, server int, resume Session) (*Conn, e
 	// Closing with a reset leaves no TIME_WAIT, so repeated ramps do not use up the ports.
 	_ = socket.(*net.TCPConn).SetLinger(0)
 	conn := &Conn{Conn: socket, Session: resume, Server: server}
+	if d.TLS != nil {
+		config := d.TLS.Clone()
+		config.ServerName, _, _ = net.SplitHostPort(d.Servers[server]) // It has just been dialled.
+		config.DynamicRecordSizingDisabled = true
+		conn.Conn = poll.Client(socket, config)
+	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
 	err = conn.handshake(d)
 	if !stop() {
@@ -125,7 +135,7 @@ func withRemedy(err error) error {
 		return fmt.Errorf("%w; one source address has about 28,000 ports, so name several that this machine owns with --source", err)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		return errors.New("the server closed the connection without granting a session: it has no quorum, " +
-			"or maxClientCnxns (60 for each address by default) is reached; set maxClientCnxns=0 in its zoo.cfg or add --source addresses")
+			"it differs on TLS (see --tls), or maxClientCnxns (60 for each address by default) is reached; set maxClientCnxns=0 in its zoo.cfg or add --source addresses")
 	}
 	return err
 }
