@@ -137,6 +137,9 @@ func TestRepair(t *testing.T) {
 			[]string{"what is damaged", "2 txns, 0x200000001 to 0x200000002 (intact"}},
 		{"the newest log is missing", func(h history) { h.must(os.Remove(h.path("log.200000001"))) }, Newest, 9,
 			[]string{"any txns of earlier epochs after 0x9", "2 txns, 0x200000001 to 0x200000002 (not readable"}},
+		{"a leader's snapshot that the logs step over", func(h history) {
+			h.must(os.Rename(h.path("log.6"), h.path("snapshot.9")))
+		}, Newest, 5, []string{"any txns after 0x5, through 0x9, that only", "2 txns, 0x200000001 to 0x200000002 (intact"}},
 		{"the logs are elsewhere", func(h history) {
 			for _, name := range []string{"log.1", "log.6", "log.200000001", "synced"} {
 				h.must(os.Remove(h.path(name)))

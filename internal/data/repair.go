@@ -91,6 +91,15 @@ func (s *Source) listLosses(out io.Writer, kept jute.Zxid) error {
 		}
 	}
 	last := kept
+	// A snapshot that the logs step over came from a leader, with txns that were never logged here.
+	reportSnapshotsBefore := func(next jute.Zxid) {
+		for _, file := range s.Snapshots {
+			if last < file.Zxid && file.Zxid < next {
+				endRun()
+				giveUp("any txns after %v, through %v, that only %s holds", last, file.Zxid, file.Path)
+			}
+		}
+	}
 	err := s.scan(s.logsAfter(kept), func(e entry) error {
 		if e.txn == nil {
 			if damage == nil && !e.Header {
@@ -105,6 +114,8 @@ func (s *Source) listLosses(out io.Writer, kept jute.Zxid) error {
 			if !txn.Follows(last, next) {
 				endRun()
 				missing(last+1, next-1)
+			} else if next != last+1 {
+				reportSnapshotsBefore(next)
 			}
 			intact.add(next)
 			last = next
@@ -121,11 +132,7 @@ func (s *Source) listLosses(out io.Writer, kept jute.Zxid) error {
 		missing(last+1, s.Synced)
 		last = s.Synced
 	}
-	for _, file := range s.Snapshots {
-		if file.Zxid > last {
-			giveUp("the txns through %v that only %s holds", file.Zxid, file.Path)
-		}
-	}
+	reportSnapshotsBefore(Newest)
 	if len(s.Logs) == 0 {
 		giveUp("any later txns. %s", noLogs)
 	}

@@ -40,6 +40,7 @@ func (s *Source) salvage(through jute.Zxid) (*state, error) {
 		if rebuilt.tree.Zxid() >= info.End {
 			return rebuilt, nil
 		}
+		unusable = append(unusable, file.Zxid)
 	}
 	if err := s.ctx.Err(); err != nil {
 		return nil, err
