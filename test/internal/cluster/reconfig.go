@@ -28,19 +28,6 @@ func (s *Server) MovePorts() {
 	s.Addr = loopback(s.ports.client)
 }
 
-// Restart starts a server on zoo.cfg as its last run left it.
-func (s *Server) Restart(kind Kind) {
-	s.t.Helper()
-	s.Kind = kind
-	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties)
-	s.must(err)
-	log, err := os.Create(filepath.Join(s.dir, fmt.Sprintf("run%d-%s.log", len(s.runs)+1, kind)))
-	s.must(err)
-	defer log.Close()
-	s.process = startProcess(s.t, cmd, log)
-	s.runs = append(s.runs, s.process)
-}
-
 // StartJoiner is "Add a server" in docs/ensemble.md, up to the reconfig request.
 func (e *Ensemble) StartJoiner(kind Kind, id int) *Server {
 	e.t.Helper()

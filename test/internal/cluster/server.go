@@ -84,13 +84,6 @@ func (s *Server) must(err error) {
 // Start starts a server of the given kind and does not wait for it.
 func (s *Server) Start(kind Kind) {
 	s.t.Helper()
-	if s.process != nil {
-		s.t.Fatalf("%v is already running", s)
-	}
-	if os.Getenv("ROOKERY_TEST_SUBJECT") == string(Java) {
-		kind = Java
-	}
-	s.Kind = kind
 	settings := slices.Concat([]string{
 		"dataDir=" + s.DataDir,
 		"clientPortAddress=127.0.0.1",
@@ -104,9 +97,21 @@ func (s *Server) Start(kind Kind) {
 		"4lw.commands.whitelist=*",
 		"DigestAuthenticationProvider.superDigest=" + zktest.DigestID(SuperCredentials),
 	}, s.members, s.Config.Settings)
-	configFile := filepath.Join(s.dir, "zoo.cfg")
-	s.must(os.WriteFile(configFile, []byte(strings.Join(settings, "\n")+"\n"), 0o644))
-	cmd, err := command(kind, configFile, s.Config.Properties)
+	s.must(os.WriteFile(filepath.Join(s.dir, "zoo.cfg"), []byte(strings.Join(settings, "\n")+"\n"), 0o644))
+	s.Restart(kind)
+}
+
+// Restart starts a server on zoo.cfg as its last run left it.
+func (s *Server) Restart(kind Kind) {
+	s.t.Helper()
+	if s.process != nil {
+		s.t.Fatalf("%v is already running", s)
+	}
+	if os.Getenv("ROOKERY_TEST_SUBJECT") == string(Java) {
+		kind = Java
+	}
+	s.Kind = kind
+	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties)
 	s.must(err)
 	log, err := os.Create(filepath.Join(s.dir, fmt.Sprintf("run%d-%s.log", len(s.runs)+1, kind)))
 	s.must(err)
