@@ -54,6 +54,8 @@ func TestErrorsNameTheKey(t *testing.T) {
 		{"server.x=a:1:2", "server.x", "whole number"},
 		{"server.1=a:1", "server.1", "ELECTION_PORT"},
 		{"server.1=::1:1:2", "server.1", "brackets"},
+		{"server.1=]:1:2", "server.1", "brackets"},
+		{"server.1=a:1:2;[[b]:3", "server.1", "brackets"},
 		{"server.1=a:1:1", "server.1", "must differ"},
 		{"server.1=a:1:65536", "server.1", "not a port"},
 		{"server.1=a:1:2;3;4", "server.1", "not a port"},

@@ -154,7 +154,9 @@ func splitHost(text string) (host string, fields []string, err error) {
 	}
 	host, rest, found := strings.Cut(text, separator)
 	host = strings.TrimSpace(host)
-	if !found || host == "" || strings.ContainsFunc(host, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
+	// Text could not write these in a form that reads back the same.
+	unwritable := func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) || strings.ContainsRune(`[]\`, r) }
+	if !found || host == "" || strings.ContainsFunc(host, unwritable) {
 		return "", nil, errServerForm
 	}
 	return host, strings.Split(rest, ":"), nil
