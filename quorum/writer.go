@@ -175,6 +175,10 @@ func (w *writer) sendLog(t *core.Transfer) error {
 		if size += len(payload); t.MaxBytes > 0 && size > t.MaxBytes {
 			return fmt.Errorf("they take more than %d bytes", t.MaxBytes)
 		}
+		// Only a Java learner has MaxBytes. A Java leader logs closeSessions that its own kind cannot read.
+		if t.MaxBytes > 0 && len(payload) > 2*max(w.link.peer.options.MaxBuffer, 1<<20-1) {
+			return fmt.Errorf("txn %v takes %d bytes, more than Java reads", zxid, len(payload))
+		}
 		last = zxid
 		w.scratch = wire.AppendPacket(wire.AppendPacket(w.scratch, wire.Proposal, zxid, payload), wire.Commit, zxid, nil)
 		if len(w.scratch) >= writeChunk {

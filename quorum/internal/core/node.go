@@ -119,6 +119,9 @@ type Node struct {
 	following *follower
 	// relaying is set while the Node follows in service, if it is an observer master.
 	relaying *relay
+	// diffFailed holds the learners whose next sync must not depend on the old log.
+	// It outlasts a term, which ends if the learner was needed for its quorum.
+	diffFailed map[membership.ServerID]bool
 	// mastersTried picks the follower that an observer turns to next.
 	mastersTried int
 
@@ -136,7 +139,7 @@ type Node struct {
 
 // Start returns a Node that has begun to look for a leader.
 func Start(config Config, now Instant) *Node {
-	n := &Node{Config: config, configText: config.Members.Text(), now: now}
+	n := &Node{Config: config, diffFailed: map[membership.ServerID]bool{}, configText: config.Members.Text(), now: now}
 	n.accepted, n.current = n.Replica.Epochs()
 	if last := n.Replica.History().Last(); last > 0 {
 		// A standalone server's counter may have carried into epochs that nobody accepted.
@@ -223,8 +226,8 @@ func (n *Node) Closed(link replication.LinkID, cause error) {
 	if f := n.following; f != nil && f.link == link {
 		f.closed(cause)
 	} else if l := n.learnerOn(link); l != nil {
-		if s := n.activeSource(); s != nil && errors.Is(cause, ErrDiffFailed) {
-			s.diffFailed[l.ID] = true
+		if errors.Is(cause, ErrDiffFailed) {
+			n.diffFailed[l.ID] = true
 		}
 		n.drop(l, cause)
 	}

@@ -24,14 +24,12 @@ type source struct {
 	// window holds the batches that are not yet both committed and logged, which the
 	// replica holds too, under its own bounds. Older txns are read from the log.
 	window []*txn.Batch
-	// diffFailed holds the learners whose next sync must not depend on the old log.
-	diffFailed map[membership.ServerID]bool
 }
 
 func newSource(n *Node, last jute.Zxid) source {
 	return source{
 		Node: n, nextPing: n.now + n.Tick/2,
-		proposed: last, committed: last, logged: last, diffFailed: map[membership.ServerID]bool{},
+		proposed: last, committed: last, logged: last,
 	}
 }
 
