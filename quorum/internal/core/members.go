@@ -49,7 +49,8 @@ func (n *Node) expect(next *membership.Config) bool {
 	if next != nil && next.Version <= n.Members.Version {
 		next = nil
 	}
-	if next == n.Next || (next != nil && n.Next != nil && next.Version == n.Next.Version) {
+	// Two servers that chose one epoch give the same first version to files that may differ.
+	if next == n.Next || (next != nil && n.Next != nil && slices.Equal(next.Text(), n.Next.Text())) {
 		return true
 	}
 	if !n.survives("storing the proposed membership", n.Store.SaveNext(next)) {

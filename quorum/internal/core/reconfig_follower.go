@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"rookery/jute"
 	"rookery/quorum/internal/wire"
 )
 
@@ -39,7 +40,8 @@ func (f *follower) takeMembers(text []byte) error {
 	if err != nil {
 		return err
 	}
-	if n := f.Next; n != nil && n.Version > theirs.Version && n.Version.Epoch() == f.epoch && n.Version <= f.appended {
+	// Counter 0 is no proposal, but a first version from a server that chose this epoch too and never led it.
+	if n := f.Next; n != nil && n.Version > max(theirs.Version, jute.NewZxid(f.epoch, 0)) && n.Version <= f.appended {
 		return nil // Java can send a proposal ahead of a NEWLEADER that it made earlier.
 	}
 	if !f.expect(theirs) {

@@ -7,6 +7,7 @@ import (
 
 	"rookery/internal/txn"
 	"rookery/jute"
+	"rookery/quorum/internal/core"
 	"rookery/quorum/internal/wire"
 )
 
@@ -187,6 +188,41 @@ func TestLearnerCatchesUpFromTheLogUnderLoad(t *testing.T) {
 			s.require(e.java.proposed == leader.proposed.zxid, "NEWLEADER came after only %v", e.java.proposed)
 			return true
 		})
+	})
+}
+
+func TestFirstVersionOfAServerThatNeverLedIsDropped(t *testing.T) {
+	// The leader's own first version is of epoch 1, and a restart takes it to epoch 2.
+	for _, epoch := range []jute.Epoch{1, 2} {
+		eachSceneIn(t, three, func(w *world) { w.allowChanges(0) }, func(s *scene) {
+			s.c.crash()
+			if epoch == 2 {
+				s.a.crash()
+				s.a.boot()
+				s.settle()
+			}
+			s.commit(s.leader(), 1)
+			s.c.files.next = mustParse(ensemble(3, 1)).WithVersion(jute.NewZxid(s.leader().next.Epoch(), 0))
+			s.c.files.active = mustParse(three)
+			s.c.boot()
+			s.settle()
+			s.require(string(s.c.members.Text()) == string(s.members.Text()) && s.c.proposal == nil, "%v", s.c)
+		})
+	}
+}
+
+func TestFailedDiffIsRememberedAcrossAnElection(t *testing.T) {
+	eachScene(t, three, func(s *scene) {
+		missed := s.behind(s.c, 3)
+		s.b.crash()
+		s.onSend = func(e *end, m *wire.Message) bool {
+			if m.Type == wire.Diff {
+				e.breakWith(core.ErrDiffFailed)
+			}
+			return m.Type != wire.Diff
+		}
+		s.c.boot()
+		s.requireEverywhere(missed)
 	})
 }
 
