@@ -33,6 +33,7 @@ func FuzzZooCfg(f *testing.F) {
 
 func FuzzServerLines(f *testing.F) {
 	f.Add(servers + "version=100000000")
+	f.Add("server.1=]:2888:3")
 	f.Add("server.1=[::1]:2888:3888:participant;[::1]:2181\nserver.2=b:1:2:observer;3\ngroup.1=1\nweight.1=2")
 	f.Fuzz(func(t *testing.T, text string) {
 		members, err := membership.Parse(linesOf(text))
