@@ -266,7 +266,7 @@ func (a *applyStage) applyTxn() {
 		return
 	}
 	p.tree.Apply(x, &a.effects)
-	if x.HasDigest {
+	if x.HasDigest && !p.snapshots.excuses(x.Digest) {
 		p.checkDigest(p.tree, x.Zxid, x.Digest)
 	}
 	if x.Zxid%digestInterval == 0 {

@@ -141,6 +141,7 @@ func (r *replica) install(received *tree.Tree) error {
 		p.apply.dropAbove(-1)
 		p.replaceTree(received)
 		p.snapshots.restartCount()
+		p.snapshots.syncing, p.snapshots.fuzzy = true, false
 		r.writeConfig()
 		return nil
 	})
@@ -158,13 +159,16 @@ func (r *replica) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte
 
 func (r *replica) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
 	r.p.forbidReadOnly()
-	r.p.apply.do(func() {})
+	r.p.apply.do(r.p.snapshots.endSync)
 	return r.p.lead(admin.Leader, first, quorum)
 }
 
 func (r *replica) Follow(observer bool, leader replication.Uplink) replication.Learner {
 	r.p.forbidReadOnly()
-	_ = r.Flush() // A failure has been reported, and is stopping the server.
+	_ = r.whileIdle(func() error { // A failure has been reported, and is stopping the server.
+		r.p.snapshots.endSync()
+		return nil
+	})
 	mode := admin.Follower
 	if observer {
 		mode = admin.Observer
