@@ -298,3 +298,33 @@ func wantEverySeries(t *testing.T, scrape string) {
 	}
 	wantOutput(t, exec.Command("promtool", "check", "rules", file), "SUCCESS")
 }
+
+func TestRestoreTakesJavasSnapshotAndJavaReadsOurs(t *testing.T) {
+	t.Parallel()
+	java := cluster.Standalone(t, cluster.Java, cluster.Config{Settings: []string{"snapshot.compression.method=snappy"}})
+	monitorWork(java)
+	want := java.ConnectAsSuper().Tree()
+	java.Stop()
+	java.Start(cluster.Java) // It writes a snapshot as it starts.
+	java.AwaitServing()
+	java.Stop()
+	snapshots := java.Files("snapshot.*")
+	ours := startMonitored(t, cluster.NewServer(t, cluster.Config{}), cluster.Rookery)
+	ours.AwaitServing()
+	curl := func(command string, args ...string) {
+		wantOutput(t, exec.Command("curl", append(args, "-fsS", "--noproxy", "*", "-H", "Authorization: digest "+cluster.SuperCredentials,
+			fmt.Sprintf("127.0.0.1:%d/commands/%s", ours.adminPort, command))...), "")
+	}
+	curl("restore", "--data-binary", "@"+snapshots[len(snapshots)-1])
+	if diff := ours.ConnectAsSuper().Tree().Diff(want); diff != "" {
+		t.Errorf("restored from Java's file:\n%s", diff)
+	}
+
+	java.Wipe()
+	curl("snapshot", "--create-dirs", "-o", filepath.Join(java.DataDir, "version-2", fmt.Sprintf("snapshot.%x", int64(ours.Status().Zxid))))
+	java.Start(cluster.Java)
+	java.AwaitServing()
+	if diff := java.ConnectAsSuper().Tree().Diff(want); diff != "" {
+		t.Errorf("Java, started on our file:\n%s", diff)
+	}
+}
