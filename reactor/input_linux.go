@@ -42,6 +42,7 @@ func (g *Group) crowded() bool { return g.unfinished.Load() > int64(g.options.Ma
 
 func (c *Conn) lendReadBuffer(vectors [][]byte) [][]byte {
 	if c.wanted()&wantsRead == 0 {
+		c.review() // Else epoll would report it again at once, for as long as it is held.
 		return nil
 	}
 	if vectors[0] = c.loop.readBuffer; !c.favoured && c.loop.group.crowded() {

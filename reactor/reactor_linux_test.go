@@ -227,3 +227,29 @@ func TestUnsentOutputIsBoundedInAll(t *testing.T) {
 		t.Errorf("%d bytes are unsent, and a connection closed for %v", unsent, reason)
 	}
 }
+
+// Epoll reports a readable socket again and again, so one that is not read must leave it.
+func TestAConnectionHeldBetweenTurnsDoesNotSpinItsLoop(t *testing.T) {
+	filled := make(chan *Conn, 1)
+	f := start(t, Options{}, func(c *Conn, received []byte) int {
+		if len(received) == readSize {
+			filled <- c
+		}
+		return 0
+	})
+	conn := f.dial(string(make([]byte, readSize)))
+	c := <-filled
+	polled := make(chan bool)
+	c.loop.Post(func() {
+		c.Hold()
+		polled <- true
+	})
+	<-polled
+	if _, err := conn.Write([]byte("more")); err != nil {
+		t.Fatal(err)
+	}
+	zktest.WaitFor(t, "the socket to leave epoll", func() bool {
+		c.loop.Post(func() { polled <- c.registered&wantsRead != 0 })
+		return !<-polled
+	})
+}
