@@ -65,9 +65,11 @@ type client struct {
 	// admitted is false until the client has the identities that the server requires.
 	admitted bool
 	// who is never changed in place, since jobs share it.
-	who     []auth.Identity
-	sasl    *auth.SASL
-	watcher watch.Watcher[*client]
+	who []auth.Identity
+	// whoBytes is charged for each write: a learner sends who with it, and an auth ACL copies who into its txn.
+	whoBytes int
+	sasl     *auth.SASL
+	watcher  watch.Watcher[*client]
 
 	// job gathers this turn's requests for the later stages. inFlight includes it.
 	job      *job
@@ -180,7 +182,7 @@ func (c *client) passOn(out []byte, r request, frame []byte) ([]byte, error) {
 	if c.inherited && r.Op != jute.OpCloseSession {
 		return out, errOwnerUnknown
 	}
-	if c.enqueue(frame, 0) {
+	if c.enqueue(frame, c.whoBytes) {
 		c.largestWrite = max(c.largestWrite, len(frame))
 		if r.Op == jute.OpCloseSession {
 			c.phase = leaving
@@ -195,8 +197,8 @@ func wellFormedSync(body []byte) bool {
 	return d.Err() == nil
 }
 
-// enqueue adds a request to the job, or holds the connection and returns false.
-func (c *client) enqueue(frame []byte, expectedReply int) bool {
+// enqueue adds a request to the job, or holds the connection and returns false. extra is the memory that it will take beside its frame.
+func (c *client) enqueue(frame []byte, extra int) bool {
 	switch {
 	case c.inFlight.Items >= int64(c.shard.p.config.Limits.MaxRequestsInFlight) || c.inFlight.Bytes >= connBytesInFlight:
 		c.shard.counts.throttled++
@@ -209,7 +211,7 @@ func (c *client) enqueue(frame []byte, expectedReply int) bool {
 		c.job = newJob(c)
 	}
 	c.inFlight.Items++
-	c.inFlight.Bytes += c.job.add(frame, expectedReply)
+	c.inFlight.Bytes += c.job.add(frame, extra)
 	return true
 }
 

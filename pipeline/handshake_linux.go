@@ -133,6 +133,14 @@ func (c *client) appendConnectReply(reply jute.ConnectReply) []byte {
 	return jute.EndFrame(reply.Append(b), start)
 }
 
+func (c *client) identify(who []auth.Identity) {
+	const lengths = 8
+	c.who, c.whoBytes = who, 0
+	for _, id := range who {
+		c.whoBytes += lengths + len(id.Scheme) + len(id.ID)
+	}
+}
+
 // authenticate answers auth and sasl on arrival, ahead of pending replies, as
 // Java does. It refuses any other request, which reaches it only before the client is admitted.
 func (c *client) authenticate(out []byte, r request) ([]byte, error) {
@@ -175,7 +183,8 @@ func (c *client) authenticate(out []byte, r request) ([]byte, error) {
 		err = fmt.Errorf("%w: %w", errLoginFailed, err)
 	} else {
 		c.submit(monotonicNow()) // The requests before this one keep the identities that they came with.
-		c.who, c.admitted = who, authority.Satisfied(who)
+		c.identify(who)
+		c.admitted = authority.Satisfied(who)
 	}
 	out, start := beginReply(out, r.Xid, 0, code)
 	if r.Op == jute.OpSASL {

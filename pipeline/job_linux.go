@@ -38,8 +38,8 @@ func newJob(c *client) *job {
 }
 
 // add copies in a request and returns the bytes charged for it.
-func (j *job) add(frame []byte, expectedReply int) int64 {
-	charge := int64(len(frame) + expectedReply)
+func (j *job) add(frame []byte, extra int) int64 {
+	charge := int64(len(frame) + extra)
 	j.frames.B = jute.AppendBuffer(j.frames.B, frame)
 	j.cost.Items++
 	j.cost.Bytes += charge

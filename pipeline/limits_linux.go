@@ -12,7 +12,7 @@ import (
 var linkInFlight = mpsc.Cost{Items: 1 << 18, Bytes: 256 << 20}
 
 const (
-	// These pause connections, and include the expected replies to reads.
+	// These pause connections, and include the expected replies to reads and the identities that go with writes.
 	serverBytesInFlight = 32 << 20
 	connBytesInFlight   = 2 << 20
 	// maxUnapplied pauses the sequence stage, or the reading of the leader's link.

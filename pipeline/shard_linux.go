@@ -59,7 +59,7 @@ func (s *shard) Open(conn *reactor.Conn) reactor.Receiver {
 	if who, err := s.p.authority.LoginTLS(conn.PeerCertificates(), c.who); err != nil {
 		conn.Close(fmt.Errorf("%w: %w", errLoginFailed, err))
 	} else {
-		c.who = who
+		c.identify(who)
 	}
 	return c
 }
