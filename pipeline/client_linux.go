@@ -91,6 +91,13 @@ func (c *client) Input(received []byte) int {
 	return 0
 }
 
+// InputWaits implements reactor.Receiver. A client that is behind with its events still pings, and a hung one does not.
+func (c *client) InputWaits() {
+	if c.phase == serving {
+		c.touch()
+	}
+}
+
 // serve answers or passes on whole requests, until the input ends or something must wait.
 func (c *client) serve(received []byte) int {
 	s, p := c.shard, c.shard.p

@@ -30,6 +30,8 @@ type Receiver interface {
 	// if the connection had no Room, when it has. The receiver bounds what it leaves
 	// as an unfinished message.
 	Input(received []byte) (consumed int)
+	// InputWaits is told of input that has arrived while the connection is held or has no Room.
+	InputWaits()
 	// Closed is called once, last, and never from inside another call.
 	Closed(reason error)
 }

@@ -76,6 +76,8 @@ func (c *Conn) offer(fresh []byte) {
 	consumed := 0
 	if !c.stalled() {
 		consumed = c.receiver.Input(all)
+	} else {
+		c.receiver.InputWaits()
 	}
 	rest := all[consumed:]
 	c.inputDue = len(rest) > 0 && c.stalled()

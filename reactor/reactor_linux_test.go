@@ -26,6 +26,7 @@ type scripted struct {
 func (s scripted) Open(c *Conn) Receiver     { s.conn = c; return s }
 func (s scripted) Woken()                    {}
 func (s scripted) Input(received []byte) int { return s.input(s.conn, received) }
+func (s scripted) InputWaits()               {}
 func (s scripted) Closed(reason error)       { s.closed <- reason }
 
 type fixture struct {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"rookery/internal/zktest"
 	"rookery/jute"
@@ -27,5 +28,26 @@ func TestIdentitiesCountTowardsTheBytesInFlight(t *testing.T) {
 		if reply := receive(t, c); reply.Code != jute.OK {
 			t.Fatalf("got %v", reply)
 		}
+	}
+}
+
+func TestPingsKeepASessionThatIsBehindWithItsEvents(t *testing.T) {
+	const timeout = 2 * time.Second
+	f := startWith(t, settings{"tickTime": "100"})
+	writer := f.connectPatiently()
+	path := writer.Create("/"+strings.Repeat("p", 200_000), "", jute.Persistent)
+	behind := zktest.ConnectWith(t, f.Addr(), zktest.Options{Timeout: timeout})
+	behind.AllOK(zktest.Create("/behind", nil, jute.Ephemeral), zktest.AddWatch(path, 0))
+	for range 80 { // More than the kernel's buffers hold.
+		writer.Set(path, "")
+		send(t, behind, zktest.Ping())
+	}
+	zktest.ConnectWith(t, f.Addr(), zktest.Options{Timeout: timeout + timeout/8}).Create("/silent", "", jute.Ephemeral)
+	zktest.WaitFor(t, "a silent session with a longer timeout to expire", func() bool {
+		send(t, behind, zktest.Ping())
+		return !writer.Has("/silent")
+	})
+	if !writer.Has("/behind") {
+		t.Error("the session expired while its client was pinging")
 	}
 }
