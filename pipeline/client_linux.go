@@ -38,6 +38,8 @@ const (
 	forReplies
 	forCredit
 	forTerm
+	// forTurn ends as soon as the loop has served the others.
+	forTurn
 )
 
 // client is one connection. It is a reactor.Receiver, and belongs to its shard's loop.
@@ -76,7 +78,9 @@ type client struct {
 	inFlight mpsc.Cost
 	// largestWrite is that of the writes in flight, any of which a read may return.
 	largestWrite int
-	counts       clientCounts
+	// spent is the time that its rarer requests have taken since it last gave way.
+	spent  time.Duration
+	counts clientCounts
 }
 
 // Input implements reactor.Receiver.
@@ -172,10 +176,26 @@ func (c *client) dispatch(out, frame []byte) ([]byte, error) {
 		return c.passOn(out, r, frame)
 	case !idle:
 		c.keepWaiting(forReplies)
+	case c.spent > longTurn:
+		c.giveWay()
 	default:
-		return c.appendOther(out, r)
+		began := monotonicNow()
+		out, err := c.appendOther(out, r)
+		c.spent += monotonicNow() - began
+		return out, err
 	}
 	return out, nil
+}
+
+// giveWay ends the turn, and so frees the tree's lock. A few bytes can ask for a walk of the whole tree.
+func (c *client) giveWay() {
+	c.spent = 0
+	c.keepWaiting(forTurn)
+	c.shard.loop.Post(func() {
+		if c.wait == forTurn {
+			c.stopWaiting()
+		}
+	})
 }
 
 // passOn is dispatch for a request that goes to the leader.

@@ -36,6 +36,8 @@ const (
 	// maxPooled is the largest buffer worth keeping for reuse.
 	maxPooled = 2 << 20
 
+	// longTurn is how long one connection's rarer requests may run before the others get a turn.
+	longTurn = time.Millisecond
 	// electionGrace is how long after a term's end a new handshake waits for the next.
 	electionGrace = time.Second
 	// deadlineSlack is how late a reactor may act on a deadline.

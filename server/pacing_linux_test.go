@@ -51,3 +51,22 @@ func TestPingsKeepASessionThatIsBehindWithItsEvents(t *testing.T) {
 		t.Error("the session expired while its client was pinging")
 	}
 }
+
+func TestARunOfCostlyReadsLetsWritesThrough(t *testing.T) {
+	const children, counts = 50_000, 3000 // The requests fit in one read.
+	f := startWith(t, nil)
+	writer, counter := f.connectPatiently(), f.connectPatiently()
+	writer.Create("/p", "", jute.Persistent)
+	for range children / 1000 {
+		writer.AllOK(slices.Repeat([]zktest.Request{zktest.Create("/p/", nil, jute.PersistentSequential)}, 1000)...)
+	}
+	send(t, counter, slices.Repeat([]zktest.Request{zktest.GetAllChildrenNumber("/p")}, counts)...)
+	receive(t, counter)
+	written := writer.Set("/", "").Mzxid
+	for range counts - 1 {
+		if receive(t, counter).Zxid >= written {
+			return
+		}
+	}
+	t.Error("the write waited for every one of the reads")
+}
