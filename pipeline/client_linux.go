@@ -50,11 +50,9 @@ type client struct {
 	session       jute.SessionID
 	timeoutMillis int32
 
-	// Other stages read these.
-	heard, superseded, gone atomic.Bool
-	keptWaitingSince        atomic.Int64
-	// local is true while the session is known to this server alone.
-	local atomic.Bool
+	// Other stages read these. local is true while the session is known to this server alone.
+	heard, superseded, gone, local atomic.Bool
+	keptWaitingSince               atomic.Int64
 
 	term *term
 	// inherited is true once the connection has been held through an election.

@@ -47,7 +47,7 @@ func (s *shard) stopServing() {
 			c.waitForTerm(limit)
 		}
 	}
-	s.term, s.starved = nil, fifo[*client]{}
+	s.term, s.starved = nil, nil
 }
 
 func (c *client) waitForTerm(limit time.Duration) {

@@ -95,7 +95,11 @@ func (s *sequencer) run() {
 			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
 			s.touchAll(s.p.heard.take())
 			now := time.Now()
-			s.expired, lastTick = append(s.expired, s.sessions.Advance(now.Sub(lastTick))...), now
+			for _, id := range s.sessions.Advance(now.Sub(lastTick)) {
+				s.noteEnded(id)
+				s.expired = append(s.expired, id)
+			}
+			lastTick = now
 			s.closeSomeExpired()
 		case <-s.moreExpired:
 			s.closeSomeExpired()
@@ -216,14 +220,18 @@ func (s *sequencer) sequenceWrite(id jute.SessionID, route session.Route, r requ
 		s.sessions.Add(id, d.Int32(), route)
 	case jute.OpCloseSession:
 		s.sessions.Remove(id)
-		if e := s.p.config.Ensemble; s.p.locals.enabled() {
-			// A learner that has not applied the close by then has been dropped.
-			s.closed.add(id, time.Duration(e.InitLimit+e.SyncLimit)*s.p.config.Tick)
-		}
+		s.noteEnded(id)
 	}
 	v := &s.validator
 	v.who, v.standing, v.local = who, standing, s.p.locals.enabled() && !s.sessions.Has(id)
 	s.endTxn(v.appendTxn(s.beginTxn(id, r.RequestHeader), r.body))
+}
+
+func (s *sequencer) noteEnded(id jute.SessionID) {
+	if e := s.p.config.Ensemble; s.p.locals.enabled() {
+		// A learner that has not applied the close by then has been dropped.
+		s.closed.add(id, time.Duration(e.InitLimit+e.SyncLimit)*s.p.config.Tick)
+	}
 }
 
 func (s *sequencer) beginTxn(id jute.SessionID, header jute.RequestHeader) []byte {

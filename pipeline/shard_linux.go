@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync/atomic"
 
 	"rookery/internal/auth"
@@ -39,7 +40,7 @@ type shard struct {
 	watches watch.Table[*client]
 	// counted is the part of interest that is no longer on its way.
 	counted  int
-	starved  fifo[*client]
+	starved  []*client
 	outcomes []*outcome
 	ahead    lookahead
 	counts   shardCounts
@@ -176,7 +177,12 @@ func (s *shard) deliver(o *outcome, d *delivery) {
 func (s *shard) starve(c *client) {
 	c.keepWaiting(forCredit)
 	s.counts.starved++
-	s.starved.push(c)
+	// While a disk stalls, clients that give up and come again must not pile up here.
+	if len(s.starved) == cap(s.starved) {
+		s.starved = slices.DeleteFunc(s.starved, func(c *client) bool { return !c.conn.IsOpen() })
+		s.starved = slices.Grow(s.starved, len(s.starved))
+	}
+	s.starved = append(s.starved, c)
 	s.wantsCredit.Store(true)
 	if c.term.credits.Available() { // It came back before the flag was up.
 		s.loop.Wake()
@@ -184,14 +190,16 @@ func (s *shard) starve(c *client) {
 }
 
 func (s *shard) feedStarved() {
-	if s.starved.empty() {
+	if len(s.starved) == 0 {
 		return
 	}
 	s.wantsCredit.Store(true)
-	if s.starved.first().term.credits.Available() {
+	if s.starved[0].term.credits.Available() {
 		s.wantsCredit.Store(false)
-		for !s.starved.empty() {
-			s.starved.pop().stopWaiting()
+		for _, c := range s.starved {
+			c.stopWaiting()
 		}
+		clear(s.starved)
+		s.starved = s.starved[:0]
 	}
 }

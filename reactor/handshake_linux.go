@@ -84,7 +84,7 @@ type handshakeSocket struct {
 	*net.TCPConn
 	deadline time.Time
 	pool     *ants.Pool
-	// waited adds up the time spent on the peer, so that trickling bytes gains nothing.
+	// waited adds up the time spent on the peer.
 	waited time.Duration
 }
 

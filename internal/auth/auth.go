@@ -44,8 +44,8 @@ const (
 	DefaultMaxIdentities = 1024
 	// LeastMaxIdentities fits an address, a login and the super identity.
 	LeastMaxIdentities = 3
-	// MostMaxIdentities keeps the search for a duplicate short.
-	MostMaxIdentities = 16384
+	// MostMaxIdentities is what a leader takes with one forwarded request.
+	MostMaxIdentities = 4096
 	MaxIdentityBytes  = 128 << 10
 )
 
