@@ -25,11 +25,24 @@ const memoryBudget = 256 << 20
 // bigSize is that of the data in /big.
 const bigSize = 500 << 10
 
+// many returns count, or a fifth under the race detector, which is slow and spoils the measure of memory anyway.
+func many(count int) int {
+	if cluster.RaceDetector() {
+		return count / 5
+	}
+	return count
+}
+
 // port is a client port as a misbehaving client sees it.
 type port struct {
 	t    *testing.T
 	addr string
 	tls  *tls.Config // Nil on the plain port.
+}
+
+// run runs misbehave as a subtest, so that it may fail on any goroutine.
+func (p port) run(name string, misbehave func(port)) {
+	p.t.Run(name, func(t *testing.T) { misbehave(port{t: t, addr: p.addr, tls: p.tls}) })
 }
 
 // connect opens a session that ends after timeout, or that outlasts the test if that is zero.
@@ -103,7 +116,7 @@ func standBy(s *cluster.Server, p port, misbehave func(port)) {
 	defer func() { <-ended }()
 	go func() {
 		defer close(ended)
-		t.Run("client", func(t *testing.T) { misbehave(port{t: t, addr: p.addr, tls: p.tls}) })
+		p.run("client", misbehave)
 	}()
 	var longest time.Duration
 	for going := true; going; {

@@ -15,37 +15,57 @@ import (
 	"rookery/test/internal/cluster"
 )
 
+var (
+	smallWrite = zktest.SetData("/scratch", []byte("x"), jute.AnyVersion)
+	largeRead  = zktest.GetData("/big", false)
+)
+
 func TestClientsThatNeverRead(t *testing.T) {
-	set, getBig := zktest.SetData("/scratch", []byte("x"), jute.AnyVersion), zktest.GetData("/big", false)
-	for _, tt := range []struct {
-		name     string
-		clients  int
-		requests []zktest.Request
-	}{
-		{"small reads", 2, []zktest.Request{zktest.GetData("/p", false)}},
-		{"large reads", 100, []zktest.Request{getBig}},
-		{"small writes", 2, []zktest.Request{set}},
-		{"writes with large replies", 2, []zktest.Request{zktest.Multi(slices.Repeat([]zktest.Request{set}, 1000)...)}},
-		{"large reads behind writes", 100, []zktest.Request{set, getBig}},
-		{"watches that they fire themselves", 2, []zktest.Request{zktest.GetData("/scratch", true), set}},
+	for name, misbehave := range map[string]func(port){
+		"small reads":                       neverRead(2, zktest.GetData("/p", false)),
+		"large reads":                       neverRead(many(100), largeRead),
+		"small writes":                      neverRead(2, smallWrite),
+		"large writes":                      neverReadAfterLargeWrites,
+		"writes with large replies":         neverRead(2, zktest.Multi(slices.Repeat([]zktest.Request{smallWrite}, 1000)...)),
+		"large reads behind writes":         neverRead(many(100), smallWrite, largeRead),
+		"watches that they fire themselves": neverRead(2, zktest.GetData("/scratch", true), smallWrite),
+		"persistent watches":                neverReadEvents,
 	} {
-		t.Run(tt.name, func(t *testing.T) {
-			withstand(t, func(p port) {
-				var floods sync.WaitGroup
-				defer floods.Wait()
-				for range tt.clients {
-					c := p.connect(0)
-					c.Create("/scratch/", "", jute.EphemeralSequential)
-					brief := c.Resume() // Shortened only now, so that a slow disk cannot end it early.
-					brief.Timeout = time.Second
-					c = zktest.ConnectWith(p.t, p.addr, brief)
-					defer c.Close()
-					floods.Go(func() { _ = flood(p.t, c, tt.requests) })
-				}
-				witness := p.connect(0)
-				zktest.WaitFor(p.t, "their sessions to expire", func() bool { return witness.OK(zktest.Exists("/scratch", false)).Stat.NumChildren == 0 })
-			})
-		})
+		t.Run(name, func(t *testing.T) { withstand(t, misbehave) })
+	}
+}
+
+// Each of these fills another of the server's buffers.
+func TestEveryKindOfFloodAtOnce(t *testing.T) {
+	withstand(t, func(p port) {
+		var kinds sync.WaitGroup
+		defer kinds.Wait()
+		for name, misbehave := range map[string]func(port){
+			"reads": neverRead(many(100), smallWrite, largeRead), "writes": neverReadAfterLargeWrites,
+			"events": neverReadEvents, "frames": neverFinishFrames(frameLimit - 1),
+		} {
+			kinds.Go(func() { p.run(name, misbehave) })
+		}
+	})
+}
+
+// neverRead has clients repeat the requests, until that has cost them their sessions.
+func neverRead(clients int, requests ...zktest.Request) func(port) {
+	return func(p port) {
+		var floods sync.WaitGroup
+		defer floods.Wait()
+		var ephemerals []string
+		for range clients {
+			c := p.connect(0)
+			ephemerals = append(ephemerals, c.Create("/scratch/", "", jute.EphemeralSequential))
+			brief := c.Resume() // Shortened only now, so that a slow disk cannot end it early.
+			brief.Timeout = time.Second
+			c = zktest.ConnectWith(p.t, p.addr, brief)
+			defer c.Close()
+			floods.Go(func() { _ = flood(p.t, c, requests) })
+		}
+		witness := p.connect(0)
+		zktest.WaitFor(p.t, "their sessions to expire", func() bool { return !slices.ContainsFunc(ephemerals, witness.Has) })
 	}
 }
 
@@ -69,59 +89,54 @@ func flood(t *testing.T, conn net.Conn, requests []zktest.Request) error {
 }
 
 func TestReadsOfGigabytes(t *testing.T) {
-	read := zktest.MultiRead(slices.Repeat([]zktest.Request{zktest.GetData("/big", false)}, 4000)...)
-	withstand(t, func(p port) { wantRefused(p, slices.Repeat([]zktest.Request{read}, 20)) })
+	read := zktest.MultiRead(slices.Repeat([]zktest.Request{largeRead}, 4000)...)
+	withstand(t, func(p port) { wantRefused(p, slices.Repeat([]zktest.Request{read}, many(20))) })
 }
 
-// Their replies are so small that the kernel holds them all, so only the disk can slow these clients.
-func TestLargeWritesThatAreNeverRead(t *testing.T) {
-	const clients, each = 20, 30 // 300 MB.
+// neverReadAfterLargeWrites sends 300 MB. The kernel holds all the small replies, so only the disk can slow these clients.
+func neverReadAfterLargeWrites(p port) {
 	write := zktest.SetData("/scratch", make([]byte, bigSize), jute.AnyVersion).AppendFrame(nil)
-	withstand(t, func(p port) {
-		var writers sync.WaitGroup
-		var conns []*zktest.Client
-		for range clients {
-			c := p.connect(time.Second)
-			conns = append(conns, c)
-			writers.Go(func() {
-				for range each {
-					_, _ = c.Write(write) // It fails once the session has expired.
-				}
-			})
-		}
-		writers.Wait()
-		for _, c := range conns {
-			p.awaitClose(c)
-		}
-	})
+	var writers sync.WaitGroup
+	conns := make([]*zktest.Client, many(20))
+	for i := range conns {
+		conns[i] = p.connect(time.Second)
+		writers.Go(func() {
+			for range 30 {
+				_, _ = conns[i].Write(write) // It fails once the session has expired.
+			}
+		})
+	}
+	writers.Wait()
+	for _, c := range conns {
+		p.awaitClose(c)
+	}
 }
 
-func TestWatchersThatNeverRead(t *testing.T) {
-	const changes = 1000 // 2 GB of notifications.
-	withstand(t, func(p port) {
-		writer, watchers := p.connect(0), make([]*zktest.Client, 40)
-		path := writer.Create("/scratch/"+strings.Repeat("n", 50<<10), "", jute.Persistent)
-		for i := range watchers {
-			watchers[i] = p.connect(0)
-			watchers[i].OK(zktest.AddWatch("/scratch", zktest.Recursive))
+// neverReadEvents causes 2 GB of notifications.
+func neverReadEvents(p port) {
+	const changes = 1000
+	writer, watchers := p.connect(0), make([]*zktest.Client, many(40))
+	path := writer.Create("/scratch/"+strings.Repeat("n", 50<<10), "", jute.Persistent)
+	for i := range watchers {
+		watchers[i] = p.connect(0)
+		watchers[i].OK(zktest.AddWatch(path, zktest.WatchMode(i%2)))
+	}
+	for range changes {
+		writer.Set(path, "")
+	}
+	// The last few may be within the limits. None may lose an event and go on.
+	closed := 0
+	for _, c := range watchers {
+		_, err := c.Do(zktest.Ping())
+		if events := len(c.TakeEvents()); zktest.IsClosed(err) {
+			closed++
+		} else if err != nil || events != changes {
+			p.t.Errorf("a watcher got %d of %d events: %v", events, changes, err)
 		}
-		for range changes {
-			writer.Set(path, "")
-		}
-		// The last few may be within the limits. None may lose an event and go on.
-		closed := 0
-		for _, c := range watchers {
-			if _, err := c.Do(zktest.Ping()); zktest.IsClosed(err) {
-				closed++
-			} else if events := len(c.TakeEvents()); err != nil || events != changes {
-				p.t.Errorf("a watcher got %d of %d events: %v", events, changes, err)
-			}
-			c.TakeEvents()
-		}
-		if closed == 0 {
-			p.t.Error("no watcher was closed")
-		}
-	})
+	}
+	if closed == 0 {
+		p.t.Error("no watcher was closed")
+	}
 }
 
 func TestClientThatNeverReadsLosesItsSessionAndConnection(t *testing.T) {

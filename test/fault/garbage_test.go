@@ -174,32 +174,32 @@ func (t trickle) Write(b []byte) (int, error) {
 }
 
 func TestFramesNeverFinished(t *testing.T) {
-	const clients = 400
-	frame := jute.AppendBuffer(nil, make([]byte, frameLimit))
-	for name, sent := range map[string][]byte{"only announced": frame[:4], "all but a byte": frame[:len(frame)-1]} {
-		t.Run(name, func(t *testing.T) {
-			withstand(t, func(p port) {
-				conns := make([]*zktest.Client, clients)
-				var senders sync.WaitGroup
-				defer senders.Wait()
-				for i := range conns {
-					conns[i] = p.connect(3 * time.Second)
-					senders.Go(func() { _, _ = conns[i].Write(sent) }) // It fails if the server hangs up first.
-				}
-				for _, c := range conns {
-					c.WantClosed()
-				}
-			})
-		})
+	t.Run("only announced", func(t *testing.T) { withstand(t, neverFinishFrames(0)) })
+	t.Run("all but a byte", func(t *testing.T) { withstand(t, neverFinishFrames(frameLimit-1)) })
+}
+
+// neverFinishFrames has clients announce the largest frame, and send only size bytes of it.
+func neverFinishFrames(size int) func(port) {
+	return func(p port) {
+		sent := append(jute.AppendInt32(nil, int32(frameLimit)), make([]byte, size)...)
+		conns := make([]*zktest.Client, many(400))
+		var senders sync.WaitGroup
+		defer senders.Wait()
+		for i := range conns {
+			conns[i] = p.connect(2 * time.Second)
+			senders.Go(func() { _, _ = conns[i].Write(sent) }) // It fails if the server hangs up first.
+		}
+		for _, c := range conns {
+			c.WantClosed()
+		}
 	}
 }
 
 func TestHandshakesNeverFinished(t *testing.T) {
-	const each = 300
 	hello := []byte("\x16\x03\x01\x3f\xff\x01\x00\x3f\xfb") // A TLS record announces a ClientHello of 16 KB.
 	withstand(t, func(p port) {
 		var conns []net.Conn
-		for range each {
+		for range many(300) {
 			silent, inConnect, inTLS := p.dialTCP(), p.dial(), p.dialTCP()
 			// These fail if the server has already hung up.
 			_, _ = inConnect.Write(connectFrame[:len(connectFrame)-1])
