@@ -8,7 +8,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,6 +34,32 @@ func TestRookeryRecoversFromJavasFuzzySnapshots(t *testing.T) {
 		}
 		s.Kill()
 	}
+}
+
+// What a busy Java leader sends is fuzzy too, and does not say so. That must raise no alarm, then or at the next start.
+func TestRookeryIsSyncedFromAFuzzySnapshot(t *testing.T) {
+	t.Parallel()
+	e := cluster.StartLedBy(t, cluster.Config{Settings: []string{"forceSnapshotSync=true"}}, cluster.Java, cluster.Rookery, cluster.Rookery)
+	learner := e.Servers[0]
+	c := learner.Connect()
+	for i := range 100 { // Ballast makes the transfer last long enough for txns to overlap it.
+		c.Create(fmt.Sprint("/ballast", i), string(make([]byte, 100<<10)), jute.Persistent)
+	}
+	load := workload.Start(t, e.Addrs()[1:], time.Millisecond)
+	zktest.WaitFor(t, "a fuzzy snapshot", func() bool {
+		learner.Kill()
+		learner.Start(cluster.Rookery)
+		e.Settle()
+		wantNoMismatch(t, learner)
+		return strings.Contains(learner.Log(), "held parts of later txns")
+	})
+	load.Stop()
+	load.Check(e.Tree())
+	learner.AwaitLog("wrote a snapshot")
+	learner.Kill()
+	learner.Start(cluster.Rookery)
+	e.Settle()
+	wantNoMismatch(t, e.Servers...)
 }
 
 func TestJavaRecoversFromSnapshotsThatRookeryTookUnderLoad(t *testing.T) {
