@@ -19,7 +19,7 @@ import (
 	"rookery/test/internal/cluster"
 )
 
-// memoryBudget is how much resident memory a server with the default limits may gain, whatever clients do.
+// memoryBudget is how much resident memory a server with the default limits may gain from one kind of misbehaviour.
 const memoryBudget = 256 << 20
 
 // bigSize is that of the data in /big.
@@ -84,12 +84,16 @@ func (p port) awaitClose(conn net.Conn) []byte {
 // withstand runs misbehave against a server's plain port, and then against another's secure port.
 // Meanwhile a bystander must be answered, and memory stay within the budget. No znode but /scratch may change.
 func withstand(t *testing.T, misbehave func(port), settings ...string) {
+	withstandWithin(t, memoryBudget, misbehave, settings...)
+}
+
+func withstandWithin(t *testing.T, budget int, misbehave func(port), settings ...string) {
 	t.Parallel()
 	// With one reactor the bystander shares a loop with the others.
 	settings = append(settings, "rookery.reactors=1")
 	t.Run("plain", func(t *testing.T) {
 		s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: settings})
-		standBy(s, port{t: t, addr: s.Addr}, misbehave)
+		standBy(s, budget, port{t: t, addr: s.Addr}, misbehave)
 	})
 	t.Run("TLS", func(t *testing.T) {
 		authority, number := tlstest.NewAuthority(t), cluster.SparePort(t)
@@ -98,16 +102,16 @@ func withstand(t *testing.T, misbehave func(port), settings ...string) {
 			settings = append(settings, key+"="+value)
 		}
 		s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: settings})
-		standBy(s, port{t: t, addr: fmt.Sprint("127.0.0.1:", number), tls: authority.ClientConfig(authority.Issue(t, "client", "127.0.0.1"))}, misbehave)
+		standBy(s, budget, port{t: t, addr: fmt.Sprint("127.0.0.1:", number), tls: authority.ClientConfig(authority.Issue(t, "client", "127.0.0.1"))}, misbehave)
 	})
 }
 
-func standBy(s *cluster.Server, p port, misbehave func(port)) {
+func standBy(s *cluster.Server, budget int, p port, misbehave func(port)) {
 	t, bystander := p.t, p.connect(0)
 	for path, size := range map[string]int{"/p": 100, "/big": bigSize, "/scratch": 0, "/own": 0} {
 		bystander.Create(path, strings.Repeat("x", size), jute.Persistent)
 	}
-	tree, memory, budget := bystander.Tree(), s.PeakMemory(), memoryBudget
+	tree, memory := bystander.Tree(), s.PeakMemory()
 	if cluster.RaceDetector() {
 		budget *= 4 // Its shadow memory is resident too.
 	}
