@@ -98,7 +98,7 @@ func TestDefaults(t *testing.T) {
 		FsyncWarning: time.Second, FourLetter: Whitelist{"srvr"}, Auth: auth.Options{DigestAlg: "SHA1", MaxIdentities: 1024, Names: defaultNames},
 		Shown: map[string]string{"dataDir": "d", "clientPort": "0"}, Admin: defaultAdmin, Metrics: Metrics{RuntimeInfo: true},
 		Limits: Limits{
-			HandshakeTimeout: 10 * time.Second, MaxUnsentBytes: 64 << 20, MaxUnsentBytesInAll: 96 << 20, MaxUnfinishedBytesInAll: 64 << 20,
+			HandshakeTimeout: 10 * time.Second, MaxUnsentBytes: 64 << 20, MaxUnsentBytesInAll: 64 << 20, MaxUnfinishedBytesInAll: 32 << 20,
 			MaxRequestsInFlight: 4096, MaxRequestsInFlightInAll: 65536, MaxWatchBytes: 256 << 20, MaxIdentities: 1024, MaxTLSHandshakes: 1024,
 		},
 		ContainerCheckInterval: time.Minute, ContainerMaxPerMinute: 10000,

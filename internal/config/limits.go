@@ -35,8 +35,8 @@ func limitKeys() []key {
 	return []key{
 		{"rookery.handshakeTimeoutMs", "10000", eitherFlag, millis(1, func(r *reader) *time.Duration { return &r.Limits.HandshakeTimeout })},
 		{"rookery.maxUnsentBytes", "67108864", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxUnsentBytes })},
-		{"rookery.maxUnsentBytesInAll", "100663296", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxUnsentBytesInAll })},
-		{"rookery.maxUnfinishedBytesInAll", "67108864", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxUnfinishedBytesInAll })},
+		{"rookery.maxUnsentBytesInAll", "67108864", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxUnsentBytesInAll })},
+		{"rookery.maxUnfinishedBytesInAll", "33554432", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxUnfinishedBytesInAll })},
 		{"rookery.maxRequestsInFlight", "4096", eitherFlag, count(func(r *reader) *int { return &r.Limits.MaxRequestsInFlight })},
 		{"rookery.maxRequestsInFlightInAll", "65536", eitherFlag, count(func(r *reader) *int { return &r.Limits.MaxRequestsInFlightInAll })},
 		{"rookery.maxWatchBytes", "268435456", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxWatchBytes })},
