@@ -21,6 +21,7 @@ import (
 )
 
 func TestEachKindServesTheOthersObservers(t *testing.T) {
+	t.Parallel()
 	withEachKindLeading(t, workload.ObserverMasters)
 }
 

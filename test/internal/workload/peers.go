@@ -43,7 +43,7 @@ func ObserverMasters(t *testing.T, leads, other cluster.Kind) {
 		}
 	}
 	first.Restart(other)
-	e.Settle()
+	awaitApplied(e, first)
 	leader.Kill()
 	e.Settle()
 	load.Stop()
