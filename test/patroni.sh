@@ -92,7 +92,7 @@ for n in 1 2 3; do
 	mkdir "data$n"
 	echo "$n" >"data$n/myid"
 	{
-		printf '%s\n' "dataDir=data$n" clientPortAddress=127.0.0.1 "clientPort=$(client_port "$n")" tickTime=2000 initLimit=10 syncLimit=5
+		printf '%s\n' "dataDir=data$n" clientPortAddress=127.0.0.1 "clientPort=$(client_port "$n")" tickTime=2000 initLimit=10 syncLimit=5 admin.enableServer=false
 		for peer in 1 2 3; do echo "server.$peer=127.0.0.1:$((first + 3 + peer)):$((first + 6 + peer))"; done
 	} >"zoo$n.cfg"
 	start_rookery "$n"
