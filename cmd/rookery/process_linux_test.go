@@ -90,7 +90,7 @@ func (p *process) stop(signal os.Signal, message string) {
 func dirWithConfig(t *testing.T, extra string) string {
 	t.Helper()
 	dir := t.TempDir()
-	content := "dataDir=data\nclientPortAddress=127.0.0.1\nclientPort=0\n" + extra
+	content := "dataDir=data\nclientPortAddress=127.0.0.1\nclientPort=0\nadmin.enableServer=false\n" + extra
 	if err := os.WriteFile(filepath.Join(dir, "zoo.cfg"), []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -153,7 +153,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	}{
 		{name: "missing file", args: "serve other.cfg", status: 2, want: "other.cfg"},
 		{name: "bad value", args: "serve zoo.cfg", config: "tickTime=soon", status: 2, want: `tickTime="soon" in zoo.cfg`},
-		{name: "refused flag", args: "serve zoo.cfg", jvmFlags: "-Dzookeeper.audit.enable=true", status: 2, want: "audit.enable"},
+		{name: "refused flag", args: "serve zoo.cfg", jvmFlags: "-Dzookeeper.ssl.ocsp=true", status: 2, want: "ssl.ocsp"},
 		{name: "flags without a file", args: "serve", jvmFlags: "-Dzookeeper.enforceQuota=true", status: 2, want: "SERVER_JVMFLAGS"},
 		{name: "busy port", args: "serve zoo.cfg", config: "clientPort=" + port, status: 1, want: port},
 		{name: "unknown flag", args: "serve --fast", status: 1, want: "rookery serve --help"},
