@@ -9,8 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"gonum.org/v1/gonum/stat"
-	"gonum.org/v1/gonum/stat/distuv"
+	mathstats "github.com/aclements/go-moremath/stats"
 
 	"rookery/internal/bench/host"
 )
@@ -249,9 +248,9 @@ func ratio(above, below []float64) (value, low, high float64) {
 	if a+b == 0 {
 		return value, value, value
 	}
-	mean := stat.GeometricMean(above, nil) / stat.GeometricMean(below, nil)
+	mean := mathstats.GeoMean(above) / mathstats.GeoMean(below)
 	freedom := (a + b) * (a + b) * (n - 1) / (a*a + b*b)
-	margin := math.Exp(distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975) * math.Sqrt(a+b))
+	margin := math.Exp(mathstats.InvCDF(mathstats.TDist{V: freedom})(0.975) * math.Sqrt(a+b))
 	return value, min(mean/margin, value), max(mean*margin, value)
 }
 
@@ -260,7 +259,7 @@ func logVariance(values []float64) float64 {
 	for i, value := range values {
 		logs[i] = math.Log(value)
 	}
-	return stat.Variance(logs, nil)
+	return mathstats.Variance(logs)
 }
 
 func (c *comparer) method() []string {
