@@ -82,9 +82,9 @@ func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 func (t *Tree) restat(id NodeID, change func(*Meta)) {
 	n := t.mutable(id)
 	path := n.path(t.blobs.slabs)
-	t.digest -= t.hasher.of(path, &n.Meta)
-	change(&n.Meta)
-	t.digest += t.hasher.of(path, &n.Meta)
+	t.digest -= n.share(path)
+	t.hasher.restat(&n.Meta, change)
+	t.digest += n.share(path)
 }
 
 func (t *Tree) replaceACL(id NodeID, encoded []byte) {
@@ -150,10 +150,11 @@ func (t *Tree) setData(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 	}
 	path, before := storedPath(op.Path), &t.nodes.at(id).Meta
 	growth := len(op.Data) - before.DataSize()
-	t.digest -= t.hasher.of(path, before)
+	t.digest -= before.share(path)
 	n := t.storeData(id, op.Data)
 	n.dataSet(header, op.Version)
-	t.digest += t.hasher.of(path, &n.Meta)
+	t.hasher.seal(&n.Meta)
+	t.digest += n.share(path)
 	t.account(path, Usage{Bytes: int64(growth)})
 	effects.changed(jute.NodeDataChanged, op.Path, t.ACL(id))
 	return id

@@ -107,41 +107,41 @@ func (d *Draft) Undo() {
 	d.Keep()
 }
 
-// open and seal bracket every change to an entry.
+// open comes before every change to an entry.
 func (d *Draft) open(e *Entry) {
 	if d.undoing {
 		d.undo = append(d.undo, savedEntry{e, e.entryState})
 	}
 	if e.exists {
-		d.digest -= d.hasher.of(e.path, &e.Meta)
+		d.digest -= e.share(e.path)
 	}
 }
 
-func (d *Draft) seal(e *Entry) {
-	if e.exists {
-		d.digest += d.hasher.of(e.path, &e.Meta)
-	}
+func (d *Draft) restat(e *Entry, change func(*Meta)) {
+	d.open(e)
+	d.hasher.restat(&e.Meta, change)
+	d.digest += e.share(e.path)
 }
 
-func (e *Entry) setData(data []byte) {
+// fill ends a change that gives an entry a value.
+func (d *Draft) fill(e *Entry, data []byte) {
 	if e.pathCRC == 0 {
 		e.pathCRC = crc32.ChecksumIEEE(e.path)
 	}
 	e.setContent(crc32.Update(e.pathCRC, crc32.IEEETable, data), data)
+	d.hasher.seal(&e.Meta)
+	d.digest += e.share(e.path)
 }
 
 // Create records a validated create.
 func (d *Draft) Create(header *txn.Header, op *txn.Op, parent *Entry) {
-	d.open(parent)
-	parent.childCreated(header.Zxid, op.Version)
+	d.restat(parent, func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
 	parent.Children++
-	d.seal(parent)
 
 	e := d.entry(op.Path)
 	d.open(e)
 	e.entryState = entryState{Meta: newMeta(header, OwnerOf(op, header.Session)), ACL: d.tree.acls.shared(op.ACL), exists: true}
-	e.setData(op.Data)
-	d.seal(e)
+	d.fill(e, op.Data)
 	if op.Ephemeral {
 		d.newer.ephemerals[header.Session] = append(d.newer.ephemerals[header.Session], e)
 	}
@@ -149,10 +149,8 @@ func (d *Draft) Create(header *txn.Header, op *txn.Op, parent *Entry) {
 
 // Delete records a validated delete.
 func (d *Draft) Delete(zxid jute.Zxid, e, parent *Entry) {
-	d.open(parent)
-	parent.childDeleted(zxid)
+	d.restat(parent, func(m *Meta) { m.childDeleted(zxid) })
 	parent.Children--
-	d.seal(parent)
 	d.open(e)
 	e.entryState = entryState{}
 }
@@ -161,15 +159,13 @@ func (d *Draft) Delete(zxid jute.Zxid, e, parent *Entry) {
 func (d *Draft) SetData(header *txn.Header, op *txn.Op, e *Entry) {
 	d.open(e)
 	e.dataSet(header, op.Version)
-	e.setData(op.Data)
-	d.seal(e)
+	d.fill(e, op.Data)
 }
 
 // SetACL records a validated setACL.
 func (d *Draft) SetACL(op *txn.Op, e *Entry) {
-	d.open(e)
-	e.Aversion, e.ACL = op.Version, d.tree.acls.shared(op.ACL)
-	d.seal(e)
+	d.restat(e, func(m *Meta) { m.Aversion = op.Version })
+	e.ACL = d.tree.acls.shared(op.ACL)
 }
 
 // CloseSession deletes a session's ephemerals and reports each path, which is valid until Settle.

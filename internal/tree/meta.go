@@ -60,8 +60,8 @@ type Meta struct {
 	Children  int32
 
 	dataLen int32 // -1 is null.
-	// contentCRC covers path and data, so a change of Stat alone rereads neither.
-	contentCRC uint32
+	// crc covers the path, the data and the stored Stat. Between setContent and hasher.seal it lacks the Stat.
+	crc uint32
 }
 
 func newMeta(header *txn.Header, owner Owner) Meta {
@@ -75,7 +75,7 @@ func newMeta(header *txn.Header, owner Owner) Meta {
 func (m *Meta) DataSize() int { return int(max(m.dataLen, 0)) }
 
 func (m *Meta) setContent(crc uint32, data []byte) {
-	m.contentCRC, m.dataLen = crc, int32(len(data))
+	m.crc, m.dataLen = crc, int32(len(data))
 	if data == nil {
 		m.dataLen = -1
 	}
@@ -98,21 +98,36 @@ func (m *Meta) childCreated(zxid jute.Zxid, creations int32) {
 
 func (m *Meta) childDeleted(zxid jute.Zxid) { m.Pzxid = max(m.Pzxid, zxid) }
 
-// hasher computes a node's share of the tree digest. It holds the scratch
+// share returns what the node at path adds to the tree digest.
+func (m *Meta) share(path []byte) txn.Digest {
+	if hasPrefix(path, systemPath+"/") {
+		return 0
+	}
+	return txn.Digest(m.crc)
+}
+
+// hasher keeps a node's CRC in step with its Stat. It holds the scratch
 // space, which would otherwise escape to the heap.
 type hasher struct {
 	block [64]byte
 }
 
-// of returns the CRC-32 of the node's path, data and stored Stat.
+// seal follows setContent, once the Stat is final.
+func (h *hasher) seal(m *Meta) { m.crc = h.extend(m.crc, m) }
+
+// restat changes the Stat alone. A CRC is linear, so the old Stat can be XORed out without rereading the data.
+func (h *hasher) restat(m *Meta, change func(*Meta)) {
+	m.crc ^= h.extend(0, m)
+	change(m)
+	m.crc ^= h.extend(0, m)
+}
+
+// extend continues a CRC-32 over the stored Stat.
 //
 // The Stat is 60 bytes, and hash/crc32 uses the CPU's fast path from 64. A CRC
 // whose state is zero ignores leading zeros, and starting from another state
 // equals XORing that state into the first four bytes, so the block is padded in front.
-func (h *hasher) of(path []byte, m *Meta) txn.Digest {
-	if hasPrefix(path, systemPath+"/") {
-		return 0
-	}
+func (h *hasher) extend(crc uint32, m *Meta) uint32 {
 	p := &h.block
 	binary.BigEndian.PutUint64(p[4:], uint64(m.Czxid))
 	binary.BigEndian.PutUint64(p[12:], uint64(m.Mzxid))
@@ -123,6 +138,6 @@ func (h *hasher) of(path []byte, m *Meta) txn.Digest {
 	binary.BigEndian.PutUint32(p[48:], uint32(m.Creations))
 	binary.BigEndian.PutUint32(p[52:], uint32(m.Aversion))
 	binary.BigEndian.PutUint64(p[56:], uint64(m.Owner))
-	binary.LittleEndian.PutUint32(p[4:], binary.LittleEndian.Uint32(p[4:])^^m.contentCRC)
-	return txn.Digest(crc32.Update(math.MaxUint32, crc32.IEEETable, p[:]))
+	binary.LittleEndian.PutUint32(p[4:], binary.LittleEndian.Uint32(p[4:])^^crc)
+	return crc32.Update(math.MaxUint32, crc32.IEEETable, p[:])
 }

@@ -134,7 +134,7 @@ func (t *Tree) fillBlob(n *node, data []byte) {
 	n.setContent(crc32.ChecksumIEEE(content), data)
 }
 
-// storeData replaces a node's value and leaves its Stat and the digest alone.
+// storeData replaces a node's value and leaves its Stat and the digest alone. A node that counts in the digest must then be sealed.
 func (t *Tree) storeData(id NodeID, data []byte) *node {
 	n := t.mutable(id)
 	t.noteSize(n.path(t.blobs.slabs), n.DataSize(), len(data))
@@ -166,7 +166,8 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 	}
 	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).insert(uint32(hash), uint32(id))
-	t.digest += t.hasher.of(path, &n.Meta)
+	t.hasher.seal(&n.Meta)
+	t.digest += n.share(path)
 	t.listByOwner(id, meta.Owner)
 	t.noteSize(path, 0, len(data))
 	return id
@@ -176,7 +177,7 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 func (t *Tree) remove(id NodeID) {
 	n := t.mutable(id)
 	path := n.path(t.blobs.slabs)
-	t.digest -= t.hasher.of(path, &n.Meta)
+	t.digest -= n.share(path)
 	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).remove(uint32(hash), uint32(id))
 	t.unlistByOwner(id, n.Owner)
