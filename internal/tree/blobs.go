@@ -30,9 +30,9 @@ type slabBook struct {
 	position  int    // In withRoom, while it has room.
 }
 
-// slotSizeFor rounds up to a multiple of 8, and wastes at most an eighth of a large blob.
+// slotSizeFor rounds up to a multiple of 8, and wastes at most a sixteenth of a large blob.
 func slotSizeFor(size int) int {
-	step := 1 << max(3, bits.Len(uint(size))-4)
+	step := 1 << max(3, bits.Len(uint(size))-5)
 	return max(8, (size+step-1)&^(step-1))
 }
 
