@@ -4,8 +4,9 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 
 .PHONY: build run test test-race test-interop test-kazoo test-patroni lint check bench dist
 
+# The profile is not called default.pgo, or every test and check would compile everything twice.
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/rookery ./cmd/rookery
+	CGO_ENABLED=0 $(GO) build -trimpath -pgo=cmd/rookery/serve.pgo -o bin/rookery ./cmd/rookery
 
 run: build
 	bin/rookery serve
@@ -13,8 +14,9 @@ run: build
 test:
 	$(GO) test ./...
 
+# The simulator has one goroutine. These floods measure memory, which the detector multiplies.
 test-race:
-	$(GO) test -race ./...
+	$(GO) test -race -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' $$($(GO) list ./... | grep -v /quorum/internal/sim)
 
 # Only packages with interop-tagged files, and in them only what the tag adds.
 test-interop:

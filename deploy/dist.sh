@@ -37,7 +37,7 @@ for target; do
 	os=${target%/*} arch=${target#*/}
 	name=rookery-$version-$os-$arch
 	echo "building $name"
-	GOOS=$os GOARCH=$arch "$go" build -trimpath -ldflags='-s -w' -o "$work/$name/" ./cmd/rookery
+	GOOS=$os GOARCH=$arch "$go" build -trimpath -pgo=cmd/rookery/serve.pgo -ldflags='-s -w' -o "$work/$name/" ./cmd/rookery
 	cp -r docs "$work/$name/"
 	tar -C "$work" --owner=0 --group=0 --sort=name -czf "dist/$name.tar.gz" "$name"
 	[ "$os" != linux ] || build_deb "$work/$name" "$arch"

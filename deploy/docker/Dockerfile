@@ -5,7 +5,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /out/rookery ./cmd/rookery
+RUN CGO_ENABLED=0 go build -trimpath -pgo=cmd/rookery/serve.pgo -ldflags='-s -w' -o /out/rookery ./cmd/rookery
 
 FROM debian:bookworm-slim
 # The user id and the paths are the official ZooKeeper image's, so its volumes fit.
