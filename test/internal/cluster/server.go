@@ -285,14 +285,19 @@ func (s *Server) finish() {
 		}
 		s.process.Kill()
 	}
-	for _, run := range s.runs {
+	for i, run := range s.runs {
 		log := run.Output()
 		if _, report, found := strings.Cut(log, "WARNING: DATA RACE"); found {
 			s.t.Errorf("%v has a data race:%.6000s", s, report)
 		}
 		if strings.Contains(log, "igest") && !s.MismatchExpected {
-			if line := mismatchLine.FindString(log); line != "" {
-				s.t.Errorf("server %d, %s: %s", s.ID, filepath.Base(run.logFile), line)
+			lines := mismatchLine.FindAllString(log, -1)
+			if i > 0 && strings.HasSuffix(s.runs[i-1].logFile, string(Java)+".log") {
+				// Java can cry wolf as it replays over its own fuzzy snapshot. It checked those txns when they came.
+				lines = slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, " [main] ") })
+			}
+			if len(lines) > 0 {
+				s.t.Errorf("server %d, %s: %s", s.ID, filepath.Base(run.logFile), lines[0])
 			}
 		}
 	}
