@@ -102,7 +102,7 @@ func (f *DynamicFiles) SaveActive(members *membership.Config) error {
 	if err != nil {
 		return err
 	}
-	self, _ := members.Member(f.id)
+	self, isMember := members.Member(f.id)
 	if self.ClientPort != 0 {
 		f.clientAddress = self.ClientAddr()
 	}
@@ -115,7 +115,7 @@ func (f *DynamicFiles) SaveActive(members *membership.Config) error {
 			return err
 		}
 	}
-	if self.ClientPort == 0 && !slices.Contains(keys, "clientPort") {
+	if isMember && self.ClientPort == 0 && !slices.Contains(keys, "clientPort") {
 		host, port, _ := net.SplitHostPort(f.clientAddress)
 		kept += "clientPortAddress=" + escape(host) + "\nclientPort=" + port + "\n"
 	}
@@ -128,7 +128,7 @@ func dynamicText(members *membership.Config, withVersion bool) string {
 		lines = lines[:len(lines)-1]
 	}
 	slices.Sort(lines)
-	return escape(strings.Join(lines, "\n")) + "\n"
+	return escape(strings.Join(lines, "\n")) // As in Java, no newline ends it.
 }
 
 // escape writes text so that Java, which reads these files as Latin-1, gets it back.
