@@ -28,7 +28,7 @@ func (s *sequencer) sequenceReconfig(id jute.SessionID, r request, who []auth.Id
 	v := &s.validator
 	v.who = who
 	path := []byte(tree.ConfigPath)
-	next, code := s.checkReconfig(r.body, standing)
+	next, text, code := s.checkReconfig(r.body, standing)
 	var node *tree.Entry
 	if code == jute.OK {
 		node, code = v.find(path, jute.PermWrite)
@@ -39,43 +39,47 @@ func (s *sequencer) sequenceReconfig(id jute.SessionID, r request, who []auth.Id
 		return
 	}
 	out := s.beginTxn(id, r.RequestHeader)
-	op := txn.Op{Type: jute.OpReconfig, Path: path, Data: next.Text(), Version: jute.AnyVersion}
+	op := txn.Op{Type: jute.OpReconfig, Path: path, Data: text, Version: jute.AnyVersion}
 	v.draft.SetData(&v.header, &op, node)
 	s.quorum.(replication.Reconfigurer).Reconfigure(next)
 	s.endTxn(txn.AppendDigest(op.Append(v.header.Append(out)), v.draft.Digest()))
 }
 
 // checkReconfig makes Java's checks in Java's order, but for the ACL, which comes last.
-func (s *sequencer) checkReconfig(body []byte, standing jute.Code) (*members.Config, jute.Code) {
+// It returns the new membership, and its text for the txn.
+func (s *sequencer) checkReconfig(body []byte, standing jute.Code) (*members.Config, []byte, jute.Code) {
 	d := jute.NewDecoder(body)
 	r := reconfigRequest{joining: d.Buffer(), leaving: d.Buffer(), whole: d.Buffer(), from: jute.Zxid(d.Int64())}
 	quorum, replicated := s.quorum.(replication.Reconfigurer)
 	switch {
 	case d.Err() != nil:
-		return nil, jute.MarshallingError
+		return nil, nil, jute.MarshallingError
 	case !s.p.config.Reconfig:
-		return nil, jute.ReconfigDisabled
+		return nil, nil, jute.ReconfigDisabled
 	case standing != jute.OK:
-		return nil, standing
+		return nil, nil, standing
 	case !replicated:
-		return nil, jute.Unimplemented
+		return nil, nil, jute.Unimplemented
 	}
 	roster, changing := quorum.Roster()
 	switch {
 	case changing:
-		return nil, jute.ReconfigInProgress
+		return nil, nil, jute.ReconfigInProgress
 	case r.from != -1 && r.from != roster.Members.Version:
-		return nil, jute.BadVersion
+		return nil, nil, jute.BadVersion
 	}
 	next, err := r.applyTo(roster.Members, s.p.config.Ensemble.MinVoters)
 	if err != nil {
 		s.p.logger.Debug("refused a reconfiguration", "reason", err.Error())
-		return nil, jute.BadArguments
+		return nil, nil, jute.BadArguments
 	}
 	if !next.IsQuorum(func(id members.ServerID) bool { return slices.Contains(roster.InSync, id) }) {
-		return nil, jute.NewConfigNoQuorum
+		return nil, nil, jute.NewConfigNoQuorum
 	}
-	return next.WithVersion(s.next), jute.OK
+	if next = next.WithVersion(s.next); r.whole == nil {
+		return next, next.TextAfterChange(roster.Members), jute.OK
+	}
+	return next, next.Text(), jute.OK
 }
 
 func (r *reconfigRequest) applyTo(current *members.Config, minVoters int) (next *members.Config, err error) {

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -105,6 +106,32 @@ func TestIsQuorum(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			if got := mustParse(t, tt.config).IsQuorum(func(id ServerID) bool { return slices.Contains(tt.agree, id) }); got != tt.want {
 				t.Errorf("IsQuorum(%v) = %v; want %v", tt.agree, got, tt.want)
+			}
+		})
+	}
+}
+
+func TestTextAfterChangeHasJavasOrder(t *testing.T) {
+	lines := func(ids ...int) (text string) {
+		for _, id := range ids {
+			text += fmt.Sprintf("server.%d=h%[1]d:1:2:participant;h%[1]d:3\n", id)
+		}
+		return text + "version=0"
+	}
+	tests := []struct {
+		name      string
+		old, want []int
+	}{
+		{name: "two members leave four buckets", old: []int{2, 4}, want: []int{4, 2}},
+		{name: "three members leave eight", old: []int{1, 4, 8}, want: []int{8, 1, 4}},
+		{name: "a joiner is last in its bucket", old: []int{3, 6}, want: []int{6, 2, 3}},
+		{name: "a fourth member doubles four buckets", old: []int{1, 2}, want: []int{1, 2, 3, 4}},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			want := lines(tt.want...)
+			if got := mustParse(t, want).TextAfterChange(mustParse(t, lines(tt.old...))); string(got) != want {
+				t.Errorf("got\n%s\nwant\n%s", got, want)
 			}
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
+	"math/bits"
 	"net"
 	"net/netip"
 	"slices"
@@ -14,8 +15,23 @@ import (
 
 // Text returns the content of /zookeeper/config, as Java writes it.
 func (c *Config) Text() []byte {
+	return c.textListing(inJavaOrder(c.Members, len(c.Members), memberKey))
+}
+
+// TextAfterChange is Text for the txn of an incremental change from old. Java then lists
+// the members from a smaller table, sized for old, to which the new lines were added last.
+func (c *Config) TextAfterChange(old *Config) []byte {
+	kept := slices.DeleteFunc(inJavaOrder(old.Members, len(old.Members), memberKey), func(m Member) bool { return !slices.Contains(c.Members, m) })
+	added := slices.DeleteFunc(slices.Clone(c.Members), func(m Member) bool { return slices.Contains(kept, m) })
+	buckets := 1 << bits.Len(uint(len(old.Members)*4/3))
+	return c.textListing(inBucketOrder(append(kept, added...), buckets, len(c.Members), memberKey))
+}
+
+func memberKey(m Member) int64 { return int64(m.ID) }
+
+func (c *Config) textListing(members []Member) []byte {
 	var text []byte
-	for _, member := range inJavaOrder(c.Members, len(c.Members), func(m Member) int64 { return int64(m.ID) }) {
+	for _, member := range members {
 		text = fmt.Appendf(text, "server.%d=%s\n", member.ID, member.line())
 	}
 	grouped := 0
@@ -73,7 +89,12 @@ func javaHost(host string) string {
 // their keys. The config node's data is part of no digest, but tools compare it
 // across servers. Keys that share a bucket keep their order.
 func inJavaOrder[T any](items []T, entries int, key func(T) int64) []T {
-	buckets := 16
+	const defaultBuckets = 16
+	return inBucketOrder(items, defaultBuckets, entries, key)
+}
+
+// inBucketOrder is inJavaOrder for a map that began with that many buckets.
+func inBucketOrder[T any](items []T, buckets, entries int, key func(T) int64) []T {
 	for entries > buckets*3/4 {
 		buckets *= 2
 	}
