@@ -211,6 +211,9 @@ func (p *pair) agree(w *twin, got, want []zktest.Reply) []zktest.Reply {
 		} else {
 			p.outcomes[outcome{r.Op, r.Outcome()}]++
 		}
+		if slices.ContainsFunc(r.Entries, func(entry zktest.Reply) bool { return entry.Op == jute.OpCheck }) {
+			p.outcomes[outcome{jute.OpCheck, jute.OK}]++ // It has no reply of its own.
+		}
 	}
 	return slices.DeleteFunc(want, func(r zktest.Reply) bool { return r.IsEvent() })
 }

@@ -39,7 +39,7 @@ var profiles = []profile{
 		succeeding(jute.OpCreate, jute.OpCreate2, jute.OpCreateContainer, jute.OpDelete, jute.OpExists, jute.OpGetData, jute.OpSetData,
 			jute.OpGetACL, jute.OpSetACL, jute.OpGetChildren, jute.OpGetChildren2, jute.OpSync, jute.OpPing, jute.OpMulti, jute.OpMultiRead,
 			jute.OpCheckWatches, jute.OpRemoveWatches, jute.OpAuth, jute.OpSetWatches, jute.OpSetWatches2, jute.OpGetEphemerals,
-			jute.OpGetAllChildrenNumber, jute.OpAddWatch, jute.OpWhoAmI, jute.OpCloseSession, jute.OpSASL),
+			jute.OpGetAllChildrenNumber, jute.OpAddWatch, jute.OpWhoAmI, jute.OpCloseSession, jute.OpSASL, jute.OpCheck),
 		[]outcome{
 			{jute.OpCreate, jute.NodeExists}, {jute.OpCreate, jute.NoChildrenForEphemerals}, {jute.OpCreate, jute.BadArguments},
 			{jute.OpCreateTTL, jute.Unimplemented}, {jute.OpDelete, jute.NotEmpty}, {jute.OpMulti, jute.BadVersion},
@@ -88,12 +88,26 @@ func TestRandomRequestsGetJavasAnswers(t *testing.T) {
 	}
 }
 
+// The first two profiles send every opcode between them, and the second has identities for the master to pass on.
+func TestRandomRequestsThroughAnObserverMaster(t *testing.T) {
+	seed := workload.Seed(t)
+	for i, profile := range profiles[:2] {
+		t.Run(profile.name, func(t *testing.T) {
+			t.Parallel()
+			subject := layout{serving: cluster.Rookery, leader: cluster.Rookery, observes: true}
+			compare(t, subject, &generator{Rand: rand.New(rand.NewPCG(seed, uint64(i))), profile: profile, ensemble: true})
+		})
+	}
+}
+
+// noSweep is for lockstep, since a sweep would come at different moments on the two servers.
+const noSweep = "znode.container.checkIntervalMs=3600000"
+
 func compare(t *testing.T, subject layout, g *generator) {
 	config := cluster.Config{
 		// The test is about answers, and thousands of fsyncs one after another would only slow it.
-		Settings: append([]string{"forceSync=no", "minSessionTimeout=300000", "snapCount=300"}, g.settings...),
-		// A sweep would come at different moments on the two servers.
-		Properties: []string{"znode.container.checkIntervalMs=3600000"},
+		Settings:   append([]string{"forceSync=no", "minSessionTimeout=300000", "snapCount=300"}, g.settings...),
+		Properties: []string{noSweep},
 	}
 	if g.sasl {
 		config.Properties = append(config.Properties, jaasProperty(t))

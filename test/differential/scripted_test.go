@@ -4,6 +4,7 @@ package differential
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -32,9 +33,11 @@ var plays = []play{
 		scripts: []func(*testing.T, *deployment){sweepContainers, sweepTTLNodes, expireSilentSession, shakeHands, listMegabytesOfChildren, sweepAfterRestart, keepAuthACL},
 	},
 	{
-		name: "never-used containers", fits: func(l layout) bool { return !l.isEnsemble() },
-		config:  cluster.Config{Properties: []string{"znode.container.checkIntervalMs=50", "znode.container.maxNeverUsedIntervalMs=100"}},
-		scripts: []func(*testing.T, *deployment){sweepUnusedContainer},
+		name: "the sweep's settings", fits: func(l layout) bool { return !l.isEnsemble() || l.serving == l.leader },
+		config: cluster.Config{Properties: []string{
+			"znode.container.checkIntervalMs=50", "znode.container.maxNeverUsedIntervalMs=100", fmt.Sprint("znode.container.maxPerMinute=", int(time.Minute/sweepPause)),
+		}},
+		scripts: []func(*testing.T, *deployment){sweepUnusedContainer, paceTheSweep},
 	},
 	{
 		name: "snapshot.trust.empty", fits: func(l layout) bool { return !l.isEnsemble() },
@@ -159,6 +162,25 @@ func sweepUnusedContainer(t *testing.T, s *deployment) {
 	c.AllOK(zktest.AddWatch("/unused", zktest.Persistent), zktest.CreateContainer("/unused", nil))
 	wantEvent(t, c, jute.NodeCreated, "/unused")
 	wantEvent(t, c, jute.NodeDeleted, "/unused")
+}
+
+const sweepPause = 200 * time.Millisecond
+
+// paceTheSweep sets only a lower bound, which a slow machine cannot break.
+func paceTheSweep(t *testing.T, s *deployment) {
+	const containers = 5
+	c := s.Connect()
+	c.Create("/paced", "", jute.Persistent)
+	var creates []zktest.Request
+	for i := range containers {
+		creates = append(creates, zktest.CreateContainer(fmt.Sprint("/paced/", i), nil))
+	}
+	began := time.Now()
+	c.OK(zktest.Multi(creates...))
+	zktest.WaitFor(t, "the sweep", func() bool { return c.OK(zktest.Exists("/paced", false)).Stat.NumChildren == 0 })
+	if took, least := time.Since(began), (containers-1)*sweepPause; took < least {
+		t.Errorf("%d containers went in %v, want at least %v", containers, took, least)
+	}
 }
 
 func sweepAfterRestart(t *testing.T, s *deployment) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"rookery/internal/zktest"
 	"rookery/jute"
@@ -104,6 +105,35 @@ func (e *Ensemble) WantMembers(lines ...string) {
 			e.t.Fatalf("%v has the membership\n%s\nwant\n%s", s, r.Data, want)
 		}
 	}
+}
+
+// ConfigFile is zoo.cfg, or a file that the server has made from it.
+type ConfigFile struct{ Name, Text string }
+
+// ConfigFiles returns them in order of name. The server must not be writing them.
+func (s *Server) ConfigFiles() (files []ConfigFile) {
+	s.t.Helper()
+	paths, err := filepath.Glob(filepath.Join(s.dir, "zoo.cfg*"))
+	s.must(err)
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		s.must(err)
+		files = append(files, ConfigFile{Name: filepath.Base(path), Text: string(text)})
+	}
+	return files
+}
+
+// HasStoredConfig reports whether zoo.cfg names the dynamic file of that version, with no change under way.
+func (s *Server) HasStoredConfig(version jute.Zxid) bool {
+	s.t.Helper()
+	static, err := os.ReadFile(filepath.Join(s.dir, "zoo.cfg"))
+	s.must(err)
+	unfinished := slices.ContainsFunc([]string{"zoo.cfg*.next", "zoo.cfg*.tmp"}, func(pattern string) bool {
+		paths, err := filepath.Glob(filepath.Join(s.dir, pattern))
+		s.must(err)
+		return len(paths) > 0
+	})
+	return !unfinished && strings.HasSuffix(field(string(static), "dynamicConfigFile="), fmt.Sprintf(".dynamic.%x", int64(version)))
 }
 
 // Lines returns the lines of the voters and observers.
