@@ -11,10 +11,10 @@ import (
 
 // appender belongs to the goroutine that calls Append.
 type appender struct {
-	log    *logFile // Nil until the next txn names a file.
-	mark   vfs.File
-	buffer []byte  // Records not yet written: at most maxUnsynced, and one more.
-	added  catalog // What buffer adds to the store's catalog.
+	log       *logFile // Nil until the next txn names a file.
+	mark      vfs.File
+	markBytes []byte
+	added     catalog // What the records that wait in log add to the store's catalog.
 }
 
 // Roll makes the next Append start a new file.
@@ -49,20 +49,19 @@ func (s *Store) append(last jute.Zxid, batches []*txn.Batch) error {
 			if err := s.makeRoom(zxid, len(payload)); err != nil {
 				return err
 			}
-			a.added.add(zxid, a.log.zxid, a.log.size+int64(len(a.buffer)))
-			a.buffer = appendRecord(a.buffer, payload)
+			a.added.add(zxid, a.log.zxid, a.log.add(payload))
 			last, packets = zxid, rest
 		}
 	}
 	return s.flush()
 }
 
-// makeRoom sees to it that a log is open and that the buffer can take a txn.
+// makeRoom sees to it that a log is open and can take a txn.
 func (s *Store) makeRoom(zxid jute.Zxid, payloadSize int) error {
 	switch a := &s.appender; {
 	case a.log == nil:
 		return s.startLog(zxid)
-	case len(a.buffer)+recordPrefix+payloadSize >= maxUnsynced:
+	case len(a.log.blocks)+recordPrefix+payloadSize >= maxUnsynced:
 		return s.flush()
 	}
 	return nil
@@ -70,29 +69,23 @@ func (s *Store) makeRoom(zxid jute.Zxid, payloadSize int) error {
 
 func (s *Store) startLog(first jute.Zxid) error {
 	a := &s.appender
+	var err error
 	if a.mark == nil {
-		var err error
 		if a.mark, err = s.openSyncMark(first); err != nil {
 			return err
 		}
 	}
-	name := newDataFile(s.logDir, logPrefix, first, "")
-	file, err := s.fs.Create(name.path)
-	if err != nil {
-		return err
-	}
-	a.log = &logFile{dataFile: name, store: s, file: file}
-	a.buffer = append(a.buffer[:0], logHeader...)
-	return nil
+	a.log, err = s.createLog(newDataFile(s.logDir, logPrefix, first, ""))
+	return err
 }
 
 func (s *Store) flush() error {
 	a := &s.appender
-	if len(a.buffer) == 0 {
+	if a.log == nil || a.log.waiting() == 0 {
 		return nil
 	}
 	isNew := a.log.size == 0
-	if err := a.log.write(a.buffer); err != nil {
+	if err := a.log.write(); err != nil {
 		return err
 	}
 	if !s.options.NoSync {
@@ -102,13 +95,10 @@ func (s *Store) flush() error {
 			}
 		}
 		mark := syncMark{log: a.log.zxid, size: a.log.size, last: a.added.Last()}
-		if _, err := a.mark.WriteAt(mark.append(a.buffer[:0]), 0); err != nil {
+		a.markBytes = mark.append(a.markBytes[:0])
+		if _, err := a.mark.WriteAt(a.markBytes, 0); err != nil {
 			return err
 		}
-	}
-	a.buffer = a.buffer[:0]
-	if cap(a.buffer) > 2*maxUnsynced {
-		a.buffer = nil
 	}
 	s.mu.Lock()
 	s.catalog.take(&a.added)
@@ -131,6 +121,6 @@ func (s *Store) stopAppending() error {
 	if a.mark != nil {
 		err = errors.Join(err, a.mark.Close())
 	}
-	*a = appender{buffer: a.buffer[:0]}
+	*a = appender{}
 	return err
 }

@@ -61,6 +61,25 @@ func openReal(t testing.TB, options Options) *Store {
 	return s
 }
 
+// A read caches the log's last block, which the next write then changes behind the cache.
+func TestARealLogReadsBackBetweenWrites(t *testing.T) {
+	s := openReal(t, Options{DataDir: t.TempDir(), PreAllocBytes: 1 << 20})
+	must(t, s.Recover(new(ledger)))
+	for i, size := range []int{0, 1, vfs.BlockSize, 7, 3 * vfs.BlockSize, zerosAhead, 100, maxUnsynced, 100} {
+		zxid := jute.Zxid(i + 1)
+		want := payloadWith(zxid, bytes.Repeat([]byte{byte(zxid)}, size))
+		must(t, s.Append(batchOf(want)))
+		var got []byte
+		must(t, s.ReadLog(zxid-1, zxid, func(_ jute.Zxid, payload []byte) error {
+			got = bytes.Clone(payload)
+			return nil
+		}))
+		if !bytes.Equal(got, want) {
+			t.Fatalf("txn %v of %d bytes reads back as %d other bytes", zxid, len(want), len(got))
+		}
+	}
+}
+
 func TestSecondServerIsRefused(t *testing.T) {
 	root := t.TempDir()
 	data, logs, other := filepath.Join(root, "data"), filepath.Join(root, "logs"), filepath.Join(root, "other")
@@ -128,7 +147,7 @@ func TestFailedAppendAcknowledgesNothingAndSticks(t *testing.T) {
 		first   jute.Zxid
 		want    error
 	}{
-		{"full disk", func(fs *memfs.FS) { fs.SetCapacity(fs.Used() + 1024) }, 4, syscall.ENOSPC},
+		{"full disk", func(fs *memfs.FS) { fs.SetCapacity(fs.Used() - 1024) }, 4, syscall.ENOSPC},
 		{"failed sync", func(fs *memfs.FS) {
 			fs.SetHook(func(op memfs.Op) error { return map[memfs.Kind]error{memfs.Sync: syscall.EIO}[op.Kind] })
 		}, 4, syscall.EIO},

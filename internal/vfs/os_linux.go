@@ -30,6 +30,17 @@ func (f osFile) Sync() error {
 	}
 }
 
+// BypassCache acts only if the kernel states the alignment that it needs. A failure leaves the file cached, which is only slower.
+func (f osFile) BypassCache() {
+	var info unix.Statx_t
+	if unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_DIOALIGN, &info) != nil || info.Mask&unix.STATX_DIOALIGN == 0 {
+		return
+	}
+	if info.Dio_offset_align != 0 && max(info.Dio_offset_align, info.Dio_mem_align) <= BlockSize {
+		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, unix.O_DIRECT)
+	}
+}
+
 func (f osFile) SkipHole(offset int64) int64 {
 	next, err := f.Seek(offset, unix.SEEK_DATA)
 	switch {

@@ -10,4 +10,6 @@ import (
 // lock refuses, because only Linux runs a server.
 func lock(*os.File) error { return errors.ErrUnsupported }
 
+func (osFile) BypassCache() {}
+
 func (osFile) SkipHole(offset int64) int64 { return offset }

@@ -8,10 +8,21 @@ package vfs
 import (
 	"errors"
 	"io"
+	"unsafe"
 )
 
 // SectorSize is the unit that a disk writes whole or not at all.
 const SectorSize = 512
+
+// BlockSize is the unit of a write that bypasses the cache.
+const BlockSize = 4096
+
+// AlignedBuffer returns an empty buffer that starts at a multiple of BlockSize in memory.
+func AlignedBuffer(capacity int) []byte {
+	b := make([]byte, capacity+BlockSize)
+	skip := -uintptr(unsafe.Pointer(unsafe.SliceData(b))) % BlockSize
+	return b[skip:skip]
+}
 
 // ErrLocked is returned for a directory that someone else has locked.
 var ErrLocked = errors.New("in use by another server")
@@ -49,6 +60,9 @@ type File interface {
 	Truncate(size int64) error
 	// Sync makes the bytes and the size durable.
 	Sync() error
+	// BypassCache sends writes straight to the disk, if the file system can. They still need Sync.
+	// After it the file is only written, in whole blocks, from the start of a block of an AlignedBuffer.
+	BypassCache()
 	// SkipHole returns an offset at or after offset, with only zeros between
 	// the two. It saves reading unwritten space, and need not skip all of it.
 	SkipHole(offset int64) int64

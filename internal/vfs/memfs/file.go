@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"maps"
 	"syscall"
+	"unsafe"
 
 	"rookery/internal/vfs"
 )
@@ -57,10 +58,10 @@ func newContent(synced image) content {
 }
 
 type file struct {
-	fs               *FS
-	node             *node
-	path             string
-	writable, closed bool
+	fs                         *FS
+	node                       *node
+	path                       string
+	writable, closed, uncached bool
 }
 
 // locked runs do on the file's content.
@@ -103,7 +104,13 @@ func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
+// BypassCache makes the file as strict about alignment as a real one.
+func (f *file) BypassCache() { f.uncached = true }
+
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
+	if f.uncached && (uintptr(unsafe.Pointer(unsafe.SliceData(p)))|uintptr(len(p))|uintptr(offset))%vfs.BlockSize != 0 {
+		return 0, pathError(string(Write), f.path, syscall.EINVAL)
+	}
 	err = f.modify(Write, func(c *content) error {
 		limited, free := f.fs.capacity >= 0, int64(0)
 		if limited {
