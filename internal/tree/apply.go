@@ -153,7 +153,7 @@ func (t *Tree) setData(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 	t.digest -= before.share(path)
 	n := t.storeData(id, op.Data)
 	n.dataSet(header, op.Version)
-	t.hasher.seal(&n.Meta)
+	t.hasher.seal(&n.Meta, path, op.Data)
 	t.digest += n.share(path)
 	t.account(path, Usage{Bytes: int64(growth)})
 	effects.changed(jute.NodeDataChanged, op.Path, t.ACL(id))

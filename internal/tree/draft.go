@@ -2,7 +2,6 @@ package tree
 
 import (
 	"bytes"
-	"hash/crc32"
 	"hash/maphash"
 
 	"rookery/internal/txn"
@@ -34,9 +33,8 @@ type Draft struct {
 // Entry is a node in a Draft. It is valid until the next Settle.
 type Entry struct {
 	entryState
-	path    []byte
-	hash    uint32
-	pathCRC uint32
+	path []byte
+	hash uint32
 }
 
 type entryState struct {
@@ -82,7 +80,7 @@ func (d *Draft) entry(path []byte) *Entry {
 	}
 	e := d.newer.add(path, uint32(hash))
 	if old := d.older.find(path, uint32(hash)); old != nil {
-		e.entryState, e.pathCRC = old.entryState, old.pathCRC
+		e.entryState = old.entryState
 	} else if id := d.tree.findHashed(path, hash); id != 0 {
 		e.entryState = entryState{Meta: d.tree.nodes.at(id).Meta, ACL: d.tree.ACL(id), exists: true}
 	}
@@ -125,11 +123,8 @@ func (d *Draft) restat(e *Entry, change func(*Meta)) {
 
 // fill ends a change that gives an entry a value.
 func (d *Draft) fill(e *Entry, data []byte) {
-	if e.pathCRC == 0 {
-		e.pathCRC = crc32.ChecksumIEEE(e.path)
-	}
-	e.setContent(crc32.Update(e.pathCRC, crc32.IEEETable, data), data)
-	d.hasher.seal(&e.Meta)
+	e.setDataSize(data)
+	d.hasher.seal(&e.Meta, e.path, data)
 	d.digest += e.share(e.path)
 }
 

@@ -6,23 +6,34 @@ import "hash/maphash"
 const smallData = 256
 
 // largeFilter counts, by the hash of their paths, the nodes with more than smallData.
-type largeFilter [4096]uint32
+type largeFilter struct {
+	byHash [4096]int32
+	all    int
+}
 
-func (f *largeFilter) at(hash uint64) *uint32 { return &f[hash>>32%uint64(len(f))] }
+func (f *largeFilter) at(hash uint64) *int32 { return &f.byHash[hash>>32%uint64(len(f.byHash))] }
+
+func (f *largeFilter) add(hash uint64, count int32) {
+	*f.at(hash) += count
+	f.all += int(count)
+}
 
 // noteSize follows every change of a node's data size. A node that does not exist has size zero.
 func (t *Tree) noteSize(path []byte, before, after int) {
 	switch {
 	case before <= smallData && after > smallData:
-		*t.large.at(maphash.Bytes(t.seed, path))++
+		t.large.add(maphash.Bytes(t.seed, path), 1)
 	case before > smallData && after <= smallData:
-		*t.large.at(maphash.Bytes(t.seed, path))--
+		t.large.add(maphash.Bytes(t.seed, path), -1)
 	}
 }
 
 // DataSizeBound returns at least the size of the value at path, and exactly that if it is large.
 // For most paths it costs no lookup.
 func (t *Tree) DataSizeBound(path []byte) int {
+	if t.large.all == 0 {
+		return smallData
+	}
 	path = storedPath(path)
 	if hash := maphash.Bytes(t.seed, path); *t.large.at(hash) > 0 {
 		if id := t.findHashed(path, hash); id != 0 {

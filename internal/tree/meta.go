@@ -1,8 +1,6 @@
 package tree
 
 import (
-	"encoding/binary"
-	"hash/crc32"
 	"math"
 
 	"rookery/internal/txn"
@@ -60,7 +58,7 @@ type Meta struct {
 	Children  int32
 
 	dataLen int32 // -1 is null.
-	// crc covers the path, the data and the stored Stat. Between setContent and hasher.seal it lacks the Stat.
+	// crc covers the path, the data and the stored Stat.
 	crc uint32
 }
 
@@ -74,8 +72,8 @@ func newMeta(header *txn.Header, owner Owner) Meta {
 // DataSize returns the length of the value.
 func (m *Meta) DataSize() int { return int(max(m.dataLen, 0)) }
 
-func (m *Meta) setContent(crc uint32, data []byte) {
-	m.crc, m.dataLen = crc, int32(len(data))
+func (m *Meta) setDataSize(data []byte) {
+	m.dataLen = int32(len(data))
 	if data == nil {
 		m.dataLen = -1
 	}
@@ -104,40 +102,4 @@ func (m *Meta) share(path []byte) txn.Digest {
 		return 0
 	}
 	return txn.Digest(m.crc)
-}
-
-// hasher keeps a node's CRC in step with its Stat. It holds the scratch
-// space, which would otherwise escape to the heap.
-type hasher struct {
-	block [64]byte
-}
-
-// seal follows setContent, once the Stat is final.
-func (h *hasher) seal(m *Meta) { m.crc = h.extend(m.crc, m) }
-
-// restat changes the Stat alone. A CRC is linear, so the old Stat can be XORed out without rereading the data.
-func (h *hasher) restat(m *Meta, change func(*Meta)) {
-	m.crc ^= h.extend(0, m)
-	change(m)
-	m.crc ^= h.extend(0, m)
-}
-
-// extend continues a CRC-32 over the stored Stat.
-//
-// The Stat is 60 bytes, and hash/crc32 uses the CPU's fast path from 64. A CRC
-// whose state is zero ignores leading zeros, and starting from another state
-// equals XORing that state into the first four bytes, so the block is padded in front.
-func (h *hasher) extend(crc uint32, m *Meta) uint32 {
-	p := &h.block
-	binary.BigEndian.PutUint64(p[4:], uint64(m.Czxid))
-	binary.BigEndian.PutUint64(p[12:], uint64(m.Mzxid))
-	binary.BigEndian.PutUint64(p[20:], uint64(m.Pzxid))
-	binary.BigEndian.PutUint64(p[28:], uint64(m.Ctime))
-	binary.BigEndian.PutUint64(p[36:], uint64(m.Mtime))
-	binary.BigEndian.PutUint32(p[44:], uint32(m.Version))
-	binary.BigEndian.PutUint32(p[48:], uint32(m.Creations))
-	binary.BigEndian.PutUint32(p[52:], uint32(m.Aversion))
-	binary.BigEndian.PutUint64(p[56:], uint64(m.Owner))
-	binary.LittleEndian.PutUint32(p[4:], binary.LittleEndian.Uint32(p[4:])^^crc)
-	return crc32.Update(math.MaxUint32, crc32.IEEETable, p[:])
 }

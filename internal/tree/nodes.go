@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"hash/crc32"
 	"hash/maphash"
 	"iter"
 )
@@ -128,10 +127,9 @@ func (t *Tree) dropBlob(ref blobRef, shared bool) {
 
 // fillBlob writes data behind the path.
 func (t *Tree) fillBlob(n *node, data []byte) {
-	content := t.blobs.slabs[n.blob.slab][n.blob.offset:][:int(n.pathLen)+len(data)]
-	copy(content[n.pathLen:], data)
+	copy(t.blobs.slabs[n.blob.slab][n.blob.offset+n.pathLen:][:len(data)], data)
 	t.totals.Bytes += int64(len(data) - n.DataSize())
-	n.setContent(crc32.ChecksumIEEE(content), data)
+	n.setDataSize(data)
 }
 
 // storeData replaces a node's value and leaves its Stat and the digest alone. A node that counts in the digest must then be sealed.
@@ -166,7 +164,7 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 	}
 	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).insert(uint32(hash), uint32(id))
-	t.hasher.seal(&n.Meta)
+	t.hasher.seal(&n.Meta, path, data)
 	t.digest += n.share(path)
 	t.listByOwner(id, meta.Owner)
 	t.noteSize(path, 0, len(data))
