@@ -3,6 +3,7 @@ package pipeline
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"rookery/internal/mpsc"
 	"rookery/internal/tree"
@@ -45,10 +46,12 @@ type applyStage struct {
 	progress signal
 	// delivered is raised when a reactor has worked off an outcome.
 	delivered signal
-	stopping  bool
-	ended     chan struct{}
+	// wanted asks a lone reactor to take the stage's turn.
+	wanted   atomic.Bool
+	stopping bool
+	ended    chan struct{}
 
-	// turn guards the rest. The stage's goroutine has it, unless the log stage stands in.
+	// turn guards the rest. The stage's goroutine has it, unless the log stage or a lone reactor stands in.
 	turn  sync.Mutex
 	work  []applyWork
 	calls []func()
@@ -115,8 +118,13 @@ func (a *applyStage) catchUp() {
 	a.collect()
 	for a.ready() {
 		a.runLocked()
+		for _, s := range a.p.shards {
+			if !s.stream.Empty() {
+				s.loop.Wake()
+			}
+		}
 	}
-	a.progress.raise()
+	a.progress.Ring()
 }
 
 // takeJob wakes the stage only if the job may have an answer before any txn of its own arrives.
@@ -124,8 +132,13 @@ func (a *applyStage) takeJob(j *job) {
 	if first, _ := nextRequest(j.frames.B); isWrite(first.Op) && !j.dropped {
 		a.inbox.Leave(applyWork{job: j})
 	} else {
-		a.inbox.Push(applyWork{job: j})
+		a.push(applyWork{job: j})
 	}
+}
+
+func (a *applyStage) push(w applyWork) {
+	a.inbox.Leave(w)
+	a.wake()
 }
 
 // takeDurable applies a few txns on the caller's goroutine, which costs less than waking another thread.
@@ -133,8 +146,8 @@ func (a *applyStage) takeDurable(batches []*txn.Batch, txns int) {
 	for _, batch := range batches {
 		a.inbox.Leave(applyWork{batch: batch})
 	}
-	if txns > applyInPlace || !a.turn.TryLock() {
-		a.inbox.Wake()
+	if txns > applyInPlace || a.p.loneShard() != nil || !a.turn.TryLock() {
+		a.wake()
 		return
 	}
 	defer a.turn.Unlock()
@@ -167,7 +180,7 @@ func (a *applyStage) collect() {
 	}
 	// A batch collected just now may have been committed since the mark was read, with no wake-up of its own.
 	if a.p.marks.committed.get() != a.committed {
-		a.inbox.Wake()
+		a.wake()
 	}
 }
 
@@ -228,11 +241,6 @@ func (a *applyStage) runLocked() {
 	p.marks.applied.set(applied)
 	a.out.post(p.shards)
 	p.lock.Unlock()
-	for _, s := range p.shards {
-		if !s.stream.Empty() {
-			s.loop.Wake()
-		}
-	}
 }
 
 // step answers one request or applies one txn, and reports whether either was ready.

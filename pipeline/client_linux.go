@@ -244,7 +244,9 @@ func (c *client) submit(now time.Duration) {
 	if j := c.job; j != nil {
 		j.began, c.job = now, nil
 		c.term.credits.Reserve(j.cost)
-		c.term.inbox.Push(intake{job: j})
+		c.term.inbox.Leave(intake{job: j})
+		c.shard.submitted = true
+		c.shard.loop.Wake()
 	}
 }
 

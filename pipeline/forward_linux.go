@@ -65,12 +65,12 @@ func (f *forwarder) encode(j *job) {
 
 // Synced implements replication.Learner.
 func (f *forwarder) Synced() {
-	f.p.apply.inbox.Push(applyWork{answer: synced, after: f.p.marks.due(), term: f.term})
+	f.p.apply.push(applyWork{answer: synced, after: f.p.marks.due(), term: f.term})
 }
 
 // Revalidated implements replication.Learner. Verdicts come in the order of the questions.
 func (f *forwarder) Revalidated(_ jute.SessionID, valid bool) {
-	f.p.apply.inbox.Push(applyWork{answer: verdictOf(valid), term: f.term})
+	f.p.apply.push(applyWork{answer: verdictOf(valid), term: f.term})
 }
 
 // Touches implements replication.Learner.

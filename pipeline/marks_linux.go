@@ -34,7 +34,9 @@ type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
-func (s signal) raise() {
+func (s signal) Wait() { <-s }
+
+func (s signal) Ring() {
 	select {
 	case s <- struct{}{}:
 	default:

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"math"
+	"sync"
 	"time"
 
 	"rookery/internal/admin"
@@ -25,15 +26,21 @@ func (p *Pipeline) newTracker() *session.Tracker {
 // It also expires sessions and reaps containers.
 type sequencer struct {
 	*term
-	validator validator
-	quorum    replication.Leader
-	sessions  *session.Tracker
+	quorum replication.Leader
+	links  linkTable
+
+	// turn guards the rest. The stage's goroutine has it, unless a lone reactor stands in.
+	turn sync.Mutex
+	// waiting is what remains of work, which was taken from the inbox.
+	work, waiting []intake
+	validator     validator
+	sessions      *session.Tracker
 	// expired have left sessions, so they can do no more, and wait for their closeSession.
 	expired     []jute.SessionID
 	moreExpired <-chan time.Time
 	closed      endedSessions
+	lastTick    time.Time
 	reaper      reaper
-	links       linkTable
 	ahead       lookahead
 
 	next, last jute.Zxid
@@ -66,13 +73,14 @@ func (p *Pipeline) lead(mode admin.Mode, first jute.Zxid, quorum replication.Lea
 	if p.config.EpochLength > 0 {
 		s.lastCounter = p.config.EpochLength
 	}
-	s.refusesClients = mode == admin.Leader && !p.config.Ensemble.LeaderServes
+	s.sequencer, s.refusesClients = s, mode == admin.Leader && !p.config.Ensemble.LeaderServes
 	p.lock.RLock()
 	s.validator, s.last = validator{p: p, draft: tree.NewDraft(p.tree)}, p.tree.Zxid()
 	for id, timeoutMillis := range p.tree.Sessions() {
 		s.sessions.Add(id, timeoutMillis, session.Unclaimed)
 	}
 	p.lock.RUnlock()
+	s.reaper.start(p.config)
 	s.begin(s.run)
 	return s
 }
@@ -80,36 +88,20 @@ func (p *Pipeline) lead(mode admin.Mode, first jute.Zxid, quorum replication.Lea
 func (s *sequencer) run() {
 	ticker := time.NewTicker(s.sessions.Slot())
 	defer ticker.Stop()
-	s.reaper.start(s.p.config)
 	defer s.reaper.timer.Stop()
-	lastTick := time.Now()
-	var work []intake
+	s.lastTick = time.Now()
 	for {
 		select {
 		case <-s.inbox.Ready():
-			work = s.inbox.Drain(work)
-			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
+			s.inTurn(s.takeAll)
 		case <-ticker.C:
-			// Touches that have arrived count before time passes.
-			work = s.inbox.Drain(work)
-			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
-			s.touchAll(s.p.heard.take())
-			now := time.Now()
-			for _, id := range s.sessions.Advance(now.Sub(lastTick)) {
-				s.noteEnded(id)
-				s.expired = append(s.expired, id)
-			}
-			lastTick = now
-			s.closeSomeExpired()
+			s.inTurn(s.tick)
 		case <-s.moreExpired:
-			s.closeSomeExpired()
+			s.inTurn(s.closeSomeExpired)
 		case <-s.reaper.timer.C:
-			s.inBatches(1, func(int) { s.reap() })
+			s.inTurn(func() { s.inBatches(1, func(int) { s.reap() }) })
 		case done := <-s.retiring:
-			work = s.inbox.Drain(work)
-			s.inBatches(len(work), func(i int) { s.take(&work[i]) })
-			s.exhausted = true
-			s.waitUntilUnappliedBelow(1)
+			s.inTurn(s.retire)
 			close(done)
 		case <-s.stopping:
 			return
@@ -117,36 +109,90 @@ func (s *sequencer) run() {
 	}
 }
 
-// inBatches runs count steps under the tree's read lock, and proposes what they write.
-func (s *sequencer) inBatches(count int, step func(i int)) {
-	for i := 0; i < count && s.waitUntilUnappliedBelow(maxUnapplied); {
-		s.nowMillis = time.Now().UnixMilli()
-		s.p.lock.RLock()
-		s.validator.draft.Settle(s.last)
-		for end := min(count, i+applySteps); i < end && (s.batch == nil || s.batch.Size() < batchBytes); i++ {
-			step(i)
-		}
-		s.p.lock.RUnlock()
-		s.propose()
+func (s *sequencer) inTurn(task func()) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	task()
+}
+
+func (s *sequencer) tick() {
+	s.takeAll() // Touches that have arrived count before time passes.
+	s.touchAll(s.p.heard.take())
+	now := time.Now()
+	for _, id := range s.sessions.Advance(now.Sub(s.lastTick)) {
+		s.noteEnded(id)
+		s.expired = append(s.expired, id)
+	}
+	s.lastTick = now
+	s.closeSomeExpired()
+}
+
+func (s *sequencer) retire() {
+	s.takeAll()
+	s.exhausted = true
+	s.waitUntilUnappliedBelow(1)
+}
+
+// collect puts the inbox behind what is waiting.
+func (s *sequencer) collect() {
+	if len(s.waiting) > 0 {
+		s.waiting = append(s.waiting, s.inbox.Drain(nil)...)
+		return
+	}
+	s.work = s.inbox.Drain(s.work)
+	s.waiting = s.work
+}
+
+func (s *sequencer) takeAll() {
+	for s.collect(); len(s.waiting) > 0 && s.waitUntilUnappliedBelow(maxUnapplied); {
+		s.takeSome()
 	}
 }
 
-// waitUntilUnappliedBelow bounds what is proposed and not applied. It returns false if the term ends first.
+func (s *sequencer) takeSome() {
+	taken := s.inOneBatch(0, len(s.waiting), func(i int) { s.take(&s.waiting[i]) })
+	clear(s.waiting[:taken])
+	s.waiting = s.waiting[taken:]
+}
+
+func (s *sequencer) inBatches(count int, step func(i int)) {
+	for i := 0; i < count && s.waitUntilUnappliedBelow(maxUnapplied); {
+		i = s.inOneBatch(i, count, step)
+	}
+}
+
+// inOneBatch runs steps from first under the tree's read lock, proposes what they write, and returns the next step.
+func (s *sequencer) inOneBatch(first, count int, step func(i int)) (next int) {
+	s.nowMillis = time.Now().UnixMilli()
+	s.p.lock.RLock()
+	s.validator.draft.Settle(s.last)
+	for next = first; next < min(count, first+applySteps) && (s.batch == nil || s.batch.Size() < batchBytes); next++ {
+		step(next)
+	}
+	s.p.lock.RUnlock()
+	s.propose()
+	return next
+}
+
+// unappliedBelow measures what is proposed and not applied.
+func (s *sequencer) unappliedBelow(bytes int) bool {
+	for len(s.unapplied) > 0 && s.unapplied[0].last <= s.p.marks.applied.get() {
+		s.unappliedBytes -= s.unapplied[0].size
+		s.unapplied = s.unapplied[1:]
+	}
+	return s.unappliedBytes < bytes
+}
+
+// waitUntilUnappliedBelow returns false if the term ends first.
 func (s *sequencer) waitUntilUnappliedBelow(bytes int) bool {
-	for {
-		for len(s.unapplied) > 0 && s.unapplied[0].last <= s.p.marks.applied.get() {
-			s.unappliedBytes -= s.unapplied[0].size
-			s.unapplied = s.unapplied[1:]
-		}
-		if s.unappliedBytes < bytes {
-			return true
-		}
+	for !s.unappliedBelow(bytes) {
 		select {
 		case <-s.p.apply.progress:
 		case <-s.stopping:
 			return false
 		}
 	}
+	return true
 }
 
 func (s *sequencer) propose() {
@@ -193,11 +239,11 @@ func (s *sequencer) sequenceJob(j *job) {
 		switch r, frames = nextRequest(frames); {
 		case isNodeRead(r.Op):
 		case r.Op == jute.OpSync, r.Op == opResumeLocal:
-			s.p.apply.inbox.Push(applyWork{answer: synced, after: s.last})
+			s.p.apply.push(applyWork{answer: synced, after: s.last})
 		case r.Op == opResume:
 			verdict := verdictOf(s.sessions.Resume(c.session, c.timeoutMillis, session.Local))
-			s.p.apply.inbox.Push(applyWork{answer: verdict})
-			s.p.apply.inbox.Push(applyWork{answer: synced, after: s.last})
+			s.p.apply.push(applyWork{answer: verdict})
+			s.p.apply.push(applyWork{answer: synced, after: s.last})
 		default:
 			s.sequenceWrite(c.session, session.Local, r, j.who, standing)
 		}

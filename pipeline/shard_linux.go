@@ -38,6 +38,8 @@ type shard struct {
 	term    *term
 	hold    *hold
 	watches watch.Table[*client]
+	// submitted means that the term's inbox has jobs that nobody has been woken for.
+	submitted bool
 	// counted is the part of interest that is no longer on its way.
 	counted  int
 	starved  []*client
@@ -78,6 +80,8 @@ func (s *shard) sessions() iter.Seq[*client] {
 
 // Woken implements reactor.Handler.
 func (s *shard) Woken() {
+	s.passOnJobs()
+	s.p.apply.standIn(s)
 	s.catchUp(s.loop.Spill)
 	s.publish()
 	s.feedStarved()
@@ -122,7 +126,7 @@ func (s *shard) catchUp(spill func()) {
 		weight := o.weight()
 		o.release()
 		if s.undelivered.Add(-weight)+weight > maxUndelivered {
-			s.p.apply.delivered.raise()
+			s.p.apply.delivered.Ring()
 		}
 		spill()
 	}

@@ -28,8 +28,10 @@ type term struct {
 
 	credits *mpsc.Credits
 	// inbox feeds the sequence stage on a leader, and the forwarder on a learner.
-	inbox    *mpsc.Inbox[intake]
-	stopping chan struct{}
+	inbox *mpsc.Inbox[intake]
+	// sequencer is nil unless this server orders the writes.
+	sequencer *sequencer
+	stopping  chan struct{}
 	// retiring asks a leader to finish what it has, and to close the channel that it is given.
 	retiring chan chan struct{}
 	stage    sync.WaitGroup

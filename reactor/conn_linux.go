@@ -110,6 +110,7 @@ func (c *Conn) Close(reason error) {
 func (c *Conn) release() {
 	l := c.loop
 	l.poll.Free(c.operator)
+	l.leaving = true
 	l.group.forget(c.remote.Addr())
 	if c.tls != nil {
 		c.sayGoodbye()

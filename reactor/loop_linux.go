@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rookery/internal/mpsc"
+	"rookery/internal/polite"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 type Loop struct {
 	group   *Group
 	handler Handler
-	poll    netpoll.Poll
+	poll    *poller
 	ended   chan struct{}
 
 	readBuffer []byte
@@ -42,15 +43,20 @@ type Loop struct {
 	opened, sealed []byte
 
 	// netpoll cannot register or free an operator inside that operator's own
-	// callback, so such work waits in unsettled for the mailbox's callback.
+	// callback, so such work waits in unsettled for the end of the batch.
 	unsettled, settling, closing []*Conn
 	deadlines                    map[*Conn]deadline
 	timerSet                     bool
+	// leaving sends the loop back to netpoll, which reuses freed operators and yields before it waits.
+	leaving  bool
+	breather polite.Breather
 
 	// The mailbox. Each connection has at most a few tasks in it.
 	tasks     mpsc.Queue[func()]
 	spent     []func()
 	signalled atomic.Bool
+	// asleep is set whenever the loop might wait without looking at signalled again.
+	asleep    atomic.Bool
 	eventLock sync.RWMutex // Keeps a late Wake from writing to a reused descriptor.
 	eventFD   int
 }
@@ -65,7 +71,7 @@ func newLoop(group *Group) (*Loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	poll, err := openPoll()
+	poll, err := newPoller()
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(eventFD))
 	}
@@ -74,20 +80,18 @@ func newLoop(group *Group) (*Loop, error) {
 		readBuffer: make([]byte, readSize), conns: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
 		backlogged: map[*Conn]struct{}{}, crowd: crowd{favoured: map[*Conn]time.Time{}},
 	}
+	l.asleep.Store(true)
 	mailbox := poll.Alloc()
-	mailbox.FD, mailbox.OnRead = eventFD, l.openMailbox
+	mailbox.FD, mailbox.OnRead = eventFD, func(netpoll.Poll) error {
+		eventIO(unix.SYS_READ, eventFD)
+		return nil
+	}
 	if err := mailbox.Control(netpoll.PollReadable); err != nil {
 		// A poll frees its descriptors only inside Wait.
 		return nil, errors.Join(err, poll.Close(), poll.Wait(), unix.Close(eventFD))
 	}
+	poll.intercept(l.serveBatches)
 	return l, nil
-}
-
-func (l *Loop) run() {
-	defer close(l.ended)
-	if err := l.poll.Wait(); err != nil {
-		panic("reactor: epoll_wait on our own descriptor failed: " + err.Error())
-	}
 }
 
 func (l *Loop) stop() {
@@ -104,38 +108,6 @@ func (l *Loop) stop() {
 	defer l.eventLock.Unlock()
 	_ = unix.Close(l.eventFD)
 	l.eventFD = -1
-}
-
-// Post runs task on the loop, in the order of the calls. After the group is closed it does nothing.
-func (l *Loop) Post(task func()) {
-	l.tasks.Push(task)
-	l.Wake()
-}
-
-// Wake makes the loop call its handler's Woken soon.
-func (l *Loop) Wake() {
-	if l.signalled.Swap(true) {
-		return
-	}
-	l.eventLock.RLock()
-	defer l.eventLock.RUnlock()
-	if l.eventFD >= 0 {
-		eventIO(unix.SYS_WRITE, l.eventFD)
-	}
-}
-
-func (l *Loop) openMailbox(netpoll.Poll) error {
-	eventIO(unix.SYS_READ, l.eventFD)
-	l.signalled.Store(false)
-	l.spent = l.tasks.Drain(l.spent)
-	for _, task := range l.spent {
-		task()
-	}
-	l.handler.Woken()
-	l.writer.flush()
-	l.settle()
-	l.releaseSome(max(releasesPerTurn, len(l.closing)/releaseShare))
-	return nil
 }
 
 // Spill sends what has been written so far, if that is a lot. A handler that

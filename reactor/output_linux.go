@@ -5,6 +5,8 @@ const (
 	highWater = 256 << 10
 	// spillSize is the write buffer's size at which Spill sends it.
 	spillSize = 1 << 20
+	// burstSize is how much output may wait for the end of a batch.
+	burstSize = 16 << 10
 )
 
 // writer is a loop's write buffer. Connections take turns to append to it, and each keeps a chain of its segments.
@@ -65,6 +67,14 @@ func (c *Conn) Commit(buffer []byte) {
 		w.segments = append(w.segments, segment{start: start, end: end})
 	}
 	c.buffered += end - start
+}
+
+// flushIfFull lets small replies leave in a burst. A peer that holds many of the
+// connections, such as a proxy, is then woken once and not for each.
+func (w *writer) flushIfFull() {
+	if len(w.buffer) >= burstSize {
+		w.flush()
+	}
 }
 
 func (w *writer) flush() {

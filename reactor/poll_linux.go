@@ -1,7 +1,9 @@
 package reactor
 
 import (
+	"errors"
 	"io"
+	"reflect"
 	"sync"
 	"unsafe"
 
@@ -15,6 +17,45 @@ import (
 //
 //go:linkname openPoll github.com/cloudwego/netpoll.openPoll
 func openPoll() (netpoll.Poll, error)
+
+// poller is a netpoll.Poll and two of its fields, which the interface hides.
+type poller struct {
+	netpoll.Poll
+	fd int
+	// dispatch reads the ready sockets and calls their operators. Wait calls whatever handler points to.
+	dispatch batchHandler
+	handler  *batchHandler
+}
+
+type batchHandler func([]unix.EpollEvent) (closed bool)
+
+func newPoller() (*poller, error) {
+	poll, err := openPoll()
+	if err != nil {
+		return nil, err
+	}
+	fields := reflect.ValueOf(poll).Elem()
+	fd, handler := fields.FieldByName("fd"), fields.FieldByName("Handler")
+	if !fd.CanInt() || !isBatchHandler(handler) {
+		return nil, errors.Join(errors.New("this version of netpoll is not the one that go.mod pins"), poll.Close(), poll.Wait())
+	}
+	p := &poller{Poll: poll, fd: int(fd.Int()), handler: (*batchHandler)(handler.Addr().UnsafePointer())}
+	p.dispatch = *p.handler
+	return p, nil
+}
+
+// isBatchHandler allows for netpoll's own name for the kernel's event.
+func isBatchHandler(field reflect.Value) bool {
+	if field.Kind() != reflect.Func {
+		return false
+	}
+	t := field.Type()
+	return t.NumIn() == 1 && t.In(0).Kind() == reflect.Slice && t.In(0).Elem().Size() == unsafe.Sizeof(unix.EpollEvent{}) &&
+		t.NumOut() == 1 && t.Out(0).Kind() == reflect.Bool
+}
+
+// intercept makes Wait give each batch to handler. Call it before Wait.
+func (p *poller) intercept(handler batchHandler) { *p.handler = handler }
 
 // netpoll prints a line for every peer that resets its connection. Handlers hear of each close anyway.
 var silenceNetpoll = sync.OnceValue(func() error {

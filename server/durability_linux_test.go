@@ -59,6 +59,7 @@ func TestAPowerCutAtAnyFileOperationLosesNoAcknowledgedWrite(t *testing.T) {
 	extra := settings{"snapCount": "10", "autopurge.purgeInterval": "1", "dataLogDir": "/log"}
 	next := 1
 	for life := range 2 { // The second start recovers, and purges.
+		extra["rookery.reactors"] = strconv.Itoa(life + 1)
 		f := startOn(t, disk, readSettings(t, extra))
 		c := f.connect()
 		if life == 0 {
@@ -98,8 +99,9 @@ func TestAPowerCutAtAnyFileOperationLosesNoAcknowledgedWrite(t *testing.T) {
 	}
 }
 
-func TestNothingIsShownBeforeItIsSynced(t *testing.T) {
-	f := startWith(t, nil)
+func TestNothingIsShownBeforeItIsSynced(t *testing.T) { withEachReactorCount(t, nothingIsShownEarly) }
+
+func nothingIsShownEarly(t *testing.T, f *fixture) {
 	writer, reader := f.connect(), f.connect()
 	reader.Want(jute.NoNode, zktest.Exists("/p", true))
 	stalled, release := f.stallSyncs()

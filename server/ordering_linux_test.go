@@ -125,8 +125,11 @@ func TestLargeReadsBehindAWriteArePacedAndAllAnswered(t *testing.T) {
 }
 
 func TestWritersWaitForCreditWhileReadersCarryOn(t *testing.T) {
+	withEachReactorCount(t, writersWaitForCredit)
+}
+
+func writersWaitForCredit(t *testing.T, f *fixture) {
 	const writers, each = 20, 5000 // More than the server takes in at once.
-	f := startWith(t, nil)
 	reader := f.connect()
 	reader.Create("/p", "", jute.Persistent)
 	clients := make([]*zktest.Client, writers)

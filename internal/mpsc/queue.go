@@ -26,15 +26,14 @@ type node[T any] struct {
 	item  T
 }
 
-// Push adds item and reports whether the queue was empty, in which case the
-// caller must wake the consumer.
-func (q *Queue[T]) Push(item T) (wasEmpty bool) {
+// Push adds item. It wakes nobody.
+func (q *Queue[T]) Push(item T) {
 	n := &node[T]{item: item}
 	for {
 		older := q.newest.Load()
 		n.older = older
 		if q.newest.CompareAndSwap(older, n) {
-			return older == nil
+			return
 		}
 	}
 }
