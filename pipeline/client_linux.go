@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"rookery/internal/admin"
 	"rookery/internal/auth"
 	"rookery/internal/mpsc"
 	"rookery/jute"
@@ -109,6 +110,7 @@ func (c *client) serve(received []byte) int {
 	limit := len(out) + c.conn.Room()
 	rest := received
 	s.ahead.warm = 0
+	s.keepTogether = c.inFlight.Items == 0 && !c.inherited && c.term.mode != admin.ReadOnly && isMixedBurst(received)
 	var taken, answered int64
 	var fault error
 	var last []byte
@@ -120,7 +122,7 @@ func (c *client) serve(received []byte) int {
 			}
 			break
 		}
-		if c.inFlight.Items == 0 && len(after) > 0 {
+		if c.inFlight.Items == 0 && len(after) > 0 && !s.keepTogether {
 			s.ahead.requests(p.tree, rest, nodeReads, nodeWrites)
 		}
 		before := len(out)
@@ -163,7 +165,7 @@ func (c *client) dispatch(out, frame []byte) ([]byte, error) {
 	switch {
 	case r.Op == jute.OpAuth, r.Op == jute.OpSASL, !c.admitted:
 		return c.authenticate(out, r)
-	case isNodeRead(r.Op) && idle:
+	case isNodeRead(r.Op) && idle && !c.shard.keepTogether:
 		var armed watchToSet
 		if out, armed = p.appendNodeRead(out, r, c.who); armed.kind != 0 {
 			c.watch(armed.path, armed.kind)

@@ -26,19 +26,46 @@ const (
 
 func (s opSet) has(op jute.Op) bool { return s>>uint32(op)&1 != 0 }
 
+const lengthAndHeader = 12
+
+// peekRequest returns the opcode and the end of the first frame. The end is zero unless that is a whole request.
+func peekRequest(frames []byte) (op jute.Op, end int) {
+	if len(frames) < lengthAndHeader {
+		return 0, 0
+	}
+	if end = 4 + int(binary.BigEndian.Uint32(frames)); end < lengthAndHeader || end > len(frames) {
+		return 0, 0
+	}
+	return jute.Op(binary.BigEndian.Uint32(frames[8:])), end
+}
+
+// isMixedBurst reports whether frames starts with many requests, a write among them. Their
+// sender is after throughput, and answering the first reads at once would cost it
+// a further send now, and its next burst would come in two pieces.
+func isMixedBurst(frames []byte) bool {
+	const least, most = 16, 64
+	hasWrite := false
+	for seen := 1; seen <= most; seen++ {
+		op, end := peekRequest(frames)
+		if end == 0 {
+			break
+		}
+		if hasWrite = hasWrite || nodeWrites.has(op); hasWrite && seen >= least {
+			return true
+		}
+		frames = frames[end:]
+	}
+	return false
+}
+
 // requests takes length-prefixed frames, which may be malformed. It ends at an opcode in stop.
 func (l *lookahead) requests(t *tree.Tree, frames []byte, wanted, stop opSet) {
 	if l.warm--; l.warm > 0 {
 		return
 	}
-	const lengthAndHeader = 12
-	for l.warm = 0; l.warm < tree.LookaheadPaths && len(frames) >= lengthAndHeader; l.warm++ {
-		end := 4 + int(binary.BigEndian.Uint32(frames))
-		if end < lengthAndHeader || end > len(frames) {
-			break
-		}
-		op := jute.Op(binary.BigEndian.Uint32(frames[8:]))
-		if stop.has(op) {
+	for l.warm = 0; l.warm < tree.LookaheadPaths; l.warm++ {
+		op, end := peekRequest(frames)
+		if end == 0 || stop.has(op) {
 			break
 		}
 		if wanted.has(op) {

@@ -40,6 +40,8 @@ type shard struct {
 	watches watch.Table[*client]
 	// submitted means that the term's inbox has jobs that nobody has been woken for.
 	submitted bool
+	// keepTogether sends all of this turn's reads on with its writes.
+	keepTogether bool
 	// counted is the part of interest that is no longer on its way.
 	counted  int
 	starved  []*client

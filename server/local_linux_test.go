@@ -103,6 +103,11 @@ func TestReadOnlyModeLastsUntilTheQuorumReturns(t *testing.T) {
 	for _, request := range []zktest.Request{zktest.Sync("/"), zktest.Delete("/e", -1), zktest.Create("/f", nil, jute.Ephemeral), zktest.Multi()} {
 		c.Want(jute.NotReadOnly, request)
 	}
+	// No stage runs in this mode, so the reads of a burst must not go on with its write.
+	replies, err := c.DoAll(append(slices.Repeat([]zktest.Request{zktest.GetData("/e", false)}, 30), zktest.Delete("/e", -1))...)
+	if err != nil || replies[0].Code != jute.OK || replies[30].Code != jute.NotReadOnly {
+		t.Errorf("a burst of reads and a write got %v, %v", replies, err)
+	}
 
 	restart()
 	c.WantClosed()
