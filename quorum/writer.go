@@ -14,6 +14,8 @@ import (
 const (
 	// writeChunk is how many encoded bytes a writer gathers before it must write.
 	writeChunk = 256 << 10
+	// snapshotChunk is small because nothing can take a core from a thread that is sending.
+	snapshotChunk = 32 << 10
 	// copyBelow is the size under which a copy is cheaper than one more element in a writev.
 	copyBelow = 2 << 10
 )
@@ -156,7 +158,7 @@ func (w *writer) transfer(t *core.Transfer) (err error) {
 }
 
 func (w *writer) sendSnapshot(t *core.Transfer) error {
-	out := bufio.NewWriterSize(w, writeChunk)
+	out := bufio.NewWriterSize(w, snapshotChunk)
 	if _, err := t.Snapshot.WriteTo(out); err != nil {
 		return fmt.Errorf("sending a snapshot: %w", err)
 	}

@@ -7,17 +7,13 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"time"
 
 	"rookery/internal/txn"
-	"rookery/internal/vfs"
 	"rookery/jute"
 )
 
-const (
-	writeBufferSize = 32 << 10
-	// snapshotSyncStep keeps a sync of the log from waiting behind a whole snapshot.
-	snapshotSyncStep = 256 << 10
-)
+const writeBufferSize = 32 << 10
 
 // SaveSnapshot durably writes snap, whose zxid must be in the history, and returns
 // the file's size. A failure leaves no partial file and does not stop the store.
@@ -29,7 +25,7 @@ func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot) (size int64, er
 	if snap.Zxid() > last {
 		return 0, fmt.Errorf("%w: a snapshot at %v is ahead of the log, which ends at %v", ErrGap, snap.Zxid(), last)
 	}
-	temp, size, err := s.writeTemp(ctx, snap)
+	temp, size, err := s.writeTemp(ctx, snap, gently)
 	if err != nil {
 		return 0, err
 	}
@@ -43,7 +39,7 @@ func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot) (size int64, er
 
 // saveFirst writes the snapshot that a directory without one needs.
 func (s *Store) saveFirst(snap Snapshot) error {
-	temp, _, err := s.writeTemp(context.Background(), snap)
+	temp, _, err := s.writeTemp(context.Background(), snap, atFullSpeed)
 	if err != nil {
 		return err
 	}
@@ -68,7 +64,7 @@ func (s *Store) publish(temp, path string) error {
 }
 
 // writeTemp writes and syncs a snapshot under a name that no reader takes for one.
-func (s *Store) writeTemp(ctx context.Context, snap Snapshot) (path string, size int64, err error) {
+func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace pace) (path string, size int64, err error) {
 	path = newDataFile(s.snapDir, tempPrefix, snap.Zxid(), strconv.FormatUint(s.temps.Add(1), 10)).path
 	if err := unlessMissing(s.fs.Remove(path)); err != nil {
 		return "", 0, err
@@ -77,7 +73,7 @@ func (s *Store) writeTemp(ctx context.Context, snap Snapshot) (path string, size
 	if err != nil {
 		return "", 0, err
 	}
-	out := &pacedWriter{ctx: ctx, file: file}
+	out := &pacedWriter{ctx: ctx, file: file, pace: pace, stepBegan: time.Now()}
 	buffered := bufio.NewWriterSize(out, writeBufferSize)
 	if err = encodeSnapshot(buffered, snap, codecs[s.options.Compression]); err == nil {
 		err = buffered.Flush()
@@ -122,23 +118,4 @@ type sumWriter struct {
 func (w *sumWriter) Write(p []byte) (int, error) {
 	w.sum = w.sum.update(p)
 	return w.to.Write(p)
-}
-
-// pacedWriter fills a file, syncing as it goes, until its context ends.
-type pacedWriter struct {
-	ctx          context.Context
-	file         vfs.File
-	size, synced int64
-}
-
-func (w *pacedWriter) Write(p []byte) (int, error) {
-	if err := w.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := w.file.WriteAt(p, w.size)
-	w.size += int64(n)
-	if err == nil && w.size-w.synced >= snapshotSyncStep {
-		w.synced, err = w.size, w.file.Sync()
-	}
-	return n, err
 }

@@ -192,8 +192,12 @@ func TestFailedSnapshotLeavesNothingAndStopsNothing(t *testing.T) {
 	if _, err := s.SaveSnapshot(t.Context(), state); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("full disk: got %v", err)
 	}
-	d.wantNames(before...)
 	d.fs.SetCapacity(-1)
+	d.fs.SetHook(func(op memfs.Op) error { return map[memfs.Kind]error{memfs.WriteOut: syscall.EIO}[op.Kind] })
+	if _, err := s.SaveSnapshot(t.Context(), &ledger{zxid: 30, entries: make([]entry, writeOutStep/8)}); !errors.Is(err, syscall.EIO) {
+		t.Errorf("a failure that the last sync does not repeat: got %v", err)
+	}
+	d.wantNames(before...)
 	must(t, s.Append(batchOf(plainPayload(31))))
 }
 

@@ -30,6 +30,15 @@ func (f osFile) Sync() error {
 	}
 }
 
+// WriteOut must pass on a failure, which the kernel would not report again to Sync.
+func (f osFile) WriteOut() error {
+	err := unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE|unix.SYNC_FILE_RANGE_WAIT_AFTER)
+	if err == nil || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return &fs.PathError{Op: "sync_file_range", Path: f.Name(), Err: err}
+}
+
 // BypassCache acts only if the kernel states the alignment that it needs. A failure leaves the file cached, which is only slower.
 func (f osFile) BypassCache() {
 	var info unix.Statx_t

@@ -10,6 +10,8 @@ import (
 // lock refuses, because only Linux runs a server.
 func lock(*os.File) error { return errors.ErrUnsupported }
 
+func (osFile) WriteOut() error { return nil }
+
 func (osFile) BypassCache() {}
 
 func (osFile) SkipHole(offset int64) int64 { return offset }

@@ -60,6 +60,8 @@ type File interface {
 	Truncate(size int64) error
 	// Sync makes the bytes and the size durable.
 	Sync() error
+	// WriteOut hands the cached writes to the disk and waits for that. It makes nothing durable.
+	WriteOut() error
 	// BypassCache sends writes straight to the disk, if the file system can. They still need Sync.
 	// After it the file is only written, in whole blocks, from the start of a block of an AlignedBuffer.
 	BypassCache()

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const snapshotZnodes = 1_000_000
@@ -46,7 +48,13 @@ func BenchmarkSnapshot(b *testing.B) {
 }
 
 // BenchmarkSnapSync empties a follower and starts it again. The bystander is on the leader, and all share this machine's cores and disk.
+// To stand for another machine, a follower that is apart has the lowest priority, and its files in memory.
 func BenchmarkSnapSync(b *testing.B) {
+	b.Run("beside", func(b *testing.B) { snapSync(b, false) })
+	b.Run("apart", func(b *testing.B) { snapSync(b, true) })
+}
+
+func snapSync(b *testing.B, apart bool) {
 	const syncs, rest = 3, 2 * time.Second
 	s := start(b, 3)
 	s.plant(ordinary(snapshotZnodes))
@@ -60,10 +68,19 @@ func BenchmarkSnapSync(b *testing.B) {
 		time.Sleep(rest)
 		killed := time.Now()
 		s.Kill(follower)
-		must(b, os.RemoveAll(filepath.Join(s.Dir(follower), "data", "version-2")))
+		files := filepath.Join(s.Dir(follower), "data", "version-2")
+		if must(b, os.RemoveAll(files)); apart {
+			inMemory, err := os.MkdirTemp("/dev/shm", "rookery-")
+			must(b, err)
+			b.Cleanup(func() { must(b, os.RemoveAll(inMemory)) })
+			must(b, os.Symlink(inMemory, files))
+		}
 		time.Sleep(rest / 2)
 		began := time.Now()
 		must(b, s.Launch(follower))
+		if apart {
+			must(b, unix.Setpriority(unix.PRIO_PGRP, s.PID(follower), 19)) // Each server leads a group, which takes in all its threads.
+		}
 		_, err = s.Leader(b.Context())
 		must(b, err)
 		windows, ignored = append(windows, window{began, time.Now()}), append(ignored, window{killed, began})

@@ -173,6 +173,9 @@ func (c *Cluster) Launch(i int) error {
 	return nil
 }
 
+// PID returns the process of server i, which is running.
+func (c *Cluster) PID(i int) int { return c.members[i].process.Pid }
+
 // Kill ends server i as kill -9 does, and waits until it is gone.
 func (c *Cluster) Kill(i int) {
 	if m := c.members[i]; m.process != nil {

@@ -104,6 +104,9 @@ func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
+// WriteOut can only fail: a power cut may keep any unsynced sector already.
+func (f *file) WriteOut() error { return f.fs.announce(WriteOut, f.path) }
+
 // BypassCache makes the file as strict about alignment as a real one.
 func (f *file) BypassCache() { f.uncached = true }
 

@@ -27,6 +27,7 @@ const (
 	Write    Kind = "write"
 	Truncate Kind = "truncate"
 	Sync     Kind = "sync"
+	WriteOut Kind = "writeout"
 	Rename   Kind = "rename"
 	Remove   Kind = "remove"
 	Mkdir    Kind = "mkdir"
