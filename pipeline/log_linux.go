@@ -12,17 +12,10 @@ import (
 // arrived, while the next group gathers.
 type logStage struct {
 	p        *Pipeline
-	inbox    mpsc.Queue[logWork]
-	bell     waker
+	inbox    *mpsc.Inbox[logWork]
 	onLogged func(jute.Zxid)
 	stopping bool
 	ended    chan struct{}
-}
-
-// waker is how a consumer sleeps until there may be work.
-type waker interface {
-	Ring()
-	Wait()
 }
 
 // logWork is a batch, or a function to call once everything before it is durable or has failed.
@@ -32,34 +25,24 @@ type logWork struct {
 }
 
 func newLogStage(p *Pipeline) *logStage {
-	l := &logStage{p: p, bell: newSignal(), onLogged: func(jute.Zxid) {}, ended: make(chan struct{})}
-	// A sequence stage that goes to sleep passes its thread on to the log. A reactor that stands in for it cannot.
-	if p.config.Reactors == 1 && p.config.Ensemble == nil {
-		l.bell = new(mpsc.Bell)
-	}
-	return l
-}
-
-func (l *logStage) push(w logWork) {
-	l.inbox.Push(w)
-	l.bell.Ring()
+	return &logStage{p: p, inbox: mpsc.NewInbox[logWork](), onLogged: func(jute.Zxid) {}, ended: make(chan struct{})}
 }
 
 // append takes over a reference to batch.
 func (l *logStage) append(batch *txn.Batch) {
 	l.p.marks.appended.set(batch.Last)
 	l.p.marks.unapplied.Add(int64(batch.Cap()))
-	l.push(logWork{batch: batch})
+	l.inbox.Push(logWork{batch: batch})
 }
 
 func (l *logStage) flush() {
 	done := make(chan struct{})
-	l.push(logWork{then: func() { close(done) }})
+	l.inbox.Push(logWork{then: func() { close(done) }})
 	<-done
 }
 
 func (l *logStage) stop() {
-	l.push(logWork{then: func() { l.stopping = true }})
+	l.inbox.Push(logWork{then: func() { l.stopping = true }})
 	<-l.ended
 }
 
@@ -68,7 +51,7 @@ func (l *logStage) run() {
 	var work []logWork
 	var group []*txn.Batch
 	for !l.stopping {
-		l.bell.Wait()
+		<-l.inbox.Ready()
 		work, group = l.inbox.Drain(work), group[:0]
 		for _, w := range work {
 			if w.batch != nil {

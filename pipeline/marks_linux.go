@@ -34,9 +34,7 @@ type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
-func (s signal) Wait() { <-s }
-
-func (s signal) Ring() {
+func (s signal) raise() {
 	select {
 	case s <- struct{}{}:
 	default:

@@ -4,7 +4,7 @@
 // Each Loop owns its connections, one read buffer and one write buffer. A
 // connection holds memory of its own only for input not yet consumed and output
 // that the kernel refused. Everything written during a turn goes out in one
-// write per connection when the turn ends.
+// write per connection, at the latest when the batch of ready sockets ends.
 //
 // A TLS handshake runs on a pool of goroutines, before a loop sees the
 // connection. After it, records are opened and sealed on the loop.

@@ -59,7 +59,7 @@ func (c *Conn) received(n int) error {
 		c.receivedSealed(fresh)
 	} else {
 		c.offer(fresh)
-		c.loop.writer.flushIfFull()
+		c.endTurn()
 	}
 	c.review()
 	return nil

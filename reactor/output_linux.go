@@ -26,7 +26,9 @@ type segment struct {
 type output struct {
 	first, last int32
 	buffered    int
-	backlog     *backlog // Nil while the kernel has taken everything.
+	// due is the part of buffered that ended turns have left for the burst. Close does not drop it.
+	due     int
+	backlog *backlog // Nil while the kernel has taken everything.
 }
 
 func (o *output) waiting() int {
@@ -69,18 +71,24 @@ func (c *Conn) Commit(buffer []byte) {
 	c.buffered += end - start
 }
 
-// flushIfFull lets small replies leave in a burst. A peer that holds many of the
+// endTurn lets small replies leave in a burst. A peer that holds many of the
 // connections, such as a proxy, is then woken once and not for each.
-func (w *writer) flushIfFull() {
-	if len(w.buffer) >= burstSize {
+func (c *Conn) endTurn() {
+	if c.state != closed {
+		c.due = c.buffered
+	}
+	if w := &c.loop.writer; len(w.buffer) >= burstSize || c.backlog != nil {
 		w.flush()
 	}
 }
 
 func (w *writer) flush() {
 	for _, c := range w.written {
-		c.buffered = 0
+		due := c.due
+		c.buffered, c.due = 0, 0
 		switch {
+		case c.state == closed && due > 0:
+			c.sendLast(w.gather(c.first)[:due])
 		case c.state == closed:
 		case c.tls != nil:
 			c.seal(w.gather(c.first))
@@ -94,6 +102,16 @@ func (w *writer) flush() {
 	if cap(w.buffer) > 4*spillSize {
 		w.buffer, w.gathered = nil, nil
 	}
+}
+
+// sendLast sends what the kernel will take at once.
+func (c *Conn) sendLast(b []byte) {
+	l := c.loop
+	if c.tls != nil {
+		_, _ = c.tls.conn.Write(b) // After a failure there are no records to send.
+		b, l.sealed = l.sealed, l.sealed[:0]
+	}
+	_, _ = send(c.fd, b)
 }
 
 func (w *writer) gather(first int32) []byte {

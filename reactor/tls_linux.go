@@ -79,10 +79,9 @@ func (c *Conn) receivedSealed(records []byte) {
 	c.transmitSealed() // An alert, or the answer to a change of keys.
 	if len(l.opened) > 0 && c.state == open {
 		c.offer(l.opened)
-		l.writer.flushIfFull()
+		c.endTurn()
 	}
 	if !errors.Is(err, wouldBlock{}) && (!c.outlivesEOF || !errors.Is(err, io.EOF)) {
-		l.writer.flush()
 		c.Close(err)
 	}
 }

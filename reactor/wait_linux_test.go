@@ -1,12 +1,58 @@
 package reactor
 
 import (
+	"io"
+	"net"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"rookery/internal/zktest"
 )
+
+func TestCloseSparesTheRepliesOfEndedTurns(t *testing.T) {
+	var first *Conn
+	var turns atomic.Int64
+	f := start(t, Options{}, func(c *Conn, received []byte) int {
+		switch {
+		case string(received) == "hello":
+			c.Commit(append(c.Buffer(), "hi"...))
+		case turns.Add(1) == 1:
+			first = c
+			c.Commit(append(c.Buffer(), "reply"...))
+		default:
+			first.Close(nil)
+			c.Close(nil)
+		}
+		return len(received)
+	})
+	// Connections go to the two loops in turn.
+	conns := []*net.TCPConn{f.dial("hello"), f.dial("hello"), f.dial("hello")}
+	for _, conn := range conns {
+		if _, err := io.ReadFull(conn, make([]byte, len("hi"))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	conns = []*net.TCPConn{conns[0], conns[2]}
+	var stalled, sent sync.WaitGroup
+	stalled.Add(len(f.loops))
+	sent.Add(1)
+	for _, loop := range f.loops {
+		loop.Post(func() { stalled.Done(); sent.Wait() })
+	}
+	stalled.Wait()
+	for _, conn := range conns { // Both are ready in one batch.
+		if _, err := conn.Write([]byte("go")); err != nil {
+			t.Error(err)
+		}
+	}
+	sent.Done()
+	if got, err := io.ReadAll(io.MultiReader(conns[0], conns[1])); string(got) != "reply" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
 
 // Each task is posted as the loop goes to sleep after the last, with no socket to wake it in case it misses one.
 func TestALoopMissesNoPostWhicheverWayItWaits(t *testing.T) {

@@ -46,8 +46,7 @@ type Server struct {
 // Start recovers the server's data and opens its ports. A standalone server is
 // then serving; a member of an ensemble serves once it has found a quorum.
 //
-// Start raises GOMAXPROCS to the number of reactors plus 2 if it is lower. Each reactor
-// and the log keep a processor while they wait in the kernel, and would starve other goroutines.
+// Start raises GOMAXPROCS to 2 if it is 1, since a busy reactor would starve the other stages.
 func Start(options Options) (*Server, error) {
 	logger := cmp.Or(options.Logger, slog.Default())
 	var getenv func(string) string
@@ -64,15 +63,12 @@ func Start(options Options) (*Server, error) {
 	return start(settings, nil, logger)
 }
 
-// usableCores remembers its first answer, since starting a server raises GOMAXPROCS.
-var usableCores = sync.OnceValue(func() int { return min(runtime.NumCPU(), runtime.GOMAXPROCS(0)) })
-
 func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, error) {
-	if cores := usableCores(); settings.Reactors == 0 {
-		settings.Reactors = cores
+	if settings.Reactors == 0 {
+		settings.Reactors = min(runtime.NumCPU(), runtime.GOMAXPROCS(0))
 	}
-	if wanted := settings.Reactors + 2; runtime.GOMAXPROCS(0) < wanted {
-		runtime.GOMAXPROCS(wanted)
+	if runtime.GOMAXPROCS(0) < 2 {
+		runtime.GOMAXPROCS(2)
 	}
 	s := &Server{stopping: make(chan struct{}), done: make(chan struct{})}
 	var err error
