@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"rookery/internal/mpsc"
+	"rookery/internal/storage"
 	"rookery/internal/tree"
 	"rookery/internal/txn"
 	"rookery/jute"
@@ -124,7 +125,7 @@ func (a *applyStage) catchUp() {
 			}
 		}
 	}
-	a.progress.Ring()
+	a.progress.raise()
 }
 
 // takeJob wakes the stage only if the job may have an answer before any txn of its own arrives.
@@ -236,7 +237,7 @@ func (a *applyStage) runLocked() {
 	applied := p.tree.Zxid()
 	// Only a txn committed while running proves that the tree holds nothing uncommitted.
 	if applied != p.marks.applied.get() && p.snapshots.due() {
-		p.snapshots.start(p.tree.View())
+		p.snapshots.start(p.tree.View(), storage.Gently)
 	}
 	p.marks.applied.set(applied)
 	a.out.post(p.shards)

@@ -5,6 +5,7 @@
 //
 // Each arrow is a lock-free queue. A standalone server commits what its log has
 // synced; in an ensemble the quorum decides, through package replication.
+// One goroutine at a time has a stage's turn, and it need not be the stage's own.
 //
 // The invariants:
 //
@@ -20,7 +21,8 @@
 //     leader, so a committed txn can only answer the oldest one waiting.
 //   - Between two terms idle connections are held, and are sent nothing.
 //
-// Lock order: the tree's lock, then a term's. Neither is held while waiting for I/O or for room.
+// Lock order: a stage's turn, the tree's lock, a term's. The last two are not held
+// while waiting for I/O or for room. A reactor only tries for a turn.
 //
 // The package works on Linux only. To embed a server, use package server.
 package pipeline

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"runtime"
 
 	"rookery/internal/mpsc"
 	"rookery/internal/txn"
@@ -13,6 +14,7 @@ import (
 type logStage struct {
 	p        *Pipeline
 	inbox    *mpsc.Inbox[logWork]
+	bell     mpsc.Bell
 	onLogged func(jute.Zxid)
 	stopping bool
 	ended    chan struct{}
@@ -32,17 +34,33 @@ func newLogStage(p *Pipeline) *logStage {
 func (l *logStage) append(batch *txn.Batch) {
 	l.p.marks.appended.set(batch.Last)
 	l.p.marks.unapplied.Add(int64(batch.Cap()))
-	l.inbox.Push(logWork{batch: batch})
+	l.push(logWork{batch: batch})
+}
+
+func (l *logStage) push(w logWork) {
+	l.inbox.Push(w)
+	l.bell.Ring()
+}
+
+// wait ends after a push. A goroutine that pushes and then sleeps passes its thread
+// on through the channel. A lone reactor keeps its thread, so the bell is quicker,
+// if there is a processor for each of the two and one for everything else.
+func (l *logStage) wait() {
+	if l.p.loneShard() != nil && l.p.config.Ensemble == nil && runtime.GOMAXPROCS(0) > 2 {
+		l.bell.Wait()
+	} else {
+		<-l.inbox.Ready()
+	}
 }
 
 func (l *logStage) flush() {
 	done := make(chan struct{})
-	l.inbox.Push(logWork{then: func() { close(done) }})
+	l.push(logWork{then: func() { close(done) }})
 	<-done
 }
 
 func (l *logStage) stop() {
-	l.inbox.Push(logWork{then: func() { l.stopping = true }})
+	l.push(logWork{then: func() { l.stopping = true }})
 	<-l.ended
 }
 
@@ -51,7 +69,7 @@ func (l *logStage) run() {
 	var work []logWork
 	var group []*txn.Batch
 	for !l.stopping {
-		<-l.inbox.Ready()
+		l.wait()
 		work, group = l.inbox.Drain(work), group[:0]
 		for _, w := range work {
 			if w.batch != nil {

@@ -39,7 +39,7 @@ func peekRequest(frames []byte) (op jute.Op, end int) {
 	return jute.Op(binary.BigEndian.Uint32(frames[8:])), end
 }
 
-// isMixedBurst reports whether frames starts with many requests, a write among them. Their
+// isMixedBurst reports whether frames starts with many reads and writes. Their
 // sender is after throughput, and answering the first reads at once would cost it
 // a further send now, and its next burst would come in two pieces.
 func isMixedBurst(frames []byte) bool {
@@ -47,7 +47,7 @@ func isMixedBurst(frames []byte) bool {
 	hasWrite := false
 	for seen := 1; seen <= most; seen++ {
 		op, end := peekRequest(frames)
-		if end == 0 {
+		if end == 0 || !(nodeReads | nodeWrites).has(op) {
 			break
 		}
 		if hasWrite = hasWrite || nodeWrites.has(op); hasWrite && seen >= least {

@@ -61,7 +61,7 @@ func (r *replica) WaitForRoom(cancel <-chan struct{}) {
 	for m.unapplied.Load() > maxUnapplied && (m.durable.get() < m.appended.get() || m.applied.get() < m.due()) {
 		select {
 		case <-r.p.apply.progress:
-			defer r.p.apply.progress.Ring() // The reader of a later link may be waiting too.
+			defer r.p.apply.progress.raise() // The reader of a later link may be waiting too.
 		case <-cancel:
 			return
 		case <-r.p.failed:

@@ -128,7 +128,7 @@ func (s *shard) catchUp(spill func()) {
 		weight := o.weight()
 		o.release()
 		if s.undelivered.Add(-weight)+weight > maxUndelivered {
-			s.p.apply.delivered.Ring()
+			s.p.apply.delivered.raise()
 		}
 		spill()
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"rookery/internal/storage"
 	"rookery/internal/tree"
 	"rookery/internal/txn"
 )
@@ -75,7 +76,7 @@ func (s *snapshotter) due() bool {
 
 // start takes over view. A failure loses nothing, since the log is whole, so the server carries on.
 // The channel tells the outcome to whoever wants it.
-func (s *snapshotter) start(view *tree.View) <-chan error {
+func (s *snapshotter) start(view *tree.View, pace storage.Pace) <-chan error {
 	outcome := make(chan error, 1)
 	s.restartCount()
 	s.busy.Store(true)
@@ -87,7 +88,7 @@ func (s *snapshotter) start(view *tree.View) <-chan error {
 		defer view.Close()
 		s.p.store.Roll()
 		began := time.Now()
-		size, err := s.p.store.SaveSnapshot(ctx, view)
+		size, err := s.p.store.SaveSnapshot(ctx, view, pace)
 		if outcome <- err; err == nil {
 			s.lastSize.Store(size)
 			s.p.counts.add(&s.p.counts.Snapshots, time.Since(began).Microseconds())
@@ -113,7 +114,7 @@ func (s *snapshotter) endSync() {
 		s.p.logger.Info("the leader's snapshot held parts of later txns; writing an exact one")
 		s.abandon()
 		s.p.lock.Lock()
-		s.start(s.p.tree.View())
+		s.start(s.p.tree.View(), storage.AtFullSpeed)
 		s.p.lock.Unlock()
 	}
 	s.syncing, s.fuzzy = false, false

@@ -76,7 +76,7 @@ func (a *applyStage) standIn(s *shard) {
 			a.runLocked()
 		}
 	}
-	if a.progress.Ring(); a.ready() {
+	if a.progress.raise(); a.ready() {
 		a.wake()
 	}
 }

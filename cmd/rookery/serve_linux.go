@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,12 +43,17 @@ func serve(cmd *cobra.Command, args []string) error {
 		return exitError{err, statusInvalidConfig}
 	}
 	options.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	cores := runtime.GOMAXPROCS(0)
 	running, err := server.Start(options)
 	if errors.Is(err, server.ErrConfig) {
 		return exitError{err, statusInvalidConfig}
 	}
 	if err != nil {
 		return err
+	}
+	// Each core has a reactor, which keeps its processor while it waits in the kernel. So does the log.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(cores + 2)
 	}
 	if options.ConfigFile == "" {
 		fmt.Fprintf(cmd.OutOrStdout(), "No zoo.cfg given: serving %s from %s. Stop with Ctrl-C.\n", running.Addr(), localDataDir)

@@ -39,7 +39,7 @@ func newHistory(t *testing.T, snapshotAt jute.Zxid, runs ...span) history {
 			h.must(store.Append([]*txn.Batch{batch}))
 			if zxid == snapshotAt {
 				h.must(s.Save(func(view storage.Snapshot) error {
-					_, err := store.SaveSnapshot(t.Context(), view)
+					_, err := store.SaveSnapshot(t.Context(), view, storage.AtFullSpeed)
 					return err
 				}))
 			}

@@ -58,7 +58,7 @@ func (w *workload) step() error {
 	case n < 10:
 		w.store.Roll()
 	case n < 13:
-		_, err = w.store.SaveSnapshot(w.t.Context(), w.state.at(w.someZxid()))
+		_, err = w.store.SaveSnapshot(w.t.Context(), w.state.at(w.someZxid()), Gently)
 	case n < 14:
 		err = w.store.Purge(1 + w.random.IntN(2))
 	case n < 16:

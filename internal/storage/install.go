@@ -29,7 +29,7 @@ func (s *Store) install(snap Snapshot) error {
 	if err := s.stopAppending(); err != nil {
 		return err
 	}
-	temp, _, err := s.writeTemp(context.Background(), snap, atFullSpeed)
+	temp, _, err := s.writeTemp(context.Background(), snap, AtFullSpeed)
 	if err != nil {
 		return err
 	}

@@ -16,20 +16,21 @@ const (
 	longestRest = 5 * time.Millisecond
 )
 
-// pace says whether a snapshot leaves the disk and its core free for most of the time.
-type pace bool
+// Pace says whether a snapshot leaves the disk and its core free for most of the time.
+type Pace bool
 
+// The paces.
 const (
-	gently pace = true
-	// atFullSpeed is for a snapshot that the server needs before it can serve.
-	atFullSpeed pace = false
+	Gently Pace = true
+	// AtFullSpeed is for a snapshot that something waits for.
+	AtFullSpeed Pace = false
 )
 
 // pacedWriter fills a file until its context ends.
 type pacedWriter struct {
 	ctx                      context.Context
 	file                     vfs.File
-	pace                     pace
+	pace                     Pace
 	stepBegan                time.Time
 	size, writtenOut, synced int64
 }
@@ -51,7 +52,7 @@ func (w *pacedWriter) endStep() (err error) {
 	} else {
 		err = w.file.WriteOut()
 	}
-	if w.pace == gently {
+	if w.pace == Gently {
 		time.Sleep(min(restPerWork*time.Since(w.stepBegan), longestRest))
 	}
 	w.writtenOut, w.stepBegan = w.size, time.Now()

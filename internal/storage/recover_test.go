@@ -282,7 +282,7 @@ func TestEveryCutOrChangedSnapshotIsSkipped(t *testing.T) {
 		d := threeLogs(t)
 		d.options.Compression = compression
 		s, _ := d.start()
-		size, err := s.SaveSnapshot(t.Context(), plainLedger(3))
+		size, err := s.SaveSnapshot(t.Context(), plainLedger(3), Gently)
 		must(t, err)
 		name := strings.TrimSuffix("snapshot.3."+compression, ".")
 		if got := len(d.read(name)); got != int(size) {

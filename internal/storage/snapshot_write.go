@@ -17,7 +17,7 @@ const writeBufferSize = 32 << 10
 
 // SaveSnapshot durably writes snap, whose zxid must be in the history, and returns
 // the file's size. A failure leaves no partial file and does not stop the store.
-func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot) (size int64, err error) {
+func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot, pace Pace) (size int64, err error) {
 	last, err := s.tip()
 	if err != nil {
 		return 0, err
@@ -25,7 +25,7 @@ func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot) (size int64, er
 	if snap.Zxid() > last {
 		return 0, fmt.Errorf("%w: a snapshot at %v is ahead of the log, which ends at %v", ErrGap, snap.Zxid(), last)
 	}
-	temp, size, err := s.writeTemp(ctx, snap, gently)
+	temp, size, err := s.writeTemp(ctx, snap, pace)
 	if err != nil {
 		return 0, err
 	}
@@ -39,7 +39,7 @@ func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot) (size int64, er
 
 // saveFirst writes the snapshot that a directory without one needs.
 func (s *Store) saveFirst(snap Snapshot) error {
-	temp, _, err := s.writeTemp(context.Background(), snap, atFullSpeed)
+	temp, _, err := s.writeTemp(context.Background(), snap, AtFullSpeed)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (s *Store) publish(temp, path string) error {
 }
 
 // writeTemp writes and syncs a snapshot under a name that no reader takes for one.
-func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace pace) (path string, size int64, err error) {
+func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace Pace) (path string, size int64, err error) {
 	path = newDataFile(s.snapDir, tempPrefix, snap.Zxid(), strconv.FormatUint(s.temps.Add(1), 10)).path
 	if err := unlessMissing(s.fs.Remove(path)); err != nil {
 		return "", 0, err

@@ -40,7 +40,7 @@ func TestFilesAreInJavasFormat(t *testing.T) {
 	ours, theirs := newDisk(t), newDisk(t)
 	s, _ := ours.start()
 	must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
-	_, err := s.SaveSnapshot(t.Context(), plainLedger(3))
+	_, err := s.SaveSnapshot(t.Context(), plainLedger(3), Gently)
 	must(t, err)
 	must(t, s.Close())
 	theirs.javaLog(plainPayloads(1, 3)...)
@@ -182,19 +182,19 @@ func TestFailedSnapshotLeavesNothingAndStopsNothing(t *testing.T) {
 	before := d.names()
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := s.SaveSnapshot(cancelled, state); !errors.Is(err, context.Canceled) {
+	if _, err := s.SaveSnapshot(cancelled, state, Gently); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelled: got %v", err)
 	}
-	if _, err := s.SaveSnapshot(t.Context(), plainLedger(31)); !errors.Is(err, ErrGap) {
+	if _, err := s.SaveSnapshot(t.Context(), plainLedger(31), Gently); !errors.Is(err, ErrGap) {
 		t.Errorf("ahead of the log: got %v", err)
 	}
 	d.fs.SetCapacity(d.fs.Used())
-	if _, err := s.SaveSnapshot(t.Context(), state); !errors.Is(err, syscall.ENOSPC) {
+	if _, err := s.SaveSnapshot(t.Context(), state, Gently); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("full disk: got %v", err)
 	}
 	d.fs.SetCapacity(-1)
 	d.fs.SetHook(func(op memfs.Op) error { return map[memfs.Kind]error{memfs.WriteOut: syscall.EIO}[op.Kind] })
-	if _, err := s.SaveSnapshot(t.Context(), &ledger{zxid: 30, entries: make([]entry, writeOutStep/8)}); !errors.Is(err, syscall.EIO) {
+	if _, err := s.SaveSnapshot(t.Context(), &ledger{zxid: 30, entries: make([]entry, writeOutStep/8)}, Gently); !errors.Is(err, syscall.EIO) {
 		t.Errorf("a failure that the last sync does not repeat: got %v", err)
 	}
 	d.wantNames(before...)
@@ -287,7 +287,7 @@ func TestAppendAlongsideSnapshotsPurgesAndReads(t *testing.T) {
 	jobs := []func(replication.History) error{
 		func(h replication.History) error {
 			s.Roll()
-			_, err := s.SaveSnapshot(t.Context(), all.at(h.Last()))
+			_, err := s.SaveSnapshot(t.Context(), all.at(h.Last()), Gently)
 			return err
 		},
 		func(replication.History) error { return s.Purge(2) },

@@ -30,10 +30,10 @@ func (f osFile) Sync() error {
 	}
 }
 
-// WriteOut must pass on a failure, which the kernel would not report again to Sync.
+// WriteOut must pass on a failed write, which the kernel would not report again to Sync. A sandbox may refuse the call itself.
 func (f osFile) WriteOut() error {
 	err := unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE|unix.SYNC_FILE_RANGE_WAIT_AFTER)
-	if err == nil || errors.Is(err, errors.ErrUnsupported) {
+	if err == nil || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL) {
 		return nil
 	}
 	return &fs.PathError{Op: "sync_file_range", Path: f.Name(), Err: err}

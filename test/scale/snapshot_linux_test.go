@@ -70,7 +70,7 @@ func snapSync(b *testing.B, apart bool) {
 		s.Kill(follower)
 		files := filepath.Join(s.Dir(follower), "data", "version-2")
 		if must(b, os.RemoveAll(files)); apart {
-			inMemory, err := os.MkdirTemp("/dev/shm", "rookery-")
+			inMemory, err := os.MkdirTemp("/dev/shm", "rookery-") //nolint:usetesting // b.TempDir is on a disk.
 			must(b, err)
 			b.Cleanup(func() { must(b, os.RemoveAll(inMemory)) })
 			must(b, os.Symlink(inMemory, files))
