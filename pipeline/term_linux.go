@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"rookery/internal/admin"
@@ -31,6 +32,7 @@ type term struct {
 	inbox *mpsc.Inbox[intake]
 	// sequencer is nil unless this server orders the writes.
 	sequencer *sequencer
+	ending    atomic.Bool
 	stopping  chan struct{}
 	// retiring asks a leader to finish what it has, and to close the channel that it is given.
 	retiring chan chan struct{}
@@ -74,11 +76,13 @@ func (t *term) begin(stage func()) {
 
 // endTerm stops the stages from front to back, so that nothing of the term is left in any queue.
 func (p *Pipeline) endTerm() {
-	t := p.term.Swap(nil)
-	if t == nil {
+	t := p.term.Load()
+	if t == nil || t.ending.Swap(true) {
 		return
 	}
 	p.onShards((*shard).stopServing)
+	// Only now, so that a server that reports itself out of service answers no more reads.
+	p.term.Store(nil)
 	close(t.stopping)
 	t.stage.Wait()
 	p.apply.do(p.apply.dropRequests)
