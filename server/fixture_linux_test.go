@@ -20,9 +20,10 @@ type settings = map[string]string
 // fixture is a server on a disk in memory.
 type fixture struct {
 	*Server
-	t    testing.TB
-	disk *memfs.FS
-	log  *logBuffer
+	reactors int
+	t        testing.TB
+	disk     *memfs.FS
+	log      *logBuffer
 }
 
 type logBuffer struct {
@@ -58,7 +59,7 @@ func readSettings(t testing.TB, extra settings) *config.Config {
 
 func startOn(t testing.TB, disk *memfs.FS, c *config.Config) *fixture {
 	t.Helper()
-	f := &fixture{t: t, disk: disk, log: new(logBuffer)}
+	f := &fixture{t: t, disk: disk, log: new(logBuffer), reactors: c.Reactors}
 	var err error
 	if f.Server, err = start(c, disk, slog.New(slog.NewTextHandler(f.log, nil))); err != nil {
 		t.Fatalf("%v\n%s", err, f.log)

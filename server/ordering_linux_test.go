@@ -154,7 +154,7 @@ func writersWaitForCredit(t *testing.T, f *fixture) {
 		outstanding, _ = strconv.Atoi(f.metric("outstanding_requests"))
 		return outstanding >= 1<<16
 	})
-	if stat := reader.OK(zktest.Exists("/p", false)).Stat; stat.Version != 0 || outstanding > 1<<16+2*4096 {
+	if stat := reader.OK(zktest.Exists("/p", false)).Stat; stat.Version != 0 || outstanding > 1<<16+f.reactors*4096 { // Each reactor may pass the limit by one job.
 		t.Errorf("version %d, with %d requests taken in", stat.Version, outstanding)
 	}
 	release()
