@@ -49,7 +49,7 @@ func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
 	if x.Type == jute.OpCloseSession {
 		// The txn's list may be absent or empty; the tree's own table is complete.
 		for _, id := range slices.Sorted(maps.Keys(t.ephemerals[x.Session])) {
-			if t.nodes.at(id).parent != 0 { // Else it went with an ancestor, during fuzzy replay.
+			if t.nodes.at(id).pathLen() != 0 { // Else it went with an ancestor, during fuzzy replay.
 				t.delete(x.Zxid, bytes.Clone(t.path(id)), effects)
 			}
 		}
@@ -135,10 +135,13 @@ func (t *Tree) delete(zxid jute.Zxid, path []byte, effects *Effects) {
 			leaf = n.firstChild
 			continue
 		}
-		above, size := n.parent, n.DataSize()
+		above, size := parent, n.DataSize()
+		if leaf != id {
+			above = t.Find(Parent(t.path(leaf)))
+		}
 		t.quotaNodeDeleted(t.path(leaf))
 		t.account(t.path(leaf), Usage{Count: -1, Bytes: -int64(size)})
-		t.remove(leaf)
+		t.remove(leaf, above)
 		leaf = above
 	}
 }

@@ -8,6 +8,9 @@ import (
 // slabSize is the memory taken at a time for blobs of one size. A larger blob has a slab to itself.
 const slabSize = 64 << 10
 
+// leastSlot is the size of the smallest blob, and divides every other.
+const leastSlot = 8
+
 // blobRef locates a node's path, which its data follows.
 type blobRef struct {
 	slab, offset uint32
@@ -30,10 +33,10 @@ type slabBook struct {
 	position  int    // In withRoom, while it has room.
 }
 
-// slotSizeFor rounds up to a multiple of 8, and wastes at most a sixteenth of a large blob.
+// slotSizeFor rounds up to a multiple of leastSlot, and wastes at most a sixteenth of a large blob.
 func slotSizeFor(size int) int {
-	step := 1 << max(3, bits.Len(uint(size))-5)
-	return max(8, (size+step-1)&^(step-1))
+	step := max(leastSlot, 1<<bits.Len(uint(size))>>5)
+	return max(leastSlot, (size+step-1)&^(step-1))
 }
 
 func (s *blobStore) fits(ref blobRef, size int) bool {

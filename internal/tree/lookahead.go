@@ -50,8 +50,8 @@ func (l *Lookahead) Load(t *Tree) {
 	// Longer values are copied in order, which the processor foresees by itself.
 	const cacheLine, touchedBytes = 64, 192
 	for _, n := range nodes {
-		blob := t.blobs.slabs[n.blob.slab][n.blob.offset:]
-		last := max(min(int(n.pathLen)+n.DataSize(), touchedBytes)-1, 0)
+		blob := t.blobs.slabs[n.slab][n.blob().offset:]
+		last := max(min(n.pathLen()+n.DataSize(), touchedBytes)-1, 0)
 		sum += uint64(blob[0]) + uint64(blob[min(cacheLine, last)]) + uint64(blob[min(2*cacheLine, last)]) + uint64(blob[last])
 	}
 	l.sink += sum

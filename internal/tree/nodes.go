@@ -5,43 +5,22 @@ import (
 	"iter"
 )
 
-// node holds no pointer. Siblings form a doubly linked list.
-type node struct {
-	Meta
-	blob                           blobRef
-	pathLen                        uint32
-	acl                            aclID
-	parent, firstChild, next, prev NodeID
-}
-
-func (n *node) path(slabs [][]byte) []byte {
-	end := n.blob.offset + n.pathLen
-	return slabs[n.blob.slab][n.blob.offset:end:end]
-}
-
-func (n *node) data(slabs [][]byte) []byte {
-	if n.dataLen < 0 {
-		return nil
-	}
-	start := n.blob.offset + n.pathLen
-	end := start + uint32(n.dataLen)
-	return slabs[n.blob.slab][start:end:end]
-}
-
 // nodesPerPage is the unit of copying while a View is open.
 const nodesPerPage = 64
 
-type page struct {
-	nodes [nodesPerPage]node
-	// generation is that of the newest view when this copy was made.
+type page [nodesPerPage]node
+
+// sharing is what the tree's present copy of a page has in common with the views.
+type sharing struct {
+	// generation is that of the newest view when the copy was made.
 	generation generation
-	// sharedBlobs has a bit for each node whose blob a view may be reading.
-	sharedBlobs uint64
+	// blobs has a bit for each node whose blob a view may be reading.
+	blobs uint64
 }
 
 type pageTable []*page
 
-func (p pageTable) at(id NodeID) *node { return &p[id/nodesPerPage].nodes[id%nodesPerPage] }
+func (p pageTable) at(id NodeID) *node { return &p[id/nodesPerPage][id%nodesPerPage] }
 
 // subtree yields top and all below it, parents first. It uses no stack, since
 // a path can be half a million levels deep.
@@ -56,8 +35,8 @@ func (p pageTable) subtree(top NodeID) iter.Seq2[NodeID, *node] {
 				id = n.firstChild
 				continue
 			}
-			for id != top && n.next == 0 {
-				id = n.parent
+			for id != top && n.next&upwards != 0 {
+				id = n.next &^ upwards
 				n = p.at(id)
 			}
 			if id == top {
@@ -70,6 +49,7 @@ func (p pageTable) subtree(top NodeID) iter.Seq2[NodeID, *node] {
 
 type nodeStore struct {
 	pages    pageTable
+	shared   []sharing // Parallel to pages.
 	highest  NodeID
 	freeList NodeID // Linked through next.
 	live     int
@@ -80,17 +60,16 @@ func (s *nodeStore) at(id NodeID) *node { return s.pages.at(id) }
 
 // mutable returns a node for writing, after copying its page if a view shares it.
 func (t *Tree) mutable(id NodeID) *node {
-	p := t.nodes.pages[id/nodesPerPage]
-	if t.views.any() && p.generation != t.views.newest {
-		p = &page{nodes: p.nodes, generation: t.views.newest, sharedBlobs: ^uint64(0)}
-		t.nodes.pages[id/nodesPerPage] = p
+	s, i := &t.nodes, id/nodesPerPage
+	if t.views.any() && s.shared[i].generation != t.views.newest {
+		s.pages[i], s.shared[i] = new(*s.pages[i]), sharing{generation: t.views.newest, blobs: ^uint64(0)}
 	}
-	return &p.nodes[id%nodesPerPage]
+	return s.at(id)
 }
 
 // blobIsShared must follow mutable(id).
 func (t *Tree) blobIsShared(id NodeID) bool {
-	return t.views.any() && t.nodes.pages[id/nodesPerPage].sharedBlobs&(1<<(id%nodesPerPage)) != 0
+	return t.views.any() && t.nodes.shared[id/nodesPerPage].blobs&(1<<(id%nodesPerPage)) != 0
 }
 
 func (t *Tree) allocNode() NodeID {
@@ -101,20 +80,20 @@ func (t *Tree) allocNode() NodeID {
 		return id
 	}
 	s.highest++
-	if s.highest == 0 {
-		panic("tree: more than 2^32 znodes")
+	if s.highest == upwards {
+		panic("tree: more than 2^31 znodes")
 	}
 	if int(s.highest/nodesPerPage) == len(s.pages) {
-		s.pages = append(s.pages, &page{generation: t.views.newest})
+		s.pages, s.shared = append(s.pages, new(page)), append(s.shared, sharing{generation: t.views.newest})
 	}
 	return s.highest
 }
 
 // newBlob gives a mutable node fresh space and copies path into it.
 func (t *Tree) newBlob(id NodeID, n *node, path []byte, size int) {
-	n.blob = t.blobs.alloc(size)
-	copy(t.blobs.slabs[n.blob.slab][n.blob.offset:], path)
-	t.nodes.pages[id/nodesPerPage].sharedBlobs &^= 1 << (id % nodesPerPage)
+	n.setBlob(t.blobs.alloc(size), uint32(len(path)))
+	copy(n.path(t.blobs.slabs), path)
+	t.nodes.shared[id/nodesPerPage].blobs &^= 1 << (id % nodesPerPage)
 }
 
 func (t *Tree) dropBlob(ref blobRef, shared bool) {
@@ -127,18 +106,18 @@ func (t *Tree) dropBlob(ref blobRef, shared bool) {
 
 // fillBlob writes data behind the path.
 func (t *Tree) fillBlob(n *node, data []byte) {
-	copy(t.blobs.slabs[n.blob.slab][n.blob.offset+n.pathLen:][:len(data)], data)
 	t.totals.Bytes += int64(len(data) - n.DataSize())
 	n.setDataSize(data)
+	copy(n.data(t.blobs.slabs), data)
 }
 
 // storeData replaces a node's value and leaves its Stat and the digest alone. A node that counts in the digest must then be sealed.
 func (t *Tree) storeData(id NodeID, data []byte) *node {
 	n := t.mutable(id)
 	t.noteSize(n.path(t.blobs.slabs), n.DataSize(), len(data))
-	size := int(n.pathLen) + len(data)
-	if shared := t.blobIsShared(id); shared || !t.blobs.fits(n.blob, size) {
-		old := n.blob
+	size := n.pathLen() + len(data)
+	if shared := t.blobIsShared(id); shared || !t.blobs.fits(n.blob(), size) {
+		old := n.blob()
 		t.newBlob(id, n, n.path(t.blobs.slabs), size)
 		t.dropBlob(old, shared)
 	}
@@ -150,13 +129,14 @@ func (t *Tree) storeData(id NodeID, data []byte) *node {
 func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) NodeID {
 	id := t.allocNode()
 	n := t.mutable(id)
-	*n = node{Meta: meta, pathLen: uint32(len(path)), acl: acl, parent: parent}
+	*n = node{Meta: meta, acl: acl, next: upwards | parent}
 	t.newBlob(id, n, path, len(path)+len(data))
 	t.totals.Bytes += int64(len(path) + n.DataSize())
 	t.fillBlob(n, data)
 	if parent != 0 {
 		p := t.mutable(parent)
-		if n.next = p.firstChild; n.next != 0 {
+		if p.firstChild != 0 {
+			n.next = p.firstChild
 			t.mutable(n.next).prev = id
 		}
 		p.firstChild = id
@@ -172,7 +152,7 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 }
 
 // remove undoes insert for a node with no children.
-func (t *Tree) remove(id NodeID) {
+func (t *Tree) remove(id, parentID NodeID) {
 	n := t.mutable(id)
 	path := n.path(t.blobs.slabs)
 	t.digest -= n.share(path)
@@ -183,18 +163,18 @@ func (t *Tree) remove(id NodeID) {
 	t.acls.release(n.acl)
 	t.totals.Bytes -= int64(len(path) + n.DataSize())
 
-	parent := t.mutable(n.parent)
+	parent := t.mutable(parentID)
 	parent.Children--
 	if n.prev != 0 {
 		t.mutable(n.prev).next = n.next
 	} else {
-		parent.firstChild = n.next
+		parent.firstChild = n.nextSibling()
 	}
-	if n.next != 0 {
-		t.mutable(n.next).prev = n.prev
+	if next := n.nextSibling(); next != 0 {
+		t.mutable(next).prev = n.prev
 	}
 
-	t.dropBlob(n.blob, t.blobIsShared(id))
+	t.dropBlob(n.blob(), t.blobIsShared(id))
 	*n = node{next: t.nodes.freeList}
 	t.nodes.freeList = id
 	t.nodes.live--

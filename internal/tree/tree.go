@@ -145,8 +145,8 @@ func (t *Tree) AppendChildren(b []byte, id NodeID) []byte {
 	b = jute.AppendInt32(b, parent.Children)
 	for child := parent.firstChild; child != 0; {
 		n := t.nodes.at(child)
-		b = jute.AppendBuffer(b, n.path(t.blobs.slabs)[parent.pathLen+1:])
-		child = n.next
+		b = jute.AppendBuffer(b, n.path(t.blobs.slabs)[parent.pathLen()+1:])
+		child = n.nextSibling()
 	}
 	return b
 }
