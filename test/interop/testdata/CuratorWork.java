@@ -142,7 +142,8 @@ public class CuratorWork {
     }
 
     static void await(String what, Callable<Boolean> done) throws Exception {
-        long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(PATIENCE_SECONDS);
+        // Sooner than the test gives up on this program, so that it shows what was awaited.
+        long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(PATIENCE_SECONDS * 3 / 4);
         while (!done.call()) {
             require(System.nanoTime() < deadline, "gave up waiting for " + what);
             Thread.sleep(5);
@@ -362,6 +363,19 @@ public class CuratorWork {
         }
         AtomicInteger serial = new AtomicInteger();
         repeat("queue", () -> queues.get(serial.get() % queues.size()).put(serial.getAndIncrement()));
-        return () -> await("every item", () -> consumed.equals(IntStream.range(0, serial.get()).boxed().collect(Collectors.toSet())));
+        // A consumer that loses the reply to its lock's create takes the lock for another's, and never frees it.
+        AtomicInteger orphans = new AtomicInteger();
+        return () -> await("every item", () -> {
+            for (String name : clients.get(0).getChildren().forPath("/queue-locks")) {
+                var lock = clients.get(0).checkExists().forPath("/queue-locks/" + name);
+                if (lock != null && System.currentTimeMillis() - lock.getCtime() > 3000) {
+                    require(orphans.incrementAndGet() <= suspensions.get(), "more locks were orphaned than connections lost");
+                    System.out.println("freeing the orphaned lock " + name);
+                    clients.get(0).delete().quietly().forPath("/queue-locks/" + name);
+                    queues.get(0).put(serial.getAndIncrement()); // Consumers look again only when the queue changes.
+                }
+            }
+            return consumed.equals(IntStream.range(0, serial.get()).boxed().collect(Collectors.toSet()));
+        });
     }
 }
