@@ -1,6 +1,6 @@
 // Package zktest is a raw ZooKeeper client for tests.
 //
-// It hides nothing: unless told to nudge, it sends no ping, never reconnects,
+// It hides nothing: it sends no ping, never reconnects,
 // and hands over replies and notifications in the order they came. It is strict:
 // a reply out of order, cut short or with bytes to spare is an ErrProtocol.
 //
@@ -49,9 +49,6 @@ type Options struct {
 	Wait time.Duration
 	// TLS, if set, secures the connection.
 	TLS *tls.Config
-	// Nudge sends a read, and drops its reply, whenever the server has been silent for a second.
-	// A Java 3.8.0 ensemble member can sleep through a commit until its next request, which a real client's ping provides.
-	Nudge bool
 }
 
 // Conn is one connection. One goroutine may Send while another receives.
@@ -66,7 +63,6 @@ type Conn struct {
 	Wait time.Duration
 
 	tls    *tls.Config
-	nudges bool
 	in     *bufio.Reader
 	events []Reply // Passed over by Do.
 
@@ -110,7 +106,7 @@ func Open(addr string, o Options) (*Conn, error) {
 	if o.Password == nil {
 		request.Password = make([]byte, 16)
 	}
-	c := &Conn{Conn: socket, LastZxid: o.LastZxidSeen, Wait: wait, tls: o.TLS, nudges: o.Nudge, in: bufio.NewReaderSize(socket, 16<<10)}
+	c := &Conn{Conn: socket, LastZxid: o.LastZxidSeen, Wait: wait, tls: o.TLS, in: bufio.NewReaderSize(socket, 16<<10)}
 	frame, start := jute.BeginFrame(nil)
 	// The first write runs a TLS handshake, which also reads.
 	if err := cmp.Or(c.SetReadDeadline(time.Now().Add(wait)), c.write(jute.EndFrame(request.Append(frame), start))); err != nil {
@@ -145,7 +141,6 @@ func (c *Conn) Resume() Options {
 		LastZxidSeen: c.LastZxid,
 		Wait:         c.Wait,
 		TLS:          c.tls,
-		Nudge:        c.nudges,
 	}
 }
 
@@ -193,11 +188,7 @@ func (c *Conn) readFrame() ([]byte, error) {
 // Receive returns the next reply or notification.
 func (c *Conn) Receive() (Reply, error) {
 	var r Reply
-	read := c.readFrame
-	if c.nudges {
-		read = c.readFrameNudging
-	}
-	frame, err := read()
+	frame, err := c.readFrame()
 	if err != nil {
 		return r, err
 	}

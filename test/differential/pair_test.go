@@ -92,7 +92,6 @@ func (p *pair) connect(w *twin, o zktest.Options) bool {
 		if old != nil {
 			o.Session, o.Password, o.LastZxidSeen = old.Session, old.Password, old.LastZxid
 		}
-		o.Nudge = s.NeedsNudges()
 		c, err := zktest.Dial(s.Addr, o)
 		if errors.Is(err, zktest.ErrSessionExpired) {
 			return nil

@@ -29,6 +29,7 @@ type profile struct {
 	// required is the scheme that a connection must log in with.
 	required string
 	// localSessions needs an ensemble. Unless they upgrade, only a multi asks for an ephemeral.
+	// Upgrades rule out pipelining too: Java can drop a request that arrives as its session's upgrade commits.
 	localSessions, upgrades bool
 	// reaches is what the run must have seen both servers answer.
 	reaches []outcome
@@ -234,7 +235,7 @@ func (r *run) burst(c *client) {
 		requests = endWithSetACL(requests, zktest.SetACL(g.path(), g.acl(), g.version()))
 	}
 	size := len(requests)
-	if g.hardQuotas {
+	if g.hardQuotas || g.upgrades {
 		size = 1
 	}
 	for batch := range slices.Chunk(requests, size) {

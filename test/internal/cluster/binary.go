@@ -95,30 +95,13 @@ func (k Kind) Other() Kind {
 	return Java
 }
 
-// JVMFlags start a JVM quickly. Java digests paths in its default charset,
-// which must therefore be UTF-8 whatever the locale.
-var JVMFlags = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m", "-Dfile.encoding=UTF-8"}
-
-// serverClasspath adds what Debian's manifest omits: a logger, and jars for TLS between servers and for the AdminServer.
-const serverClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar:" +
-	"/usr/share/java/servlet-api.jar:/usr/share/java/jetty9-util-ajax.jar"
-
-func command(kind Kind, configFile string, properties []string) (*exec.Cmd, error) {
+func command(kind Kind, configFile string, properties []string, standalone bool) (*exec.Cmd, error) {
 	var flags []string
 	for _, property := range properties {
 		flags = append(flags, "-D"+property)
 	}
 	if kind == Java {
-		return exec.Command("/usr/bin/java", slices.Concat(JVMFlags, flags, []string{
-			"-Dzookeeper.jmx.log4j.disable=true",
-			"-Dorg.slf4j.simpleLogger.showDateTime=true",
-			"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
-			"-Dorg.slf4j.simpleLogger.showShortLogName=true",
-			// Java's cache serves a quota's stats node stale.
-			"-Dzookeeper.maxResponseCacheSize=0",
-			"-cp", serverClasspath,
-			"org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile,
-		})...), nil
+		return javaCommand(configFile, flags, standalone)
 	}
 	binary, err := rookeryBinary()
 	if err != nil {

@@ -111,7 +111,7 @@ func (s *Server) Restart(kind Kind) {
 		kind = Java
 	}
 	s.Kind = kind
-	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties)
+	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties, s.ID == 0)
 	s.must(err)
 	log, err := os.Create(filepath.Join(s.dir, fmt.Sprintf("run%d-%s.log", len(s.runs)+1, kind)))
 	s.must(err)
@@ -233,11 +233,8 @@ func (s *Server) Line(id int, role string) string {
 // Connect opens a session that outlasts any test.
 func (s *Server) Connect() *zktest.Client {
 	s.t.Helper()
-	return zktest.ConnectWith(s.t, s.Addr, zktest.Options{Timeout: 10 * zktest.Patience, Nudge: s.NeedsNudges()})
+	return zktest.ConnectWith(s.t, s.Addr, zktest.Options{Timeout: 10 * zktest.Patience})
 }
-
-// NeedsNudges reports whether clients need zktest.Options.Nudge.
-func (s *Server) NeedsNudges() bool { return s.Kind == Java && s.ID != 0 }
 
 // ConnectAsSuper opens a session that passes every ACL check.
 func (s *Server) ConnectAsSuper() *zktest.Client {

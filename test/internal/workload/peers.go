@@ -43,7 +43,7 @@ func ObserverMasters(t *testing.T, leads, other cluster.Kind) {
 		}
 	}
 	first.Restart(other)
-	awaitApplied(e, first)
+	e.Settle()
 	leader.Kill()
 	e.Settle()
 	load.Stop()

@@ -13,15 +13,6 @@ import (
 	"rookery/test/internal/cluster"
 )
 
-// awaitApplied waits until restarted servers have applied their sync. Java 3.8.0 serves
-// before that, and can count a digest mismatch if it loses its leader meanwhile.
-func awaitApplied(e *cluster.Ensemble, servers ...*cluster.Server) {
-	e.Settle()
-	for _, s := range servers {
-		s.Connect()
-	}
-}
-
 // GrowAndShrink takes three servers under load to five and back to three, removing
 // the leader each time. Servers 3 and 4 are of the first kind, and the rest of the second.
 // The survivors then restart as each other's kind, on the config files that they wrote.
@@ -52,7 +43,7 @@ func GrowAndShrink(t *testing.T, leads, other cluster.Kind) {
 		load.AwaitProgress()
 		s.Kill()
 		s.Restart(map[cluster.Kind]cluster.Kind{other: leads, leads: other}[s.Kind])
-		awaitApplied(e, s)
+		e.Settle()
 	}
 	e.WantMembers(e.Lines()...)
 	load.Stop()
@@ -141,7 +132,7 @@ func GroupsDecide(t *testing.T, kinds ...cluster.Kind) {
 		for _, s := range servers {
 			s.Start(s.Kind)
 		}
-		awaitApplied(e, servers...)
+		e.Settle()
 	}
 
 	for _, s := range large {
