@@ -1,16 +1,19 @@
 import java.io.IOException;
+import java.lang.reflect.Field;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Queue;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import javax.security.sasl.SaslException;
+import org.apache.zookeeper.server.SyncRequestProcessor;
 import org.apache.zookeeper.server.ZKDatabase;
 import org.apache.zookeeper.server.quorum.CommitProcessor;
 import org.apache.zookeeper.server.quorum.QuorumPeer;
 import org.apache.zookeeper.server.quorum.QuorumPeerMain;
 
 /**
- * Runs Java ZooKeeper as an ensemble's member, and steers its commit thread clear of two races in 3.8.0.
+ * Runs Java ZooKeeper as an ensemble's member, and steers it clear of three races in 3.8.0.
  * It only wakes and delays threads, so every run is one that the plain server could have had.
  */
 public final class Member extends QuorumPeerMain {
@@ -28,31 +31,39 @@ public final class Member extends QuorumPeerMain {
         System.exit(0);
     }
 
-    // The thread looks at its queues before it takes its lock, so it can sleep through a commit
-    // until the next request. Real clients' pings provide one, but test clients do not ping.
+    // The commit thread looks at its queues before it takes its lock, so it can sleep through a
+    // commit until the next request. Real clients' pings provide one, but test clients do not ping.
     private static void wakeCommitThreads() {
-        for (Thread thread : commitThreads()) {
+        for (Thread thread : threads(CommitProcessor.class)) {
             synchronized (thread) {
                 thread.notifyAll();
             }
         }
     }
 
-    // A member that leaves its role replays the end of its log without waiting for the thread.
-    // Both then change the tree at once, which shows as a digest mismatch.
-    private static void awaitCommitThreads() throws IOException {
+    // A member that leaves its role replays the end of its log without waiting for two threads. The
+    // commit thread then changes the tree meanwhile, which shows as a digest mismatch, and the log
+    // thread appends txns that the next leader sends again (ZOOKEEPER-4712).
+    private static void awaitWriters() throws IOException {
         try {
-            for (Thread thread : commitThreads()) {
-                thread.join(PATIENCE_MILLIS);
+            for (Thread committer : threads(CommitProcessor.class)) {
+                committer.join(PATIENCE_MILLIS);
             }
-        } catch (InterruptedException interruption) {
-            throw new IOException(interruption);
+            Field queue = SyncRequestProcessor.class.getDeclaredField("queuedRequests");
+            queue.setAccessible(true);
+            for (Thread logger : threads(SyncRequestProcessor.class)) {
+                while (logger.isAlive() && !(((Queue<?>) queue.get(logger)).isEmpty() && logger.getState() == Thread.State.WAITING)) {
+                    logger.join(1);
+                }
+            }
+        } catch (InterruptedException | ReflectiveOperationException failure) {
+            throw new IOException(failure);
         }
     }
 
-    private static List<Thread> commitThreads() {
+    private static List<Thread> threads(Class<? extends Thread> kind) {
         Thread[] threads = new Thread[2 * Thread.activeCount()];
-        return Arrays.stream(threads, 0, Thread.enumerate(threads)).filter(CommitProcessor.class::isInstance).toList();
+        return Arrays.stream(threads, 0, Thread.enumerate(threads)).filter(kind::isInstance).toList();
     }
 
     @Override
@@ -63,7 +74,7 @@ public final class Member extends QuorumPeerMain {
                 super.setZKDatabase(new ZKDatabase(getTxnFactory()) {
                     @Override
                     public long fastForwardDataBase() throws IOException {
-                        awaitCommitThreads();
+                        awaitWriters();
                         return super.fastForwardDataBase();
                     }
                 });
