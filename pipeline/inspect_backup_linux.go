@@ -88,7 +88,7 @@ func (i *inspector) SaveSnapshot(ctx context.Context) (zxid jute.Zxid, err error
 func (i *inspector) Load(from io.Reader) (_ jute.Zxid, install func() error, err error) {
 	var loaded *tree.Tree
 	zxid, err := storage.Import(from, func(sections *bufio.Reader) (err error) {
-		loaded, err = tree.Load(i.p.treeOptions(), 0, sections)
+		loaded, err = tree.LoadPolitely(i.p.treeOptions(), 0, sections)
 		return err
 	})
 	if err != nil {

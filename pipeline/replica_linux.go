@@ -122,7 +122,7 @@ func (r *replica) Truncate(zxid jute.Zxid) error {
 
 func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() error, err error) {
 	p := r.p
-	received, err := tree.Load(p.treeOptions(), zxid, from)
+	received, err := tree.LoadPolitely(p.treeOptions(), zxid, from)
 	if err != nil {
 		return nil, err
 	}

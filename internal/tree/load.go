@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"rookery/internal/polite"
 	"rookery/jute"
 )
 
@@ -17,10 +18,19 @@ const storedStatSize = 68
 // Load builds the tree at zxid from the sections that View.WriteTo writes, and
 // reads no byte beyond them.
 func Load(options Options, zxid jute.Zxid, r *bufio.Reader) (*Tree, error) {
+	return loadTree(options, zxid, r, func() {})
+}
+
+// LoadPolitely is Load for a server that has clients, or shares its machine with one. It gives way to other work as it goes.
+func LoadPolitely(options Options, zxid jute.Zxid, r *bufio.Reader) (*Tree, error) {
+	return loadTree(options, zxid, r, new(polite.Pacer).Yield)
+}
+
+func loadTree(options Options, zxid jute.Zxid, r *bufio.Reader, yield func()) (*Tree, error) {
 	l := loader{tree: newBare(options), in: r, acls: map[int64]aclID{}}
 	l.readSessions()
 	l.readACLs()
-	l.readNodes()
+	l.readNodes(yield)
 	if l.err != nil {
 		return nil, fmt.Errorf("after %d znodes: %w", l.tree.Len(), l.err)
 	}
@@ -122,11 +132,15 @@ func (l *loader) acl(stored int64) aclID {
 	return l.tree.acls.acquire(worldACL(0))
 }
 
-func (l *loader) readNodes() {
+func (l *loader) readNodes(yield func()) {
+	const nodesPerYield = 128
 	t := l.tree
 	var sparePath, spareData []byte
 	var parent NodeID
 	for l.err == nil {
+		if t.Len()%nodesPerYield == 0 {
+			yield()
+		}
 		path := l.buffer(&sparePath)
 		if bytes.Equal(path, rootPath) {
 			if t.Len() == 0 {

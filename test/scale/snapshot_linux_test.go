@@ -1,8 +1,10 @@
 package scale
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -79,7 +81,7 @@ func snapSync(b *testing.B, apart bool) {
 		began := time.Now()
 		must(b, s.Launch(follower))
 		if apart {
-			must(b, unix.Setpriority(unix.PRIO_PGRP, s.PID(follower), 19)) // Each server leads a group, which takes in all its threads.
+			runWhenIdle(b, s.PID(follower))
 		}
 		_, err = s.Leader(b.Context())
 		must(b, err)
@@ -90,4 +92,21 @@ func snapSync(b *testing.B, apart bool) {
 		}
 	}
 	watcher.report(windows, ignored...)
+}
+
+// runWhenIdle makes a process give up its core at once to any other. With a high nice value it would finish its slice first.
+func runWhenIdle(b *testing.B, pid int) {
+	// A thread inherits the policy, so only those that start during a pass can be missed.
+	for set := 0; ; {
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		if must(b, err); len(threads) == set {
+			return
+		}
+		for _, thread := range threads {
+			id, err := strconv.Atoi(thread.Name())
+			must(b, err)
+			must(b, unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_IDLE}, 0))
+		}
+		set = len(threads)
+	}
 }
