@@ -59,11 +59,24 @@ type request struct {
 	body []byte
 }
 
+const lengthAndHeader = 12
+
+// peekRequest returns the opcode and the end of the first frame. The end is zero unless that is a whole request.
+func peekRequest(frames []byte) (op jute.Op, end int) {
+	if len(frames) < lengthAndHeader {
+		return 0, 0
+	}
+	if end = 4 + int(binary.BigEndian.Uint32(frames)); end < lengthAndHeader || end > len(frames) {
+		return 0, 0
+	}
+	return jute.Op(binary.BigEndian.Uint32(frames[8:])), end
+}
+
 // nextRequest splits the first request off a non-empty tail of a job's frames.
 func nextRequest(frames []byte) (r request, rest []byte) {
 	end := 4 + int(binary.BigEndian.Uint32(frames))
 	r.Xid, r.Op = jute.Xid(binary.BigEndian.Uint32(frames[4:])), jute.Op(binary.BigEndian.Uint32(frames[8:]))
-	r.body = frames[12:end:end]
+	r.body = frames[lengthAndHeader:end:end]
 	return r, frames[end:]
 }
 

@@ -1,8 +1,6 @@
 package pipeline
 
 import (
-	"encoding/binary"
-
 	"rookery/internal/tree"
 	"rookery/internal/txn"
 	"rookery/jute"
@@ -25,19 +23,6 @@ const (
 )
 
 func (s opSet) has(op jute.Op) bool { return s>>uint32(op)&1 != 0 }
-
-const lengthAndHeader = 12
-
-// peekRequest returns the opcode and the end of the first frame. The end is zero unless that is a whole request.
-func peekRequest(frames []byte) (op jute.Op, end int) {
-	if len(frames) < lengthAndHeader {
-		return 0, 0
-	}
-	if end = 4 + int(binary.BigEndian.Uint32(frames)); end < lengthAndHeader || end > len(frames) {
-		return 0, 0
-	}
-	return jute.Op(binary.BigEndian.Uint32(frames[8:])), end
-}
 
 // isMixedBurst reports whether frames starts with many reads and writes. Their
 // sender is after throughput, and answering the first reads at once would cost it
