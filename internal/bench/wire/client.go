@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"rookery/jute"
@@ -69,6 +70,8 @@ func (c *Client) connect(ctx context.Context, patience time.Duration) error {
 // lostError marks a failure of the connection, as against a refusal by the server.
 type lostError struct{ error }
 
+func (e lostError) Unwrap() error { return e.error }
+
 // Do runs a batch. When ctx ends it stops between chunks, so that no request is left in doubt.
 func (c *Client) Do(ctx context.Context, batch Batch) error {
 	progressed := time.Now()
@@ -90,6 +93,9 @@ func (c *Client) Do(ctx context.Context, batch Batch) error {
 			c.conn = nil
 			c.Reconnects++
 			if answered == 0 && time.Since(progressed) > c.Patience {
+				if errors.Is(err, os.ErrDeadlineExceeded) {
+					return fmt.Errorf("the server does not answer: %w", err)
+				}
 				return fmt.Errorf("the server keeps closing the connection, as it does for a request over its jute.maxbuffer: %w", err)
 			}
 		} else if err != nil {
@@ -108,18 +114,16 @@ func (c *Client) chunk(batch Batch, first int) (answered int, refusal error) {
 		b, start = jute.BeginFrame(b)
 		b = jute.EndFrame(batch.Append(jute.RequestHeader{Xid: c.xid, Op: batch.Op}.Append(b), first+count), start)
 	}
-	_ = c.conn.SetDeadline(time.Now().Add(c.last.Timeout)) // A closed socket fails the write below.
+	deadline := time.Now().Add(c.last.Timeout)
+	_ = c.conn.SetWriteDeadline(deadline) // A closed socket fails the write below.
 	if _, err := c.conn.Write(b); err != nil {
 		return 0, lostError{err}
 	}
 	for ; answered < count; answered++ {
-		frame, err := ReadFrame(c.reader, MaxReply)
+		header, body, err := c.nextReply(deadline)
 		if err != nil {
 			return answered, lostError{err}
 		}
-		var header jute.ReplyHeader
-		body := jute.NewDecoder(frame)
-		header.Decode(&body)
 		if want := firstXid + jute.Xid(answered); header.Xid != want {
 			return answered, fmt.Errorf("got a reply with xid %d where %d was due", header.Xid, want)
 		}
@@ -130,6 +134,39 @@ func (c *Client) chunk(batch Batch, first int) (answered int, refusal error) {
 		}
 	}
 	return answered, refusal
+}
+
+// nextReply passes over the answers to pings.
+func (c *Client) nextReply(deadline time.Time) (header jute.ReplyHeader, body jute.Decoder, err error) {
+	for {
+		if err := c.pingIfSilent(deadline); err != nil {
+			return header, body, err
+		}
+		frame, err := ReadFrame(c.reader, MaxReply)
+		if err != nil {
+			return header, body, err
+		}
+		body = jute.NewDecoder(frame)
+		if header.Decode(&body); header.Xid != jute.XidPing {
+			return header, body, nil
+		}
+	}
+}
+
+// pingIfSilent pings after a third of the session's timeout, as real clients do.
+// A Java 3.8.0 member can sleep through a commit until the next request.
+func (c *Client) pingIfSilent(deadline time.Time) error {
+	if c.reader.Buffered() > 0 {
+		return nil
+	}
+	_ = c.conn.SetReadDeadline(time.Now().Add(c.last.Timeout / 3)) // A closed socket fails the read.
+	_, err := c.reader.Peek(1)
+	_ = c.conn.SetReadDeadline(deadline)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		b, start := jute.BeginFrame(nil)
+		_, err = c.conn.Write(jute.EndFrame(jute.RequestHeader{Xid: jute.XidPing, Op: jute.OpPing}.Append(b), start))
+	}
+	return err
 }
 
 // Close ends the session. If that fails, the session expires by itself. A later Do opens a new one.
