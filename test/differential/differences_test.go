@@ -102,6 +102,14 @@ var differences = []struct {
 		java: "OK BadArguments", rookery: "MarshallingError MarshallingError",
 	},
 	{
+		name: "a character above U+FFFF comes back as it was sent", // See astral.
+		observe: func(_ *cluster.Server, c *zktest.Client, path string) string {
+			c.OK(zktest.SetACL(path, append(world(jute.PermAll), jute.ACL{Perms: jute.PermRead, Scheme: "digest", ID: astral + ":x"}), jute.AnyVersion))
+			return fmt.Sprintf("%x %x", c.OK(zktest.Sync("/"+astral)).Path, c.OK(zktest.GetACL(path)).ACL[1].ID)
+		},
+		java: "2feda0bdedb880 eda0bdedb8803a78", rookery: "2ff09f9880 f09f98803a78",
+	},
+	{
 		name: "check outside a multi is refused", // The random test sends none.
 		observe: func(s *cluster.Server, c *zktest.Client, path string) string {
 			if s.Kind == cluster.Java {

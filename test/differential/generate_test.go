@@ -37,6 +37,9 @@ func (g *generator) validPath() string {
 	return path
 }
 
+// astral is a character above U+FFFF, which Java cannot send back.
+const astral = "\U0001F600"
+
 func (g *generator) path() string {
 	if !g.oneIn(12) {
 		return g.validPath()
@@ -45,7 +48,7 @@ func (g *generator) path() string {
 		return pick(g, "relative", "relative/x", "//", "/missing/x")
 	}
 	return g.validPath() + pick(g, "/", "//x", "/.", "/..", "/./x", "/...", "/.x", "/ ", "/\x00", "/x\x01", "/\x7f", "/\u009f", "/\u00a0",
-		"/\ud7ff", "/\ue000", "/\uf8ff", "/\uf900", "/\uffef", "/\ufff0", "/\U0001F600", "/0000000001")
+		"/\ud7ff", "/\ue000", "/\uf8ff", "/\uf900", "/\uffef", "/\ufff0", "/"+astral, "/0000000001")
 }
 
 // readPath may also name znodes that the writes must leave alone.
@@ -183,7 +186,7 @@ func (g *generator) read(modes watchModes) zktest.Request {
 	case 5:
 		return zktest.GetEphemerals(pick(g, path, g.root+"/a", "/", "", " "))
 	case 6:
-		return pick(g, zktest.Sync(path), zktest.Ping(), zktest.WhoAmI())
+		return pick(g, zktest.Sync(strings.ReplaceAll(path, astral, "x")), zktest.Ping(), zktest.WhoAmI())
 	case 7:
 		return g.multiRead()
 	case 8, 9:

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -115,9 +117,16 @@ func (p *pair) connect(w *twin, o zktest.Options) bool {
 	return true
 }
 
+// hangUp waits for each server to close too. If a session resumes before Java has dropped its old
+// connection, Java forgets the new one, and leaves it open at the next resume.
 func (w *twin) hangUp() {
-	w.rookery.Close()
-	w.java.Close()
+	for _, c := range []*zktest.Conn{w.rookery, w.java} {
+		// These fail only on a connection that has ended already.
+		_ = c.SetReadDeadline(time.Now().Add(c.Wait))
+		_ = c.Conn.(*net.TCPConn).CloseWrite()
+		_, _ = io.Copy(io.Discard, c.Conn)
+		c.Close()
+	}
 }
 
 // exchange returns each server's replies and notifications, up to the last reply or a close.
