@@ -284,8 +284,7 @@ func (w *Worker) sweep() {
 	w.nextSweep = w.Now + sweepEvery
 	w.flush()
 	var ping [12]byte
-	b, start := jute.BeginFrame(ping[:0])
-	b = jute.EndFrame(jute.RequestHeader{Xid: jute.XidPing, Op: jute.OpPing}.Append(b), start)
+	b := wire.AppendPing(ping[:0])
 	for slot := range w.Sessions {
 		switch s := &w.Sessions[slot]; {
 		case !s.linked:

@@ -163,10 +163,15 @@ func (c *Client) pingIfSilent(deadline time.Time) error {
 	_, err := c.reader.Peek(1)
 	_ = c.conn.SetReadDeadline(deadline)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		b, start := jute.BeginFrame(nil)
-		_, err = c.conn.Write(jute.EndFrame(jute.RequestHeader{Xid: jute.XidPing, Op: jute.OpPing}.Append(b), start))
+		_, err = c.conn.Write(AppendPing(nil))
 	}
 	return err
+}
+
+// AppendPing appends a ping's whole frame.
+func AppendPing(b []byte) []byte {
+	b, start := jute.BeginFrame(b)
+	return jute.EndFrame(jute.RequestHeader{Xid: jute.XidPing, Op: jute.OpPing}.Append(b), start)
 }
 
 // Close ends the session. If that fails, the session expires by itself. A later Do opens a new one.
