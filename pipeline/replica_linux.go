@@ -6,6 +6,7 @@ import (
 
 	"rookery/internal/admin"
 	"rookery/internal/replication"
+	"rookery/internal/storage"
 	"rookery/internal/tree"
 	"rookery/internal/txn"
 	"rookery/jute"
@@ -15,6 +16,7 @@ import (
 type replica struct {
 	p *Pipeline
 	configNode
+	quorumCanWait func() bool
 
 	mu                sync.Mutex
 	accepted, current jute.Epoch
@@ -23,7 +25,7 @@ type replica struct {
 func newReplica(p *Pipeline) (*replica, error) {
 	accepted, current, err := p.store.LoadEpochs()
 	p.allowReadOnly()
-	return &replica{p: p, accepted: accepted, current: current}, err
+	return &replica{p: p, quorumCanWait: storage.AtFullSpeed, accepted: accepted, current: current}, err
 }
 
 func (r *replica) History() replication.History { return r.p.store.History() }
@@ -129,13 +131,18 @@ func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() er
 	return func() error { return r.install(received) }, nil
 }
 
+func (r *replica) RestWhile(quorumCanWait func() bool) { r.quorumCanWait = quorumCanWait }
+
+// mayRest is false while there are held connections, which wait for the install.
+func (r *replica) mayRest() bool { return r.quorumCanWait() && r.p.reactors.Conns() == 0 }
+
 func (r *replica) install(received *tree.Tree) error {
 	p := r.p
 	return r.rewrite(func() error {
 		p.snapshots.abandon()
 		view := received.View()
 		defer view.Close()
-		if err := p.store.Install(view); err != nil {
+		if err := p.store.Install(view, r.mayRest); err != nil {
 			return err
 		}
 		p.apply.dropAbove(-1)

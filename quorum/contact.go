@@ -137,6 +137,7 @@ func (c *contact) run() {
 			c.answer(call)
 		case <-c.lost:
 			c.disconnect()
+			c.leisure.end()
 			c.inbox.Push(func(n *core.Node) { n.PeerLost(c.id) })
 		case <-c.redial:
 			c.redial = nil
@@ -248,6 +249,7 @@ func (c *contact) finishDial(result dialResult) {
 		result.discard()
 		if !c.down && c.ctx.Err() == nil {
 			c.complain("cannot reach an election port", "peer", int64(c.id), "reason", err.Error())
+			c.leisure.end()
 		}
 		c.down = true
 		c.inbox.Push(func(n *core.Node) { n.PeerDown(c.id) })

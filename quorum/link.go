@@ -110,6 +110,7 @@ func (l *link) serve(conn *channel, read func(io.Reader) error) {
 func (l *link) fail(cause error) {
 	l.cancel(cause)
 	l.out.close()
+	l.peer.leisure.end()
 	l.peer.inbox.Push(func(n *core.Node) {
 		n.Closed(l.id, context.Cause(l.ctx))
 		delete(l.peer.links, l.id)
@@ -134,7 +135,7 @@ func (l *link) readLeader(conn io.Reader) error {
 		progress.report()
 		return n, err
 	})
-	reader := wire.NewLeaderReader(watched, max(minLeaderPacketLimit, 4*l.peer.options.MaxBuffer), replica.Receive)
+	reader := wire.NewLeaderReader(watched, max(minLeaderPacketLimit, 4*l.peer.options.MaxBuffer), l.peer.receiveSnapshot)
 	for {
 		messages, readErr := reader.Read()
 		if err := l.deliver(messages); err != nil || readErr != nil {
@@ -200,6 +201,7 @@ func (l *link) deliver(borrowed []wire.Message) error {
 	cost = min(cost, maxBacklog)
 	// What was read before a failure is still delivered if there is room.
 	if !l.backlog.TryAcquire(cost) {
+		l.peer.leisure.end() // From now on the leader's queue for this server grows.
 		if err := l.backlog.Acquire(l.ctx, cost); err != nil {
 			for i := range messages {
 				messages[i].Release()

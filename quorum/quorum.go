@@ -54,7 +54,7 @@ type Options struct {
 	SASL *auth.Peers
 	// MaxBuffer is jute.maxbuffer. A large one raises the bounds on packets and queues.
 	MaxBuffer int
-	// Replica must be out of service. The Peer sets its OnLogged.
+	// Replica must be out of service. The Peer sets its OnLogged and RestWhile.
 	Replica replication.Replica
 	// Logger is slog.Default if nil.
 	Logger *slog.Logger
@@ -102,6 +102,7 @@ type Peer struct {
 	sizes    proposalSizes
 	lastLink atomic.Uint64
 	contacts contacts
+	leisure  leisure
 }
 
 // event runs on the state machine's goroutine.
@@ -147,6 +148,7 @@ func Start(options Options) (*Peer, error) {
 		return nil, err
 	}
 	options.Replica.OnLogged(func(zxid jute.Zxid) { p.inbox.Push(func(n *core.Node) { n.Logged(zxid) }) })
+	options.Replica.RestWhile(p.hasLeisure)
 	p.routines.Go(p.run)
 	return p, nil
 }

@@ -42,11 +42,14 @@ type memory struct {
 	committed         jute.Zxid
 	accepted, current jute.Epoch
 	onLogged          func(jute.Zxid)
+	mayRest           func() bool
 	config            string
 
 	// Faults. A reader waits for room while stall is open.
 	diskErr, readErr error
 	stall            chan struct{}
+	// duringInstall runs on the state machine's goroutine.
+	duringInstall func()
 
 	quorum replication.Leader
 	next   jute.Zxid
@@ -146,9 +149,14 @@ func (m *memory) Truncate(zxid jute.Zxid) error {
 	return nil
 }
 
+func (m *memory) RestWhile(mayRest func() bool) { m.mayRest = mayRest }
+
 func (m *memory) Receive(zxid jute.Zxid, from *bufio.Reader) (func() error, error) {
 	base := state{Last: zxid}
 	return func() error {
+		if m.duringInstall != nil {
+			m.duringInstall()
+		}
 		defer m.locked()()
 		m.log, m.committed = []record{{state: base}}, zxid
 		return nil

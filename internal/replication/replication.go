@@ -92,6 +92,9 @@ type Disk interface {
 	// nothing, and its error is the link's fault. Calling install then durably replaces
 	// the whole state and history. Call that only out of service.
 	Receive(zxid jute.Zxid, from *bufio.Reader) (install func() error, err error)
+	// RestWhile sets the function that an install asks, between its steps, whether it may
+	// leave the disk idle for a moment. It is set once, before the first Receive, and must not block.
+	RestWhile(func() bool)
 
 	// Snapshot returns the applied state. Its zxid is never above History().Last(),
 	// nor above the greater of the last Commit and the zxid that the tree was loaded at.

@@ -155,7 +155,7 @@ func (w *workload) install() error {
 		snap.zxid = jute.NewZxid(w.epoch, 0)
 	}
 	w.installed, w.state = snap, snap
-	return w.store.Install(snap)
+	return w.store.Install(snap, AtFullSpeed)
 }
 
 // check starts on fs and holds it to the promise.
@@ -275,7 +275,7 @@ func TestPowerCutWhileRewindingJavaFiles(t *testing.T) {
 		"truncate below a fuzzy snapshot's end": func(w *workload) error { w.atLeast = 6; return w.store.Truncate(6) },
 		"install below every txn": func(w *workload) error {
 			w.installed = plainLedger(1)
-			return w.store.Install(w.installed)
+			return w.store.Install(w.installed, AtFullSpeed)
 		},
 	}
 	for name, rewind := range tests {

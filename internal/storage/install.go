@@ -11,13 +11,13 @@ import (
 
 // Install durably replaces the whole history with snap. After a crash meanwhile,
 // Recover finds either the old history or snap.
-func (s *Store) Install(snap Snapshot) error {
+func (s *Store) Install(snap Snapshot, pace Pace) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
 	if err := s.failed(); err != nil {
 		return err
 	}
-	if err := s.fail(s.install(snap)); err != nil {
+	if err := s.fail(s.install(snap, pace)); err != nil {
 		return err
 	}
 	s.replaceCatalog(catalog{History: replication.History{Base: snap.Zxid()}})
@@ -25,11 +25,11 @@ func (s *Store) Install(snap Snapshot) error {
 	return nil
 }
 
-func (s *Store) install(snap Snapshot) error {
+func (s *Store) install(snap Snapshot, pace Pace) error {
 	if err := s.stopAppending(); err != nil {
 		return err
 	}
-	temp, _, err := s.writeTemp(context.Background(), snap, AtFullSpeed)
+	temp, _, err := s.writeTemp(context.Background(), snap, pace)
 	if err != nil {
 		return err
 	}

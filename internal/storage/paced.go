@@ -16,15 +16,14 @@ const (
 	longestRest = 5 * time.Millisecond
 )
 
-// Pace says whether a snapshot leaves the disk and its core free for most of the time.
-type Pace bool
+// Pace says after each step whether a snapshot rests, and so leaves the disk and its core free for most of the time.
+type Pace func() (rest bool)
 
-// The paces.
-const (
-	Gently Pace = true
-	// AtFullSpeed is for a snapshot that something waits for.
-	AtFullSpeed Pace = false
-)
+// Gently is the Pace of a snapshot that nothing waits for.
+func Gently() bool { return true }
+
+// AtFullSpeed is the Pace of a snapshot that something waits for.
+func AtFullSpeed() bool { return false }
 
 // pacedWriter fills a file until its context ends.
 type pacedWriter struct {
@@ -52,7 +51,7 @@ func (w *pacedWriter) endStep() (err error) {
 	} else {
 		err = w.file.WriteOut()
 	}
-	if w.pace == Gently {
+	if w.pace() {
 		time.Sleep(min(restPerWork*time.Since(w.stepBegan), longestRest))
 	}
 	w.writtenOut, w.stepBegan = w.size, time.Now()

@@ -267,7 +267,7 @@ func TestSnapshotNamedAfterAnEpochsStart(t *testing.T) {
 func TestStandaloneCounterCarriesIntoTheEpoch(t *testing.T) {
 	d := newDisk(t)
 	s, _ := d.start()
-	must(t, s.Install(&ledger{zxid: epoch1 - 3}))
+	must(t, s.Install(&ledger{zxid: epoch1 - 3}, AtFullSpeed))
 	must(t, s.Append(batchOf(plainPayloads(epoch1-2, epoch1+1)...)))
 	must(t, s.Close())
 	s, state := d.start()
@@ -328,7 +328,7 @@ func TestNoAutoCreate(t *testing.T) {
 	if err := synced.Append(batchOf(plainPayload(1))); err == nil {
 		t.Error("logged a txn with no snapshot before it")
 	}
-	must(t, synced.Install(plainLedger(4)))
+	must(t, synced.Install(plainLedger(4), AtFullSpeed))
 	must(t, synced.Append(batchOf(plainPayload(5))))
 
 	d.write("../initialize", nil)

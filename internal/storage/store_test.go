@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"hash/adler32"
+	"io"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -164,7 +165,7 @@ func TestFailedAppendAcknowledgesNothingAndSticks(t *testing.T) {
 			first := s.Append(batchOf(plainPayloads(tt.first, 20)...))
 			d.fs.SetCapacity(-1)
 			d.fs.SetHook(nil)
-			for _, err := range []error{first, s.Append(batchOf(plainPayload(4))), s.Truncate(1), s.Install(&ledger{}), s.SetCurrentEpoch(1)} {
+			for _, err := range []error{first, s.Append(batchOf(plainPayload(4))), s.Truncate(1), s.Install(&ledger{}, AtFullSpeed), s.SetCurrentEpoch(1)} {
 				if !errors.Is(err, tt.want) {
 					t.Errorf("got %v, want %v", err, tt.want)
 				}
@@ -207,10 +208,30 @@ func TestSnapshotOfManyBlocks(t *testing.T) {
 		d := newDisk(t)
 		d.options.Compression = compression
 		s, _ := d.start()
-		must(t, s.Install(want))
+		must(t, s.Install(want, Gently))
 		d.options.Compression = ""
 		_, state := d.on(d.fs.Crash(0)).start()
 		wantEntries(t, state.entries, want.entries)
+	}
+}
+
+// stepwise is written a step at a time, as a tree is.
+type stepwise struct {
+	ledger
+	steps int
+}
+
+func (s *stepwise) WriteTo(w io.Writer) (int64, error) {
+	return io.CopyN(struct{ io.Writer }{w}, rand.NewChaCha8([32]byte{}), int64(s.steps)*writeOutStep)
+}
+
+func TestInstallAsksItsPaceAfterEveryStep(t *testing.T) {
+	const steps = 5
+	s, _ := newDisk(t).start()
+	asked := 0
+	must(t, s.Install(&stepwise{steps: steps}, func() bool { asked++; return asked < 2 }))
+	if asked != steps {
+		t.Errorf("asked %d times in %d steps", asked, steps)
 	}
 }
 
