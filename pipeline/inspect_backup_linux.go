@@ -110,7 +110,7 @@ func (p *Pipeline) restore(restored *tree.Tree) error {
 			c.conn.Finish(errNotServing)
 		}
 	})
-	if err := (&replica{p: p}).install(restored); err != nil {
+	if err := (&replica{p: p}).install(restored, storage.AtFullSpeed); err != nil {
 		err = fmt.Errorf("restoring a snapshot: %w", err)
 		p.fail(err)
 		return err

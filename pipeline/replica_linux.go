@@ -128,7 +128,7 @@ func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() er
 	if err != nil {
 		return nil, err
 	}
-	return func() error { return r.install(received) }, nil
+	return func() error { return r.install(received, r.mayRest) }, nil
 }
 
 func (r *replica) RestWhile(quorumCanWait func() bool) { r.quorumCanWait = quorumCanWait }
@@ -136,13 +136,13 @@ func (r *replica) RestWhile(quorumCanWait func() bool) { r.quorumCanWait = quoru
 // mayRest is false while there are held connections, which wait for the install.
 func (r *replica) mayRest() bool { return r.quorumCanWait() && r.p.reactors.Conns() == 0 }
 
-func (r *replica) install(received *tree.Tree) error {
+func (r *replica) install(received *tree.Tree, pace storage.Pace) error {
 	p := r.p
 	return r.rewrite(func() error {
 		p.snapshots.abandon()
 		view := received.View()
 		defer view.Close()
-		if err := p.store.Install(view, r.mayRest); err != nil {
+		if err := p.store.Install(view, pace); err != nil {
 			return err
 		}
 		p.apply.dropAbove(-1)
