@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"rookery/internal/replication"
+	"rookery/internal/txn"
 	"rookery/jute"
 )
 
@@ -61,21 +62,20 @@ func (s *Store) replay(state State) (*walk, error) {
 			return nil, err
 		}
 	}
-	checkSnapshot := func(zxid jute.Zxid) {
-		if w.from.hasDigest && zxid == w.from.end {
-			state.CheckDigest(zxid, w.from.digest)
-		}
-	}
-	checkSnapshot(w.from.zxid)
+	reached := w.from.zxid
+	atSnapshotDigest := func() bool { return w.from.hasDigest && reached == w.from.end }
 	w.apply = func(zxid jute.Zxid, payload []byte) error {
-		if err := state.Replay(payload, zxid > w.from.end); err != nil {
-			return err
+		if atSnapshotDigest() && !supersedesDigest(reached, payload) {
+			state.CheckDigest(reached, w.from.digest)
 		}
-		checkSnapshot(zxid)
-		return nil
+		reached = zxid
+		return state.Replay(payload, zxid > w.from.end)
 	}
 	if err := w.run(logs); err != nil {
 		return nil, err
+	}
+	if atSnapshotDigest() {
+		state.CheckDigest(reached, w.from.digest)
 	}
 	marked := newDataFile(s.logDir, logPrefix, w.mark.log, "")
 	if w.mark.last > w.last() && len(snapshots) > 0 && !slices.Contains(logs, marked) {
@@ -83,6 +83,13 @@ func (s *Store) replay(state State) (*walk, error) {
 			ErrGap, marked.path, w.mark.last, w.last(), s.syncMarkPath())
 	}
 	return w, nil
+}
+
+// supersedesDigest reports whether a txn directly follows end and has a digest of its own.
+// That one is the better check: Java can finish a snapshot with half of this txn applied.
+func supersedesDigest(end jute.Zxid, payload []byte) bool {
+	var next txn.Txn
+	return next.Decode(payload) == nil && next.Zxid == end+1 && next.HasDigest
 }
 
 // loadNewest sets where w starts, and reports whether any snapshot was usable.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"rookery/internal/replication"
+	"rookery/internal/txn"
 	"rookery/internal/vfs"
 	"rookery/jute"
 )
@@ -249,6 +250,33 @@ func TestSnapshotTrailers(t *testing.T) {
 			must(t, s.Truncate(26))
 			must(t, s.Recover(state))
 			wantEntries(t, state.entries, plainLedger(26).entries)
+		})
+	}
+}
+
+func TestSnapshotDigestYieldsOnlyToThatOfTheVeryNextTxn(t *testing.T) {
+	set := func(zxid jute.Zxid) []byte {
+		return payloadWith(zxid, (&txn.Op{Type: jute.OpSetData, Path: []byte("/a"), Version: 1}).Append(nil))
+	}
+	tests := map[string]struct {
+		next      [][]byte
+		checkedAt []jute.Zxid
+	}{
+		"next txn has a digest":        {[][]byte{txn.AppendDigest(set(31), 1)}, nil},
+		"next txn has none":            {[][]byte{set(31)}, []jute.Zxid{30}},
+		"next txn is in a new epoch":   {[][]byte{txn.AppendDigest(set(epoch1+1), 1)}, []jute.Zxid{30}},
+		"history ends with the digest": {nil, []jute.Zxid{30}},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			d := threeLogs(t)
+			d.javaSnapshot(25, plainLedger(30), digestSection(plainLedger(30)))
+			if tt.next != nil {
+				d.javaLog(tt.next...)
+			}
+			if _, state := d.start(); !slices.Equal(state.checkedAt, tt.checkedAt) || len(state.unchecked) != 5 {
+				t.Errorf("digest checked at %v, want %v; txns unchecked %v, want 26 to 30", state.checkedAt, tt.checkedAt, state.unchecked)
+			}
 		})
 	}
 }

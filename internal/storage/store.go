@@ -101,7 +101,7 @@ type State interface {
 	// is false while a fuzzy snapshot may be ahead of the txn.
 	Replay(payload []byte, checkDigest bool) error
 	// CheckDigest is called when the state is exactly at the zxid for which the
-	// snapshot gives a digest.
+	// snapshot gives a digest, unless the very next txn brings one.
 	CheckDigest(zxid jute.Zxid, want txn.Digest)
 	// Save lends the current state to write.
 	Save(write func(Snapshot) error) error

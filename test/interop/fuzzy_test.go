@@ -21,17 +21,13 @@ import (
 )
 
 // Java snapshots a tree that goes on changing, so its files hold parts of later txns.
+// Java is no oracle here: it can reject such a file's digest, or fail to start on it (ZOOKEEPER-4846).
 func TestRookeryRecoversFromJavasFuzzySnapshots(t *testing.T) {
 	t.Parallel()
 	java, want, snapshots := snapshotUnderLoad(t, cluster.Java, 8, isFuzzy)
 	for _, snapshot := range snapshots {
 		s := recoverFrom(t, java, snapshot, cluster.Rookery, want)
-		if s.DigestMismatches() > 0 {
-			// Java sometimes seals a snapshot with a digest that it then rejects itself.
-			if recoverFrom(t, java, snapshot, cluster.Java, nil).DigestMismatches() == 0 {
-				t.Errorf("%s: only Rookery finds a digest mismatch:\n%s", snapshot.File, s.Log())
-			}
-		}
+		wantNoMismatch(t, s)
 		s.Kill()
 	}
 }
@@ -72,14 +68,13 @@ func TestJavaRecoversFromSnapshotsThatRookeryTookUnderLoad(t *testing.T) {
 	}
 }
 
-// recoverFrom starts kind on one snapshot of origin and its logs. Unless want is nil, that must give want.
+// recoverFrom starts kind on one snapshot of origin and its logs, which must give want.
 func recoverFrom(t *testing.T, origin *cluster.Server, snapshot cluster.Snapshot, kind cluster.Kind, want zktest.Tree) *cluster.Server {
 	s := origin.Clone()
-	s.MismatchExpected = true // The caller judges.
 	s.KeepOnly(snapshot)
 	s.Start(kind)
 	s.AwaitServing()
-	if diff := s.ConnectAsSuper().Tree().Diff(want); want != nil && diff != "" {
+	if diff := s.ConnectAsSuper().Tree().Diff(want); diff != "" {
 		t.Fatalf("%v, from %s:\n%s", s, snapshot.File, diff)
 	}
 	return s
