@@ -107,8 +107,10 @@ const noSweep = "znode.container.checkIntervalMs=3600000"
 func compare(t *testing.T, subject layout, g *generator) {
 	config := cluster.Config{
 		// The test is about answers, and thousands of fsyncs one after another would only slow it.
-		Settings:   append([]string{"forceSync=no", "minSessionTimeout=300000", "snapCount=300"}, g.settings...),
+		Settings:   append([]string{"forceSync=no", "minSessionTimeout=300000"}, g.settings...),
 		Properties: []string{noSweep},
+		// Java may fail to restart on a snapshot that it took while ACLs changed (ZOOKEEPER-4846).
+		RookerySettings: []string{"snapCount=300"},
 	}
 	if g.sasl {
 		config.Properties = append(config.Properties, jaasProperty(t))

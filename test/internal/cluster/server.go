@@ -18,10 +18,12 @@ import (
 	"rookery/jute"
 )
 
-// Config holds what a test changes from the defaults. Both kinds get the same.
+// Config holds what a test changes from the defaults.
 type Config struct {
 	// Settings are zoo.cfg lines. The last one for a key wins.
 	Settings []string
+	// RookerySettings follow Settings, and Java does not get them.
+	RookerySettings []string
 	// Properties are -D flags, as NAME=VALUE.
 	Properties []string
 }
@@ -97,6 +99,9 @@ func (s *Server) Start(kind Kind) {
 		"4lw.commands.whitelist=*",
 		"DigestAuthenticationProvider.superDigest=" + zktest.DigestID(SuperCredentials),
 	}, s.members, s.Config.Settings)
+	if kind == Rookery {
+		settings = append(settings, s.Config.RookerySettings...)
+	}
 	s.must(os.WriteFile(filepath.Join(s.dir, "zoo.cfg"), []byte(strings.Join(settings, "\n")+"\n"), 0o644))
 	s.Restart(kind)
 }
