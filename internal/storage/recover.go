@@ -62,20 +62,18 @@ func (s *Store) replay(state State) (*walk, error) {
 			return nil, err
 		}
 	}
-	reached := w.from.zxid
-	atSnapshotDigest := func() bool { return w.from.hasDigest && reached == w.from.end }
+	atSnapshotDigest := func() bool { return w.from.hasDigest && w.last() == w.from.end }
 	w.apply = func(zxid jute.Zxid, payload []byte) error {
-		if atSnapshotDigest() && !supersedesDigest(reached, payload) {
-			state.CheckDigest(reached, w.from.digest)
+		if atSnapshotDigest() && !supersedesDigest(w.from.end, payload) {
+			state.CheckDigest(w.from.end, w.from.digest)
 		}
-		reached = zxid
 		return state.Replay(payload, zxid > w.from.end)
 	}
 	if err := w.run(logs); err != nil {
 		return nil, err
 	}
 	if atSnapshotDigest() {
-		state.CheckDigest(reached, w.from.digest)
+		state.CheckDigest(w.from.end, w.from.digest)
 	}
 	marked := newDataFile(s.logDir, logPrefix, w.mark.log, "")
 	if w.mark.last > w.last() && len(snapshots) > 0 && !slices.Contains(logs, marked) {
