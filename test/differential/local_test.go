@@ -35,6 +35,7 @@ func keepSessionsLocal(t *testing.T, s *deployment) {
 		t.Errorf("the refusal took %d zxids, want none on Rookery and one on Java", taken)
 	}
 
+	s.leader().AwaitZxid(c.LastZxid)
 	wantExpired(t, s.leader(), c)
 	zktest.ConnectWith(t, s.Addr, c.Resume()).OK(zktest.CloseSession())
 	c.WantClosed()
@@ -54,6 +55,7 @@ func upgradeSessions(t *testing.T, s *deployment) {
 	alone.AllOK(zktest.Create("/plain", nil, jute.Persistent), zktest.Create("/alone", nil, jute.Ephemeral), zktest.GetData("/alone", false))
 	inMulti.OK(zktest.Multi(zktest.Create("/inMulti", nil, jute.Ephemeral), zktest.SetData("/inMulti", nil, 0)))
 	local.Set("/plain", "this needs no upgrade")
+	s.leader().AwaitZxid(alone.LastZxid)
 	zktest.ConnectWith(t, s.leader().Addr, alone.Resume()).Set("/alone", "moved")
 
 	s.restart()

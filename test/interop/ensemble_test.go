@@ -53,8 +53,7 @@ func (e *loaded) replace(s *cluster.Server, kind cluster.Kind) {
 	s.Stop()
 	s.Start(kind)
 	leader, _ := e.Settle()
-	reached := leader.Status().Zxid
-	zktest.WaitFor(e.t, s.String()+" to catch up", func() bool { return s.Status().Zxid >= reached })
+	s.AwaitZxid(leader.Status().Zxid)
 	e.load.AwaitProgress()
 }
 

@@ -221,6 +221,13 @@ func (s *Server) AwaitServing() {
 	zktest.WaitFor(s.t, s.String()+" to serve", func() bool { return s.Status().Mode != "" })
 }
 
+// AwaitZxid waits until the server has applied zxid. Until then it refuses a client
+// that has seen it, and even a leader can apply a txn later than its follower.
+func (s *Server) AwaitZxid(zxid jute.Zxid) {
+	s.t.Helper()
+	zktest.WaitFor(s.t, fmt.Sprintf("%v to reach %v", s, zxid), func() bool { return s.Status().Zxid >= zxid })
+}
+
 // AwaitRefusal waits until the server has exited with an error.
 func (s *Server) AwaitRefusal() {
 	s.t.Helper()
