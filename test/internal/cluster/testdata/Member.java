@@ -1,4 +1,5 @@
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.lang.reflect.Field;
 import java.util.Arrays;
 import java.util.List;
@@ -9,12 +10,14 @@ import javax.security.sasl.SaslException;
 import org.apache.zookeeper.server.SyncRequestProcessor;
 import org.apache.zookeeper.server.ZKDatabase;
 import org.apache.zookeeper.server.quorum.CommitProcessor;
+import org.apache.zookeeper.server.quorum.Follower;
+import org.apache.zookeeper.server.quorum.Observer;
 import org.apache.zookeeper.server.quorum.QuorumPeer;
 import org.apache.zookeeper.server.quorum.QuorumPeerMain;
 
 /**
- * Runs Java ZooKeeper as an ensemble's member, and steers it clear of three races in 3.8.0.
- * It only wakes and delays threads, so every run is one that the plain server could have had.
+ * Runs Java ZooKeeper as an ensemble's member, and steers it clear of four faults in 3.8.0.
+ * It wakes and delays threads, and has a sync that broke off end as any other role does.
  */
 public final class Member extends QuorumPeerMain {
     private static final long WAKE_EVERY_MILLIS = 250, PATIENCE_MILLIS = 10_000;
@@ -61,9 +64,24 @@ public final class Member extends QuorumPeerMain {
         }
     }
 
-    private static List<Thread> threads(Class<? extends Thread> kind) {
+    // A learner whose sync breaks off after NEWLEADER keeps its commit thread, and does not replay what it
+    // has logged. It then asks for those txns again, and logs them twice. A Java leader under load often
+    // breaks a sync there, by committing an open proposal (ZOOKEEPER-4394).
+    private static void endBrokenSync(ZKDatabase database) {
+        List<CommitProcessor> committers = threads(CommitProcessor.class);
+        committers.forEach(CommitProcessor::shutdown);
+        try {
+            if (!committers.isEmpty() && database.isInitialized()) {
+                database.fastForwardDataBase();
+            }
+        } catch (IOException failure) {
+            throw new UncheckedIOException(failure);
+        }
+    }
+
+    private static <T extends Thread> List<T> threads(Class<T> kind) {
         Thread[] threads = new Thread[2 * Thread.activeCount()];
-        return Arrays.stream(threads, 0, Thread.enumerate(threads)).filter(kind::isInstance).toList();
+        return Arrays.stream(threads, 0, Thread.enumerate(threads)).filter(kind::isInstance).map(kind::cast).toList();
     }
 
     @Override
@@ -78,6 +96,18 @@ public final class Member extends QuorumPeerMain {
                         return super.fastForwardDataBase();
                     }
                 });
+            }
+
+            @Override
+            protected void setFollower(Follower follower) {
+                endBrokenSync(getZkDb());
+                super.setFollower(follower);
+            }
+
+            @Override
+            protected void setObserver(Observer observer) {
+                endBrokenSync(getZkDb());
+                super.setObserver(observer);
             }
         };
     }
