@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -187,5 +188,45 @@ func TestVerifyFindsMissingTxns(t *testing.T) {
 		if out, err := h.verify(); err == nil || !strings.Contains(out, want) {
 			t.Errorf("without %s, want %q: %v\n%s", missing, want, err, out)
 		}
+	}
+}
+
+// claimed is a tree under another's zxid and digest.
+type claimed struct {
+	storage.Snapshot
+	as *state
+}
+
+func (c claimed) Zxid() jute.Zxid    { return c.as.tree.Zxid() }
+func (c claimed) Digest() txn.Digest { return c.as.tree.Digest() }
+
+func TestSnapshotMayHoldTheNextTxnButLackNone(t *testing.T) {
+	for holds, sound := range map[jute.Zxid]bool{2: false, 3: true, 4: true} {
+		h := newHistory(t, 0, span{first: 1, last: 5})
+		named, err := h.open().rebuild(3)
+		h.must(err)
+		held, err := h.open().rebuild(holds)
+		h.must(err)
+		h.must(writeFile(h.path("snapshot.3"), func(w io.Writer) error {
+			return held.Save(func(view storage.Snapshot) error { return storage.Export(w, claimed{view, named}) })
+		}))
+
+		if out, err := h.verify(); (err == nil) != sound || strings.Contains(out, "ok   "+h.path("snapshot.3")) != sound {
+			t.Errorf("snapshot.3 holds the txns through %v, and verify says %v:\n%s", holds, err, out)
+		}
+		var out strings.Builder
+		h.must(h.open().Repair(&out, RepairOptions{At: 4}))
+		if strings.Contains(out.String(), "Warning") == sound {
+			t.Errorf("snapshot.3 holds the txns through %v, and repair says:\n%s", holds, &out)
+		}
+	}
+}
+
+func TestVerifyCountsTxnsLoggedTwice(t *testing.T) {
+	const logHeader = 16
+	h := newHistory(t, 0, span{first: 1, last: 3}, span{first: 4, last: 4})
+	h.edit("log.1", func(b []byte) []byte { return append(b, b[logHeader:]...) })
+	if out, err := h.verify(); err != nil || !strings.Contains(out, "3 txns, 0x1 to 0x3, and 3 logged again") || !strings.Contains(out, "would start at 0x4") {
+		t.Errorf("%v\n%s", err, out)
 	}
 }

@@ -54,9 +54,6 @@ func (s *Source) salvage(through jute.Zxid) (*state, error) {
 
 // advance applies the logs to a loaded snapshot for as long as nothing is missing.
 func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute.Zxid, unusable []jute.Zxid) error {
-	if from.HasDigest && from.End == rebuilt.tree.Zxid() {
-		rebuilt.CheckDigest(from.End, from.Digest)
-	}
 	damaged := false // Since the last good record.
 	err := s.scan(s.logsAfter(rebuilt.tree.Zxid()), func(e entry) error {
 		if e.txn == nil {
@@ -73,11 +70,12 @@ func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute
 			return nil
 		case next > through || doubtful || !txn.Follows(last, next):
 			return errStop
-		case rebuilt.apply(e.txn, next >= from.End) != nil:
+		case from.Replay(rebuilt, last, e.Payload) != nil:
 			return errStop
 		}
 		return nil
 	})
+	from.Finish(rebuilt, rebuilt.tree.Zxid())
 	if errors.Is(err, errStop) {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -54,9 +55,9 @@ func (v *verifier) report(err error) {
 func (v *verifier) snapshot(file storage.File) {
 	var loaded state
 	info, err := v.ReadSnapshot(file, loaded.Load)
-	if err == nil && info.HasDigest && info.End == file.Zxid {
-		loaded.CheckDigest(info.End, info.Digest)
-		err = loaded.digestProblem()
+	if err == nil && info.HasDigest && info.End == file.Zxid && loaded.tree.Digest() != info.Digest {
+		// It may hold part of the next txn.
+		err = cmp.Or(v.advance(&loaded, info, info.End+1, nil), loaded.digestProblem())
 	}
 	if err != nil {
 		v.report(fmt.Errorf("%s: %w", file.Path, err))
@@ -67,7 +68,7 @@ func (v *verifier) snapshot(file storage.File) {
 
 func (v *verifier) log(file storage.File) {
 	var txns span
-	before := v.problems
+	before, repeated := v.problems, 0
 	err := v.scan([]storage.File{file}, func(e entry) error {
 		if e.txn == nil {
 			v.report(e.damage())
@@ -75,6 +76,10 @@ func (v *verifier) log(file storage.File) {
 			return nil
 		}
 		zxid := e.txn.Zxid
+		if txns.count > 0 && zxid <= txns.last {
+			repeated++ // Whether they do harm shows when the tree is rebuilt.
+			return nil
+		}
 		switch {
 		case v.broken:
 		case txns.count == 0 && file.Zxid != 0 && zxid != file.Zxid:
@@ -86,7 +91,12 @@ func (v *verifier) log(file storage.File) {
 		txns.add(zxid)
 		return nil
 	})
-	if v.report(err); v.problems == before && err == nil {
+	v.report(err)
+	switch {
+	case v.problems > before || err != nil:
+	case repeated > 0:
+		v.ok("%s: %v, and %d logged again", file.Path, txns, repeated)
+	default:
 		v.ok("%s: %v", file.Path, txns)
 	}
 }

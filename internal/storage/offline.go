@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"rookery/internal/txn"
 	"rookery/internal/vfs"
 	"rookery/jute"
 )
@@ -94,15 +93,6 @@ func (o *Offline) openLone(path string) error {
 		o.Snapshots = []File{file}
 	}
 	return err
-}
-
-// SnapshotInfo describes a snapshot that passes its checksums.
-type SnapshotInfo struct {
-	// End is the last txn that it may hold part of. For one written without digests it is only the name's.
-	End jute.Zxid
-	// Digest is that of the tree at End, if HasDigest.
-	Digest    txn.Digest
-	HasDigest bool
 }
 
 // ReadSnapshot gives a snapshot's sections to load, as State.Load, and verifies the file.

@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"rookery/internal/replication"
-	"rookery/internal/txn"
-	"rookery/jute"
 )
 
 // Recover rebuilds state from the newest usable snapshot and the logs after it,
@@ -62,32 +60,18 @@ func (s *Store) replay(state State) (*walk, error) {
 			return nil, err
 		}
 	}
-	atSnapshotDigest := func() bool { return w.from.hasDigest && w.last() == w.from.end }
-	w.apply = func(zxid jute.Zxid, payload []byte) error {
-		if atSnapshotDigest() && !supersedesDigest(w.from.end, payload) {
-			state.CheckDigest(w.from.end, w.from.digest)
-		}
-		return state.Replay(payload, zxid > w.from.end)
-	}
+	from := SnapshotInfo{End: w.from.end, Digest: w.from.digest, HasDigest: w.from.hasDigest}
+	w.apply = func(payload []byte) error { return from.Replay(state, w.last(), payload) }
 	if err := w.run(logs); err != nil {
 		return nil, err
 	}
-	if atSnapshotDigest() {
-		state.CheckDigest(w.from.end, w.from.digest)
-	}
+	from.Finish(state, w.last())
 	marked := newDataFile(s.logDir, logPrefix, w.mark.log, "")
 	if w.mark.last > w.last() && len(snapshots) > 0 && !slices.Contains(logs, marked) {
 		return nil, fmt.Errorf("%w: %s is missing; it held txns through %v, and the rest ends at %v; restore it, or remove %s to go on without them",
 			ErrGap, marked.path, w.mark.last, w.last(), s.syncMarkPath())
 	}
 	return w, nil
-}
-
-// supersedesDigest reports whether a txn directly follows end and has a digest of its own.
-// That one is the better check: Java can finish a snapshot with half of this txn applied.
-func supersedesDigest(end jute.Zxid, payload []byte) bool {
-	var next txn.Txn
-	return next.Decode(payload) == nil && next.Zxid == end+1 && next.HasDigest
 }
 
 // loadNewest sets where w starts, and reports whether any snapshot was usable.
@@ -152,6 +136,9 @@ func (s *Store) settle(w *walk, state State) error {
 		if err := s.remove(s.syncMarkPath()); err != nil {
 			return err
 		}
+	}
+	if w.repeated > 0 {
+		s.log.Warn("passed over txns that were logged twice", "txns", w.repeated)
 	}
 	for _, end := range w.ends {
 		if err := s.settleLog(end); err != nil {

@@ -100,7 +100,7 @@ func TestRecoveryRefuses(t *testing.T) {
 		{"record missing in the middle", func(d *disk) {
 			d.write("log.15", slices.Delete(d.read("log.15"), recordAt(3), recordAt(4)))
 		}, at("log.15", recordAt(3))},
-		{"record repeated", func(d *disk) { d.javaLog(plainPayloads(20, 30)...); d.remove("log.15") }, at("log.14", recordAt(0))},
+		{"log that begins with a repeat", func(d *disk) { d.javaLog(plainPayloads(20, 30)...); d.remove("log.15") }, at("log.14", recordAt(0))},
 		{"sector lost further back than one write", func(d *disk) {
 			d.javaLog(plainPayload(31), plainPayload(32), plainPayload(33), payloadWith(34, slices.Repeat([]byte{1}, maxUnsynced)))
 			d.zero("log.1f", recordAt(1), 512)

@@ -20,10 +20,11 @@ type walk struct {
 	skipped []dataFile // Unusable newer snapshots, newest first, until the logs reach them.
 	through jute.Zxid
 	mark    syncMark
-	apply   func(zxid jute.Zxid, payload []byte) error // May be nil.
+	apply   func(payload []byte) error // May be nil.
 
-	catalog catalog
-	ends    []logEnd
+	catalog  catalog
+	ends     []logEnd
+	repeated int // Txns passed over because a log holds them again.
 }
 
 // logEnd is what a walk found at the end of one log.
@@ -81,21 +82,31 @@ func (w *walk) readLog(log dataFile, later []dataFile) error {
 	if last := w.last(); log.zxid > last && !txn.Follows(last, log.zxid) {
 		return sc.damage(0, w.gap(log.zxid))
 	}
-	prev := log.zxid - 1
+	prev, again := log.zxid-1, repeats{walk: w, log: sc}
 	for payload := sc.next(); payload != nil; payload = sc.next() {
-		zxid := txn.ZxidOf(payload)
-		if sc.start == int64(len(logHeader)) && zxid != log.zxid {
+		zxid, first := txn.ZxidOf(payload), sc.start == int64(len(logHeader))
+		if first && zxid != log.zxid {
 			return sc.damage(sc.start, fmt.Errorf("the first txn is %v, which is not the file's name", zxid))
 		}
 		prev = zxid
 		if zxid <= w.from.zxid && w.last() == w.from.zxid {
 			continue
 		}
+		// A log's name must say where the one before it ends, so its first txn is never a repeat.
+		if zxid <= w.last() && !first {
+			if err := again.add(zxid, payload); err != nil {
+				return err
+			}
+			continue
+		}
 		if !txn.Follows(w.last(), zxid) {
 			return sc.damage(sc.start, w.gap(zxid))
 		}
+		if err := again.resume(zxid); err != nil {
+			return err
+		}
 		if w.apply != nil {
-			if err := w.apply(zxid, payload); err != nil {
+			if err := w.apply(payload); err != nil {
 				return sc.damage(sc.start, err)
 			}
 		}
@@ -105,8 +116,9 @@ func (w *walk) readLog(log dataFile, later []dataFile) error {
 			return nil
 		}
 	}
-	if sc.err != nil {
-		return sc.err
+	// A later log follows a restart, after which the member reported all that this one holds.
+	if err := cmp.Or(sc.err, again.end(len(later) > 0)); err != nil {
+		return err
 	}
 	return w.endLog(sc, log, prev, later)
 }

@@ -1,0 +1,38 @@
+package storage
+
+import (
+	"rookery/internal/txn"
+	"rookery/jute"
+)
+
+// SnapshotInfo describes a snapshot that passes its checksums.
+type SnapshotInfo struct {
+	// End is the last txn that it may hold part of. For one written without digests it is only the name's.
+	End jute.Zxid
+	// Digest is that of the tree at End, if HasDigest.
+	Digest    txn.Digest
+	HasDigest bool
+}
+
+// Replay applies a txn to a state that began as the snapshot and has come to at.
+// It has state check those digests that a fuzzy snapshot cannot upset.
+func (i SnapshotInfo) Replay(state State, at jute.Zxid, payload []byte) error {
+	if at == i.End && !supersedesDigest(i.End, payload) {
+		i.Finish(state, at)
+	}
+	return state.Replay(payload, txn.ZxidOf(payload) > i.End)
+}
+
+// Finish follows the last Replay. It has state check the snapshot's digest if that is due.
+func (i SnapshotInfo) Finish(state State, at jute.Zxid) {
+	if i.HasDigest && at == i.End {
+		state.CheckDigest(i.End, i.Digest)
+	}
+}
+
+// supersedesDigest reports whether a txn directly follows end and has a digest of its own.
+// That one is the better check: Java can finish a snapshot with half of this txn applied.
+func supersedesDigest(end jute.Zxid, payload []byte) bool {
+	var next txn.Txn
+	return next.Decode(payload) == nil && next.Zxid == end+1 && next.HasDigest
+}
