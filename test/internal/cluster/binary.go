@@ -95,13 +95,13 @@ func (k Kind) Other() Kind {
 	return Java
 }
 
-func command(kind Kind, configFile string, properties []string, standalone bool) (*exec.Cmd, error) {
+func command(kind Kind, configFile string, properties []string, plainJava bool) (*exec.Cmd, error) {
 	var flags []string
 	for _, property := range properties {
 		flags = append(flags, "-D"+property)
 	}
 	if kind == Java {
-		return javaCommand(configFile, flags, standalone)
+		return javaCommand(configFile, flags, plainJava)
 	}
 	binary, err := rookeryBinary()
 	if err != nil {

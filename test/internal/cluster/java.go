@@ -34,9 +34,9 @@ var compileMember = sync.OnceValue(func() error {
 	return nil
 })
 
-func javaCommand(configFile string, flags []string, standalone bool) (*exec.Cmd, error) {
+func javaCommand(configFile string, flags []string, plain bool) (*exec.Cmd, error) {
 	mainClass := "org.apache.zookeeper.server.quorum.QuorumPeerMain"
-	if !standalone {
+	if !plain {
 		if err := compileMember(); err != nil {
 			return nil, err
 		}

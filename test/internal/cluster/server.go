@@ -26,6 +26,8 @@ type Config struct {
 	RookerySettings []string
 	// Properties are -D flags, as NAME=VALUE.
 	Properties []string
+	// PlainJava runs a Java member without testdata/Member.java, faults and all.
+	PlainJava bool
 }
 
 // SuperCredentials pass every ACL check on every server that this package starts.
@@ -116,7 +118,7 @@ func (s *Server) Restart(kind Kind) {
 		kind = Java
 	}
 	s.Kind = kind
-	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties, s.ID == 0)
+	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties, s.ID == 0 || s.Config.PlainJava)
 	s.must(err)
 	log, err := os.Create(filepath.Join(s.dir, fmt.Sprintf("run%d-%s.log", len(s.runs)+1, kind)))
 	s.must(err)
