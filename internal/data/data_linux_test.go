@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"hash/adler32"
 	"io"
 	"log/slog"
 	"os"
@@ -228,5 +229,26 @@ func TestVerifyCountsTxnsLoggedTwice(t *testing.T) {
 	h.edit("log.1", func(b []byte) []byte { return append(b, b[logHeader:]...) })
 	if out, err := h.verify(); err != nil || !strings.Contains(out, "3 txns, 0x1 to 0x3, and 3 logged again") || !strings.Contains(out, "would start at 0x4") {
 		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestLogMayBeNamedAfterABorrowedZxid(t *testing.T) {
+	const logHeader = 16
+	h := newHistory(t, 2, span{first: 1, last: 3}, span{first: 4, last: 5})
+	header := txn.Header{Session: 1, Zxid: 3, Time: 1, Type: jute.OpError}
+	undecoded := jute.AppendInt32(header.Append(nil), jute.MarshallingError)
+	record := append(jute.AppendBuffer(jute.AppendInt64(nil, int64(adler32.Checksum(undecoded))), undecoded), 'B')
+	h.edit("log.4", func(b []byte) []byte { return slices.Insert(b, logHeader, record...) })
+	h.must(os.Rename(h.path("log.4"), h.path("log.3")))
+
+	if out, err := h.verify(); err != nil || !strings.Contains(out, "would start at 0x5") {
+		t.Errorf("%v\n%s", err, out)
+	}
+	rebuilt, err := h.open().rebuild(5)
+	h.must(err)
+	want, err := newHistory(t, 2, span{first: 1, last: 5}).open().rebuild(5)
+	h.must(err)
+	if rebuilt.tree.Digest() != want.tree.Digest() {
+		t.Errorf("rebuilt %v, want %v", rebuilt, want)
 	}
 }

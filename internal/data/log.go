@@ -147,7 +147,7 @@ func (s *Source) Log(out io.Writer, options LogOptions) error {
 	below := strings.TrimSuffix(options.Under, "/") + "/"
 	touches := func(op txn.Op) bool { return len(op.Path) > 0 && strings.HasPrefix(string(op.Path)+"/", below) }
 	var damage error
-	err := s.scan(s.logsAfter(options.From-1), func(e entry) error {
+	err := s.scan(s.LogsAfter(options.From-1), func(e entry) error {
 		switch {
 		case e.txn == nil:
 			damage = cmp.Or(damage, e.damage())

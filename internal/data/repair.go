@@ -100,7 +100,7 @@ func (s *Source) listLosses(out io.Writer, kept jute.Zxid) error {
 			}
 		}
 	}
-	err := s.scan(s.logsAfter(kept), func(e entry) error {
+	err := s.scan(s.LogsAfter(kept), func(e entry) error {
 		if e.txn == nil {
 			if damage == nil && !e.Header {
 				damage = e.damage()

@@ -55,7 +55,7 @@ func (s *Source) salvage(through jute.Zxid) (*state, error) {
 // advance applies the logs to a loaded snapshot for as long as nothing is missing.
 func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute.Zxid, unusable []jute.Zxid) error {
 	damaged := false // Since the last good record.
-	err := s.scan(s.logsAfter(rebuilt.tree.Zxid()), func(e entry) error {
+	err := s.scan(s.LogsAfter(rebuilt.tree.Zxid()), func(e entry) error {
 		if e.txn == nil {
 			damaged = damaged || (!e.Torn && !e.Header)
 			return nil
@@ -80,15 +80,6 @@ func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute
 		return nil
 	}
 	return err
-}
-
-// logsAfter leaves out the logs whose names show that they hold nothing above zxid.
-func (s *Source) logsAfter(zxid jute.Zxid) []storage.File {
-	logs := s.Logs
-	for len(logs) > 1 && logs[1].Zxid-1 <= zxid {
-		logs = logs[1:]
-	}
-	return logs
 }
 
 // rebuild returns the tree at a zxid, as a server would have it.

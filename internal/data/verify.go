@@ -84,6 +84,7 @@ func (v *verifier) log(file storage.File) {
 		case v.broken:
 		case txns.count == 0 && file.Zxid != 0 && zxid != file.Zxid:
 			v.report(fmt.Errorf("%s: the first txn is %v, which is not the file's name", file.Path, zxid))
+		case zxid == v.last && txn.MayBorrowZxid(e.Payload):
 		case v.isGap(zxid):
 			v.report(fmt.Errorf("%s, offset %d: txn %v cannot follow %v, and no snapshot lies between", file.Path, e.Offset, zxid, v.last))
 		}

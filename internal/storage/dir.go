@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"rookery/internal/txn"
 	"rookery/jute"
 )
 
@@ -74,11 +75,23 @@ func (s *Store) listHistory() (snapshots, logs []dataFile, err error) {
 }
 
 // neededLogs drops the logs that hold nothing above zxid, as far as names show.
-func neededLogs(logs []dataFile, zxid jute.Zxid) []dataFile {
-	for len(logs) > 1 && logs[1].zxid-1 <= zxid {
+func (s *Store) neededLogs(logs []dataFile, zxid jute.Zxid) []dataFile {
+	for len(logs) > 1 && (logs[1].zxid <= zxid || (logs[1].zxid-1 == zxid && !s.mayBorrowName(logs[1]))) {
 		logs = logs[1:]
 	}
 	return logs
+}
+
+// mayBorrowName reports whether the txn that a log is named after may be the last of the log before it.
+// See txn.MayBorrowZxid.
+func (s *Store) mayBorrowName(log dataFile) bool {
+	sc, err := s.scan(log.path, 0)
+	if err != nil {
+		return true // In doubt, the log before is neither skipped nor purged.
+	}
+	defer sc.file.Close()
+	first := sc.next()
+	return sc.err != nil || txn.MayBorrowZxid(first)
 }
 
 // checkLayout refuses files that may hold history and that recovery would not read.

@@ -104,6 +104,15 @@ func (o *Offline) ReadSnapshot(file File, load func(jute.Zxid, *bufio.Reader) er
 	return SnapshotInfo{End: info.end, Digest: info.digest, HasDigest: info.hasDigest}, err
 }
 
+// LogsAfter leaves out the logs that hold nothing above zxid.
+func (o *Offline) LogsAfter(zxid jute.Zxid) []File {
+	var logs []dataFile
+	for _, log := range o.Logs {
+		logs = append(logs, dataFile{path: log.Path, zxid: log.Zxid})
+	}
+	return o.Logs[len(logs)-len(o.store.neededLogs(logs, zxid)):]
+}
+
 // Rehearse rebuilds state as Recover would, and returns what would make it refuse.
 func (o *Offline) Rehearse(state State) error {
 	if err := o.store.checkLayout(); err != nil {

@@ -26,7 +26,7 @@ func (s *Store) Purge(keep int) error {
 		return nil
 	}
 	doomed := slices.DeleteFunc(snapshots, func(file dataFile) bool { return file.zxid >= oldest.zxid })
-	doomed = append(doomed, logs[:len(logs)-len(neededLogs(logs, oldest.zxid))]...)
+	doomed = append(doomed, logs[:len(logs)-len(s.neededLogs(logs, oldest.zxid))]...)
 	if len(doomed) == 0 {
 		return nil
 	}

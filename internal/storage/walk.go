@@ -42,7 +42,7 @@ func (w *walk) last() jute.Zxid { return w.catalog.Last() }
 func (w *walk) run(logs []dataFile) error {
 	w.catalog.Base = w.from.zxid
 	w.reach(w.from.zxid)
-	logs = neededLogs(logs, w.from.zxid)
+	logs = w.store.neededLogs(logs, w.from.zxid)
 	for i := 0; i < len(logs) && w.last() < w.through; i++ {
 		if err := w.readLog(logs[i], logs[i+1:]); err != nil {
 			return err
@@ -88,8 +88,9 @@ func (w *walk) readLog(log dataFile, later []dataFile) error {
 		if first && zxid != log.zxid {
 			return sc.damage(sc.start, fmt.Errorf("the first txn is %v, which is not the file's name", zxid))
 		}
+		borrowed := (zxid == prev || (first && zxid == w.last())) && txn.MayBorrowZxid(payload)
 		prev = zxid
-		if zxid <= w.from.zxid && w.last() == w.from.zxid {
+		if borrowed || (zxid <= w.from.zxid && w.last() == w.from.zxid) {
 			continue
 		}
 		// A log's name must say where the one before it ends, so its first txn is never a repeat.

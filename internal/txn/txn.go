@@ -43,6 +43,13 @@ func Follows(prev, next jute.Zxid) bool {
 	return next == prev+1 || (next.Epoch() > prev.Epoch() && next.Counter() == 1)
 }
 
+// MayBorrowZxid reports whether payload is the error for a write that could not be decoded.
+// Java 3.9 logs that under the zxid of the txn before it. It changes nothing.
+func MayBorrowZxid(payload []byte) bool {
+	var t Txn
+	return t.Decode(payload) == nil && t.Type == jute.OpError && t.Ops[0].Code == jute.MarshallingError
+}
+
 // AppendDigest appends the optional last field of a txn.
 func AppendDigest(b []byte, digest Digest) []byte {
 	return jute.AppendInt64(jute.AppendInt32(b, DigestVersion), int64(digest))
