@@ -16,7 +16,7 @@ test:
 
 # The simulator has one goroutine. These floods measure memory, which the detector multiplies.
 test-race:
-	$(GO) test -race -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' $$($(GO) list ./... | grep -v /quorum/internal/sim)
+	$(GO) test -race -vet=off -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' $$($(GO) list ./... | grep -v /quorum/internal/sim)
 
 # Only packages with interop-tagged files, and in them only what the tag adds.
 test-interop:
@@ -31,18 +31,22 @@ test-patroni:
 	GO=$(GO) test/patroni.sh
 
 # The type check, and the cross-builds: the server for Linux, the tools for macOS and Windows too.
+# Those are thrown away, so they are not optimised.
 check:
 	$(GO) vet -tags interop ./...
 	$(GO) build ./...
 	for target in linux/arm64 darwin/arm64 windows/amd64; do \
-		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build ./... || exit 1; \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -gcflags='all=-N -l -dwarf=false' ./... || exit 1; \
 	done
+
+# The compiler and the linters finish sooner with more memory. Tests keep the default.
+check lint: export GOGC = 400
 
 lint: $(LINT)
 	$(LINT) run ./...
 
 $(LINT):
-	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN=$(CURDIR)/bin $(GO) install -ldflags=-s github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
 
 bench: build
