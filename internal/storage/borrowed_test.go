@@ -18,11 +18,7 @@ func undecoded(zxid jute.Zxid) [][]byte { return failure(zxid, jute.MarshallingE
 
 func TestErrorThatBorrowsAZxidIsPassedOver(t *testing.T) {
 	owned := slices.Concat(undecoded(31), runs(32, 40))
-	tests := []struct {
-		name          string
-		snapshot      jute.Zxid
-		logged, after [][]byte
-	}{
+	tests := []fourthLog{
 		{"within a log", 0, slices.Concat(runs(31, 35), undecoded(35), undecoded(35), runs(36, 40)), runs(31, 40)},
 		{"at its end", 0, slices.Concat(runs(31, 40), undecoded(40)), runs(31, 40)},
 		{"at its start", 0, slices.Concat(undecoded(30), undecoded(30), runs(31, 40)), runs(31, 40)},
@@ -34,10 +30,7 @@ func TestErrorThatBorrowsAZxidIsPassedOver(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			d := threeLogs(t)
-			d.plainSnapshot(tt.snapshot, tt.snapshot)
-			d.javaLog(tt.logged...)
-			want := entriesOf(slices.Concat(runs(1, 30), tt.after))
+			d, want := tt.write(t)
 			s, state := d.start()
 			wantEntries(t, state.entries, want)
 			served, err := readAll(s, tt.snapshot, state.zxid)

@@ -74,7 +74,8 @@ func (s *Store) listHistory() (snapshots, logs []dataFile, err error) {
 	return snapshots, logs, err
 }
 
-// neededLogs drops the logs that hold nothing above zxid, as far as names show.
+// neededLogs drops the logs that hold nothing above zxid. Names decide, except that
+// a log named zxid+1 is opened, since its name may be borrowed.
 func (s *Store) neededLogs(logs []dataFile, zxid jute.Zxid) []dataFile {
 	for len(logs) > 1 && (logs[1].zxid <= zxid || (logs[1].zxid-1 == zxid && !s.mayBorrowName(logs[1]))) {
 		logs = logs[1:]

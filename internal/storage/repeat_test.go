@@ -24,13 +24,24 @@ func entriesOf(payloads [][]byte) (entries []entry) {
 	return entries
 }
 
+// fourthLog is what Java logged after threeLogs, and which of those txns count.
+type fourthLog struct {
+	name            string
+	snapshot        jute.Zxid
+	logged, counted [][]byte
+}
+
+// write returns the files, and the whole history that they hold.
+func (l fourthLog) write(t *testing.T) (*disk, []entry) {
+	d := threeLogs(t)
+	d.plainSnapshot(l.snapshot, l.snapshot)
+	d.javaLog(l.logged...)
+	return d, entriesOf(slices.Concat(runs(1, 30), l.counted))
+}
+
 func TestTxnsLoggedTwiceCountOnce(t *testing.T) {
 	const long = 2 * indexStride / plainRecord
-	tests := []struct {
-		name          string
-		snapshot      jute.Zxid
-		logged, after [][]byte
-	}{
+	tests := []fourthLog{
 		{"all again, and more", 0, runs(31, 40, 31, 45), runs(31, 45)},
 		{"three times", 0, runs(31, 40, 31, 35, 31, 45), runs(31, 45)},
 		{"the last alone", 0, runs(31, 40, 40, 40), runs(31, 40)},
@@ -45,13 +56,10 @@ func TestTxnsLoggedTwiceCountOnce(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			d := threeLogs(t)
-			d.plainSnapshot(tt.snapshot, tt.snapshot)
-			d.javaLog(tt.logged...)
-			want := entriesOf(slices.Concat(runs(1, 30), tt.after))
+			d, want := tt.write(t)
 			s, state := d.start()
 			wantEntries(t, state.entries, want)
-			if warning := fmt.Sprint(`logged twice" txns=`, len(tt.logged)-len(tt.after), "\n"); !strings.Contains(d.logged.String(), warning) {
+			if warning := fmt.Sprint(`logged twice" txns=`, len(tt.logged)-len(tt.counted), "\n"); !strings.Contains(d.logged.String(), warning) {
 				t.Errorf("the log does not say %q:\n%s", warning, &d.logged)
 			}
 
