@@ -122,7 +122,7 @@ func (i *inspector) addState(status *admin.Status) {
 	}
 	status.QueueBytes = []admin.Count{{Label: "in_flight", Value: inFlightBytes}, {Label: "unapplied", Value: p.marks.unapplied.Load()}}
 	status.Ready, status.Failed, status.DigestMismatches = i.Ready(), p.err() != nil, p.mismatches.Load()
-	status.OldPasswords = p.oldPasswords.Load()
+	status.Own = p.ownFigures()
 	if p.audit != nil {
 		status.AuditDropped = int64(p.audit.Dropped())
 	}

@@ -58,7 +58,7 @@ func (p *Pipeline) bindClientPort(address string) (*net.TCPListener, error) {
 	if p.config.ClientTCPKeepAlive {
 		settings.KeepAlive = 0
 	}
-	listener, err := settings.Listen(context.Background(), "tcp", address)
+	listener, err := settings.Listen(context.Background(), p.config.Network(), address)
 	if err != nil {
 		return nil, err
 	}

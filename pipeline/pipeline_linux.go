@@ -52,6 +52,7 @@ type Pipeline struct {
 	apply     *applyStage
 	snapshots *snapshotter
 	marks     marks
+	budget    memoryBudget
 
 	reactors *reactor.Group
 	shards   []*shard
@@ -88,8 +89,8 @@ func Open(options Options) (*Pipeline, error) {
 		config: c, logger: options.Logger, onFatal: options.OnFatal,
 		ids: session.NewIDs(uint8(c.ServerID), time.Now()), serving: make(chan struct{}), failed: make(chan struct{}),
 		passwords: session.Passwords{
-			Secret: c.SessionSecret, IssueKeyed: c.SessionPasswords >= config.PasswordsIssue,
-			RefuseJava: c.SessionPasswords == config.PasswordsRequire,
+			Secret: c.SessionSecret, IssueKeyed: c.SessionPasswords == session.KeyedOnly,
+			RefuseJava: c.SessionPasswords == session.KeyedOnly,
 		},
 	}
 	for _, limit := range []*rate.Sometimes{&p.warnings.digest, &p.warnings.largeReply, &p.warnings.quota, &p.warnings.closed} {
@@ -99,14 +100,10 @@ func Open(options Options) (*Pipeline, error) {
 	if p.authority, err = auth.New(c.Auth); err != nil {
 		return nil, err
 	}
-	p.store, err = storage.Open(storage.Options{
-		FS: options.FS, DataDir: c.DataDir, LogDir: c.DataLogDir, Logger: p.logger, NoSync: c.NoSync,
-		TrustEmpty: c.TrustEmptySnapshot, NoAutoCreate: c.NoAutoCreate, Compression: c.SnapshotCompression,
-		PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning, OnSync: p.counts.synced,
-	})
-	if err != nil {
+	if err = p.openStore(options.FS); err != nil {
 		return nil, err
 	}
+	p.budget.open(p)
 	p.log, p.apply, p.snapshots = newLogStage(p), newApplyStage(p), newSnapshotter(p)
 	p.locals.start(p)
 	p.inspector.p = p

@@ -9,6 +9,7 @@ import (
 	"rookery/internal/storage"
 	"rookery/internal/tree"
 	"rookery/internal/txn"
+	"rookery/internal/vfs"
 	"rookery/jute"
 )
 
@@ -25,6 +26,16 @@ type recovery struct {
 
 func (p *Pipeline) treeOptions() tree.Options {
 	return tree.Options{ExtendedTypes: p.config.ExtendedTypes}
+}
+
+func (p *Pipeline) openStore(fs vfs.FS) (err error) {
+	c := p.config
+	p.store, err = storage.Open(storage.Options{
+		FS: fs, DataDir: c.DataDir, LogDir: c.DataLogDir, Logger: p.logger, NoSync: c.NoSync,
+		TrustEmpty: c.TrustEmptySnapshot, NoAutoCreate: c.NoAutoCreate, Compression: c.SnapshotCompression,
+		PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning, OnSync: p.counts.synced,
+	})
+	return err
 }
 
 // recoverTree replaces the tree with what the disk holds.

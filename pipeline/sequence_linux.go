@@ -239,11 +239,11 @@ func (s *sequencer) sequenceJob(j *job) {
 		switch r, frames = nextRequest(frames); {
 		case isNodeRead(r.Op):
 		case r.Op == jute.OpSync, r.Op == opResumeLocal:
-			s.p.apply.push(applyWork{answer: synced, after: s.last})
+			s.answerSync()
 		case r.Op == opResume:
 			verdict := verdictOf(s.sessions.Resume(c.session, c.timeoutMillis, session.Local))
 			s.p.apply.push(applyWork{answer: verdict})
-			s.p.apply.push(applyWork{answer: synced, after: s.last})
+			s.answerSync()
 		default:
 			s.sequenceWrite(c.session, session.Local, r, j.who, standing)
 		}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"rookery/internal/admin"
 	"rookery/internal/storage"
 	"rookery/internal/tree"
 	"rookery/internal/txn"
@@ -150,4 +151,8 @@ func (s *snapshotter) stop() {
 	s.abandon()
 	close(s.stopping)
 	s.purging.Wait()
+}
+
+func (s *snapshotter) figures() []admin.Figure {
+	return []admin.Figure{{Name: "rookery_snapshot_bytes", Value: float64(s.lastSize.Load()), Help: "The size of the last snapshot written."}}
 }

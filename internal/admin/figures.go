@@ -193,7 +193,7 @@ func (l *figureList) addOwn(s, earlier *Status) {
 		{"standalone", oneIf(s.Mode == Standalone)}, {"leader", oneIf(s.Mode == Leader)}, {"follower", oneIf(s.Mode == Follower)},
 		{"observer", oneIf(s.Mode == Observer)}, {"read_only", oneIf(s.Mode == ReadOnly)},
 	}, "1 for the mode in which the server serves.")
-	l.gauge("rookery_old_password_sessions", s.OldPasswords, "Connected sessions whose password anyone can derive from their id.")
+	*l = append(*l, s.Own...)
 	l.counter("rookery_audit_dropped_total", s.AuditDropped, "Audit records lost because their file was too slow.")
 	l.family(Gauge, "rookery_queue_bytes", "queue", s.QueueBytes, "Memory that waits in each queue.")
 	l.family(Gauge, "rookery_queue_txns", "stage", s.QueuedTxns, "Txns that wait for each stage.")

@@ -29,11 +29,13 @@ type Status struct {
 
 	Nodes, Ephemerals, DataBytes, Watches              int64
 	Connections, GlobalSessions, LocalSessions         int64
-	OldPasswords                                       int64
 	Outstanding, WaitingHandshakes                     int64
 	Refused, FailedHandshakes, Expired                 int64
 	DigestMismatches, AuditDropped                     int64
 	Disconnects, LimitsReached, QueueBytes, QueuedTxns []Count
+
+	// Own are the figures that parts of the server describe themselves.
+	Own []Figure
 
 	Traffic
 	Stages

@@ -18,6 +18,7 @@ import (
 
 	"rookery/internal/auth"
 	"rookery/internal/membership"
+	"rookery/internal/session"
 	"rookery/internal/tlsconf"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	ClientAddress string
 	// SecureClientAddress takes only TLS. It is "" if there is no such port.
 	SecureClientAddress string
+	// IPv4Only keeps every port off IPv6.
+	IPv4Only bool
 	// ClientPortUnification lets ClientAddress take TLS too.
 	ClientPortUnification bool
 	// ClientTLS is nil unless a client port takes TLS.
@@ -42,12 +45,13 @@ type Config struct {
 	ClientTCPKeepAlive       bool
 	Limits                   Limits
 
-	SessionPasswords PasswordStage
-	// SessionSecret is nil with PasswordsJava.
+	SessionPasswords session.Policy
+	// SessionSecret is the content of rookery.sessionSecretFile, or nil.
 	SessionSecret []byte
 
-	// PurgeInterval is zero if old files are kept.
+	// PurgeInterval is zero if old files are kept until space runs short. With NeverPurge they are kept then too.
 	PurgeInterval   time.Duration
+	NeverPurge      bool
 	SnapRetainCount int
 	// SnapCount is zero if not set.
 	SnapCount int
@@ -56,7 +60,9 @@ type Config struct {
 	PreAllocBytes      int64
 	// SnapshotCompression is "", "gz" or "snappy".
 	SnapshotCompression string
-	TrustEmptySnapshot  bool
+	// NoSnapshotDigest and NoSnapshotZxid leave out a part of a snapshot's trailer, as Java's settings do.
+	NoSnapshotDigest, NoSnapshotZxid bool
+	TrustEmptySnapshot               bool
 	// NoAutoCreate is db.autocreate=false: a server with no data must not vote
 	// unless it finds an "initialize" file.
 	NoAutoCreate bool
@@ -94,6 +100,14 @@ type Config struct {
 	Shown map[string]string
 	// Warnings are for the log, one line each.
 	Warnings []string
+}
+
+// Network returns the name that package net wants for the server's ports.
+func (c *Config) Network() string {
+	if c.IPv4Only {
+		return "tcp4"
+	}
+	return "tcp"
 }
 
 // Ensemble holds the settings of a replicated server.
@@ -213,6 +227,8 @@ func (r *reader) finishStorage() error {
 		return r.missing("dataDir", "name the folder for this server's data")
 	}
 	r.DataLogDir = cmp.Or(r.DataLogDir, r.DataDir)
+	_, intervalSet := r.settings["autopurge.purgeInterval"]
+	r.NeverPurge = intervalSet && r.PurgeInterval == 0
 	if r.createDirs {
 		return nil
 	}

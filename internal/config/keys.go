@@ -75,13 +75,15 @@ func serverKeys() []key {
 		{"dataLogDir", "", fileOnly, path(func(r *reader) *string { return &r.DataLogDir })},
 		{"datadir.autocreate", "true", 0, boolean(func(r *reader) *bool { return &r.createDirs })},
 		{"db.autocreate", "true", guard, negated(boolean, func(r *reader) *bool { return &r.NoAutoCreate })},
-		{"autopurge.purgeInterval", "0", fileOnly, scaled(time.Hour, -maxInt, 1_000_000, func(r *reader) *time.Duration { return &r.PurgeInterval })},
+		{"autopurge.purgeInterval", "", fileOnly, scaled(time.Hour, -maxInt, 1_000_000, func(r *reader) *time.Duration { return &r.PurgeInterval })},
 		{"autopurge.snapRetainCount", "3", fileOnly, atLeast(3, func(r *reader) *int { return &r.SnapRetainCount })},
 		{"snapCount", "", 0, atLeast(2, func(r *reader) *int { return &r.SnapCount })},
 		{"snapSizeLimitInKb", "4194304", 0, scaled(kib, -maxInt, math.MaxInt64/kib, func(r *reader) *int64 { return &r.SnapSizeLimitBytes })},
 		{"preAllocSize", "65536", 0, scaled(kib, -maxInt, maxInt, func(r *reader) *int64 { return &r.PreAllocBytes })},
 		{"snapshot.compression.method", "", 0, oneOf(func(r *reader) *string { return &r.SnapshotCompression }, "gz", "snappy", "")},
 		{"snapshot.trust.empty", "false", 0, boolean(func(r *reader) *bool { return &r.TrustEmptySnapshot })},
+		{"digest.enabled", "true", 0, negated(boolean, func(r *reader) *bool { return &r.NoSnapshotDigest })},
+		{"serializeLastProcessedZxid.enabled", "true", 0, negated(boolean, func(r *reader) *bool { return &r.NoSnapshotZxid })},
 		{"forceSync", "yes", 0, negated(yesOrNo, func(r *reader) *bool { return &r.NoSync })},
 		{"fsync.warningthresholdms", "1000", eitherFlag, millis(0, func(r *reader) *time.Duration { return &r.FsyncWarning })},
 
@@ -96,7 +98,7 @@ func serverKeys() []key {
 		{"clientTcpKeepAlive", "false", 0, boolean(func(r *reader) *bool { return &r.ClientTCPKeepAlive })},
 		{"4lw.commands.whitelist", "srvr", guard, whitelist},
 		{"rookery.reactors", "0", eitherFlag, number(0, maxReactors, func(r *reader) *int { return &r.Reactors })},
-		{"rookery.sessionPasswords", "java", guard | eitherFlag, passwordStage},
+		{"rookery.sessionPasswords", "auto", guard | eitherFlag, passwordPolicy},
 		{"rookery.sessionSecretFile", "", guard | eitherFlag, path(func(r *reader) *string { return &r.secretFile })},
 
 		{"extendedTypesEnabled", "false", 0, boolean(func(r *reader) *bool { return &r.ExtendedTypes })},
@@ -162,7 +164,6 @@ func idleKeys() []key {
 	idle := []key{
 		{"requireClientAuthScheme", "", 0, warned("it enforces nothing, here or in Java ZooKeeper; set sessionRequireClientSASLAuth=true to turn away clients that do not log in")},
 		{"java.security.properties", "", bareFlag, warned("it configures a JVM; restrict TLS with ssl.enabledProtocols and ssl.ciphersuites")},
-		{"digest.enabled", "", 0, warned("the tree digest is always kept", "true")},
 		{"connection_throttle_tokens", "", 0, warned("new connections are limited in number, not in rate", "0")},
 		{"txnLogSizeLimitInKb", "", 0, warned("log files have no size limit of their own", "-1", "0")},
 	}
@@ -186,5 +187,5 @@ var javaTuningKeys = strings.Fields(`
 	maxInProcessingDeadWatchers maxResponseCacheSize maxWriteQueuePollTime messageTracker.*
 	multiAddress.* netty.* nio.* observer.* observerMaster.sizeLimit pathStats.* quorum.cnxn.threads.size
 	quorumCnxnTimeoutMs request_stale_* request_throttle* requireKerberosConfig root.logger sasl.client*
-	serializeLastProcessedZxid.enabled server.principal server.realm serverCnxnFactory
+	server.principal server.realm serverCnxnFactory
 	snapshotSizeFactor syncEnabled throttled_op_wait_time watchManagerName watcherClean*`)

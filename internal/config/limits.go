@@ -20,11 +20,14 @@ type Limits struct {
 	MaxIdentities int
 	// MaxTLSHandshakes is how many may be under way on the whole server.
 	MaxTLSHandshakes int
+	// MaxMemoryBytes is the whole server's budget. It alone may be zero, which asks for the default.
+	MaxMemoryBytes int
 }
 
 const (
 	// leastByteLimit catches a number that was meant in MiB.
 	leastByteLimit = 64 << 10
+	leastMemory    = 64 << 20
 	// mostByteLimit leaves room to add such numbers up.
 	mostByteLimit = math.MaxInt >> 4
 )
@@ -40,6 +43,7 @@ func limitKeys() []key {
 		{"rookery.maxRequestsInFlight", "4096", eitherFlag, count(func(r *reader) *int { return &r.Limits.MaxRequestsInFlight })},
 		{"rookery.maxRequestsInFlightInAll", "65536", eitherFlag, count(func(r *reader) *int { return &r.Limits.MaxRequestsInFlightInAll })},
 		{"rookery.maxWatchBytes", "268435456", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxWatchBytes })},
+		{"rookery.maxMemoryBytes", "", eitherFlag, number(leastMemory, mostByteLimit, func(r *reader) *int { return &r.Limits.MaxMemoryBytes })},
 		{"rookery.maxIdentities", "1024", eitherFlag, number(auth.LeastMaxIdentities, auth.MostMaxIdentities, func(r *reader) *int { return &r.Limits.MaxIdentities })},
 		{"rookery.maxTLSHandshakes", "1024", eitherFlag, count(func(r *reader) *int { return &r.Limits.MaxTLSHandshakes })},
 	}

@@ -3,51 +3,37 @@ package config
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
+
+	"rookery/internal/session"
 )
-
-// PasswordStage says how far a server has moved from Java's session passwords,
-// which follow from the session id, to those keyed by a secret.
-type PasswordStage uint8
-
-// The stages, in the order in which an ensemble goes through them.
-const (
-	// PasswordsJava issues and accepts only Java's.
-	PasswordsJava PasswordStage = iota
-	// PasswordsAccept issues Java's and accepts both.
-	PasswordsAccept
-	// PasswordsIssue issues keyed ones and accepts both.
-	PasswordsIssue
-	// PasswordsRequire issues and accepts only keyed ones.
-	PasswordsRequire
-)
-
-var passwordStages = []string{"java", "accept", "issue", "require"}
-
-func (s PasswordStage) String() string { return passwordStages[s] }
 
 const leastSecretBytes = 16
 
-func passwordStage(r *reader, s setting) error {
-	stage := slices.Index(passwordStages, strings.ToLower(s.value))
-	if stage < 0 {
-		return fmt.Errorf("want one of %q%s", passwordStages, commentAdvice(s))
+func passwordPolicy(r *reader, s setting) error {
+	switch strings.ToLower(s.value) {
+	case "auto":
+		r.SessionPasswords = session.Automatic
+	case "accept", "issue": // Steps on the way to keyed passwords, which the members now take by themselves.
+		r.SessionPasswords = session.Automatic
+		r.warnf("%v now means auto; remove the line", s)
+	case "java":
+		r.SessionPasswords = session.JavaOnly
+	case "require":
+		r.SessionPasswords = session.KeyedOnly
+	default:
+		return fmt.Errorf("want auto, java or require%s", commentAdvice(s))
 	}
-	r.SessionPasswords = PasswordStage(stage)
 	return nil
 }
 
 func (r *reader) finishPasswords() error {
 	file := r.settings["rookery.sessionSecretFile"]
 	switch {
-	case r.SessionPasswords == PasswordsJava && r.secretFile != "":
-		r.warnf("%v has no effect while rookery.sessionPasswords is java", file)
-		return nil
-	case r.SessionPasswords == PasswordsJava:
-		return nil
-	case r.secretFile == "":
+	case r.secretFile == "" && r.SessionPasswords == session.KeyedOnly:
 		return fmt.Errorf("%v: this needs rookery.sessionSecretFile", r.settings["rookery.sessionPasswords"])
+	case r.secretFile == "":
+		return nil
 	}
 	content, err := readBytes(r.secretFile)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"rookery/internal/auth/kerberos/krbtest"
+	"rookery/internal/session"
 	"rookery/internal/tlsconf"
 	"rookery/internal/tlsconf/tlstest"
 )
@@ -108,8 +109,8 @@ func securityTable() []securityRow {
 		{"audit.enable=true", "", func(c *Config) bool { return c.Audit }},
 		{"audit.impl.class=my.Logger", "audit.enable=true", nil},
 		{"ensembleAuthName=east", "", func(c *Config) bool { return slices.Contains(c.Auth.EnsembleNames, "east") }},
-		{"rookery.sessionPasswords=issue", "rookery.sessionSecretFile=secret", func(c *Config) bool {
-			return c.SessionPasswords == PasswordsIssue && string(c.SessionSecret) == "0123456789abcdef"
+		{"rookery.sessionPasswords=require", "rookery.sessionSecretFile=secret", func(c *Config) bool {
+			return c.SessionPasswords == session.KeyedOnly && string(c.SessionSecret) == "0123456789abcdef"
 		}},
 	}
 	for prefix, source := range map[string]func(*Config) *tlsconf.Source{
@@ -168,21 +169,21 @@ func TestHalfSecuredSettingsStopTheStart(t *testing.T) {
 	secured := securedSites(t)
 	for lines, want := range map[string]string{
 		"secureClientPort=1": "needs ssl.keyStore.location",
-		"secureClientPort=1 ssl.keyStore.location=keys.pem":                  "needs ssl.trustStore.location",
-		"secureClientPortAddress=::1":                                        "needs secureClientPort",
-		"sslQuorum=true ssl.keyStore.location=keys.pem":                      "needs ssl.quorum.keyStore.location",
-		"admin.forceHttps=true":                                              "needs ssl.quorum.keyStore.location",
-		"admin.needClientAuth=true":                                          "set admin.forceHttps=true",
-		stores + "sslQuorum=true ssl.quorum.keyStore.location=nowhere":       `key store: "nowhere": no such file`,
-		stores + "secureClientPort=1 ssl.enabledProtocols=TLSv1":             "no protocol is supported",
-		"ssl.clientAuth=required":                                            "want none, want or need",
-		"quorum.auth.learnerRequireSasl=true":                                "needs quorum.auth.enableSasl=true",
-		peerSASL + "quorum.auth.serverRequireSasl=true":                      "needs quorum.auth.learnerRequireSasl=true",
-		peerSASL + "quorum.auth.server.saslLoginContext=Other":               `needs a section "Other"`,
-		"kerberos.removeHostFromPrincipal=True":                              "takes this for false",
-		"security.auth_to_local=RULE:x":                                      "want DEFAULT or RULE",
-		"rookery.sessionPasswords=accept":                                    "needs rookery.sessionSecretFile",
-		"rookery.sessionPasswords=accept rookery.sessionSecretFile=password": "needs at least 16",
+		"secureClientPort=1 ssl.keyStore.location=keys.pem":            "needs ssl.trustStore.location",
+		"secureClientPortAddress=::1":                                  "needs secureClientPort",
+		"sslQuorum=true ssl.keyStore.location=keys.pem":                "needs ssl.quorum.keyStore.location",
+		"admin.forceHttps=true":                                        "needs ssl.quorum.keyStore.location",
+		"admin.needClientAuth=true":                                    "set admin.forceHttps=true",
+		stores + "sslQuorum=true ssl.quorum.keyStore.location=nowhere": `key store: "nowhere": no such file`,
+		stores + "secureClientPort=1 ssl.enabledProtocols=TLSv1":       "no protocol is supported",
+		"ssl.clientAuth=required":                                      "want none, want or need",
+		"quorum.auth.learnerRequireSasl=true":                          "needs quorum.auth.enableSasl=true",
+		peerSASL + "quorum.auth.serverRequireSasl=true":                "needs quorum.auth.learnerRequireSasl=true",
+		peerSASL + "quorum.auth.server.saslLoginContext=Other":         `needs a section "Other"`,
+		"kerberos.removeHostFromPrincipal=True":                        "takes this for false",
+		"security.auth_to_local=RULE:x":                                "want DEFAULT or RULE",
+		"rookery.sessionPasswords=require":                             "needs rookery.sessionSecretFile",
+		"rookery.sessionSecretFile=password":                           "needs at least 16",
 	} {
 		if _, err := secured(lines).load(t); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v; want it to hold %q", lines, err, want)

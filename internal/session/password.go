@@ -14,6 +14,18 @@ const PasswordSize = 16
 // Password proves that a client owns its session.
 type Password [PasswordSize]byte
 
+// Policy is the operator's word on which passwords are used.
+type Policy uint8
+
+const (
+	// Automatic keys passwords whenever every member can.
+	Automatic Policy = iota
+	// JavaOnly hands out Java's passwords on the whole ensemble, to prepare a move back to Java.
+	JavaOnly
+	// KeyedOnly never hands out or takes Java's passwords. It needs the operator's secret.
+	KeyedOnly
+)
+
 // Passwords says which passwords a server gives out and takes. The zero value behaves as Java does.
 type Passwords struct {
 	// Secret, if set, makes passwords keyed by it valid. Every member needs the same one.

@@ -77,25 +77,5 @@ func (s *Store) SetCurrentEpoch(epoch jute.Epoch) error {
 }
 
 func (s *Store) writeEpoch(name string, epoch jute.Epoch) error {
-	s.epochMu.Lock()
-	defer s.epochMu.Unlock()
-	if err := s.failed(); err != nil {
-		return err
-	}
-	path := filepath.Join(s.snapDir, name)
-	temp := path + ".tmp"
-	if err := unlessMissing(s.fs.Remove(temp)); err != nil {
-		return err
-	}
-	file, err := s.fs.Create(temp)
-	if err != nil {
-		return err
-	}
-	if _, err = file.WriteAt(strconv.AppendUint(nil, uint64(epoch), 10), 0); err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return s.rename(temp, path)
+	return s.writeSmallFile(name, strconv.AppendUint(nil, uint64(epoch), 10), s.fs.Create)
 }

@@ -114,11 +114,12 @@ type Store struct {
 	log             *slog.Logger
 	snapDir, logDir string
 	locks           []io.Closer
+	initialized     bool
 
-	appender appender
-	roll     atomic.Bool
-	temps    atomic.Uint64 // Numbers the temporary snapshot files.
-	epochMu  sync.Mutex
+	appender    appender
+	roll        atomic.Bool
+	temps       atomic.Uint64 // Numbers the temporary snapshot files.
+	smallFileMu sync.Mutex
 
 	// dirMu is held to add a snapshot or to remove any file. Append never takes it.
 	dirMu    sync.Mutex
@@ -156,6 +157,8 @@ func Open(options Options) (*Store, error) {
 	if err := s.claimDirs(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	_, err := s.readSmallFile(s.initializePath())
+	s.initialized = err == nil // Recover reports any other error.
 	return s, nil
 }
 
@@ -186,8 +189,8 @@ func (s *Store) claimDirs() error {
 func (s *Store) Close() error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
-	s.epochMu.Lock()
-	defer s.epochMu.Unlock()
+	s.smallFileMu.Lock()
+	defer s.smallFileMu.Unlock()
 	err := s.stopAppending()
 	s.mu.Lock()
 	s.failure = ErrClosed

@@ -10,10 +10,12 @@ import (
 // OS is the operating system's file system.
 type OS struct{}
 
+const createFlags = os.O_RDWR | os.O_CREATE | os.O_EXCL
+
 type osFile struct{ *os.File }
 
-func openFile(name string, flags int) (File, error) {
-	f, err := os.OpenFile(name, flags, 0o666)
+func openFile(name string, flags int, mode fs.FileMode) (File, error) {
+	f, err := os.OpenFile(name, flags, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -21,13 +23,16 @@ func openFile(name string, flags int) (File, error) {
 }
 
 // Create implements FS.
-func (OS) Create(name string) (File, error) { return openFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL) }
+func (OS) Create(name string) (File, error) { return openFile(name, createFlags, 0o666) }
+
+// CreatePrivate implements FS.
+func (OS) CreatePrivate(name string) (File, error) { return openFile(name, createFlags, 0o600) }
 
 // Open implements FS.
-func (OS) Open(name string) (File, error) { return openFile(name, os.O_RDONLY) }
+func (OS) Open(name string) (File, error) { return openFile(name, os.O_RDONLY, 0) }
 
 // OpenWrite implements FS.
-func (OS) OpenWrite(name string) (File, error) { return openFile(name, os.O_RDWR) }
+func (OS) OpenWrite(name string) (File, error) { return openFile(name, os.O_RDWR, 0) }
 
 // Rename implements FS.
 func (OS) Rename(from, to string) error { return os.Rename(from, to) }

@@ -32,6 +32,8 @@ var ErrLocked = errors.New("in use by another server")
 type FS interface {
 	// Create makes a file that must not exist yet.
 	Create(name string) (File, error)
+	// CreatePrivate is Create for a file that only its owner may read.
+	CreatePrivate(name string) (File, error)
 	// Open opens a file for reading and syncing.
 	Open(name string) (File, error)
 	// OpenWrite opens an existing file for reading and writing.

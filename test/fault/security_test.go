@@ -58,15 +58,8 @@ func TestSessionPasswordsChangeInStages(t *testing.T) {
 	owner := s.Connect()
 	owner.Create("/lock", "", jute.Ephemeral)
 	java := owner.Resume()
-	moveTo("accept", secret)
-	resume(java, java.Password)
-	moveTo("issue", secret)
-	keyed := resume(java, nil)
-	if bytes.Equal(keyed.Password, java.Password) {
-		t.Fatal("the stage issue hands out Java's password")
-	}
-	moveTo("accept", secret) // A server that is one stage behind.
-	resume(keyed, java.Password)
+	moveTo("require", secret)
+	keyed := s.Connect().Resume()
 	moveTo("require", "\ufeff"+secret+"\r\n")
 	wantRefused(java)
 	resume(keyed, keyed.Password)

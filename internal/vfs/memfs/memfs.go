@@ -189,6 +189,9 @@ func (m *FS) Create(name string) (vfs.File, error) {
 	return &file{fs: m, node: n, path: name, writable: true}, nil
 }
 
+// CreatePrivate implements vfs.FS. There are no other users to keep out.
+func (m *FS) CreatePrivate(name string) (vfs.File, error) { return m.Create(name) }
+
 // Mkdir implements vfs.FS.
 func (m *FS) Mkdir(dir string) error { return m.add(Mkdir, dir, newDir()) }
 
