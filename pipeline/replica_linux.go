@@ -102,26 +102,6 @@ func (r *replica) rewrite(change func() error) error {
 	return r.whileIdle(change)
 }
 
-func (r *replica) Truncate(zxid jute.Zxid) error {
-	return r.rewrite(func() error {
-		p := r.p
-		p.snapshots.abandon()
-		if err := p.store.Truncate(zxid); err != nil {
-			return err
-		}
-		p.apply.dropAbove(zxid)
-		if zxid < p.marks.applied.get() { // Only after a restart, which applies the whole log.
-			defer r.writeConfig()
-			return p.recoverTree()
-		}
-		last := max(p.store.History().Last(), p.marks.applied.get())
-		p.marks.appended.set(last)
-		p.marks.durable.set(last)
-		p.marks.committed.set(p.marks.due())
-		return nil
-	})
-}
-
 func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() error, err error) {
 	p := r.p
 	received, err := tree.LoadPolitely(p.treeOptions(), zxid, from)
@@ -135,24 +115,6 @@ func (r *replica) RestWhile(quorumCanWait func() bool) { r.quorumCanWait = quoru
 
 // mayRest is false while there are held connections, which wait for the install.
 func (r *replica) mayRest() bool { return r.quorumCanWait() && r.p.reactors.Conns() == 0 }
-
-func (r *replica) install(received *tree.Tree, pace storage.Pace) error {
-	p := r.p
-	return r.rewrite(func() error {
-		p.snapshots.abandon()
-		view := received.View()
-		defer view.Close()
-		if err := p.store.Install(view, pace); err != nil {
-			return err
-		}
-		p.apply.dropAbove(-1)
-		p.replaceTree(received)
-		p.snapshots.restartCount()
-		p.snapshots.syncing, p.snapshots.fuzzy = true, false
-		r.writeConfig()
-		return nil
-	})
-}
 
 func (r *replica) Snapshot() replication.Snapshot {
 	r.p.lock.Lock()
