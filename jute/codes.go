@@ -47,6 +47,7 @@ type Code int32
 // The result codes that a server sends.
 const (
 	OK                      Code = 0
+	SystemError             Code = -1
 	RuntimeInconsistency    Code = -2
 	MarshallingError        Code = -5
 	Unimplemented           Code = -6
@@ -74,7 +75,7 @@ const (
 )
 
 var codeNames = map[Code]string{
-	OK: "OK", RuntimeInconsistency: "RuntimeInconsistency", MarshallingError: "MarshallingError",
+	OK: "OK", SystemError: "SystemError", RuntimeInconsistency: "RuntimeInconsistency", MarshallingError: "MarshallingError",
 	Unimplemented: "Unimplemented", BadArguments: "BadArguments", UnknownSession: "UnknownSession",
 	NewConfigNoQuorum: "NewConfigNoQuorum", ReconfigInProgress: "ReconfigInProgress", NoNode: "NoNode",
 	NoAuth: "NoAuth", BadVersion: "BadVersion", NoChildrenForEphemerals: "NoChildrenForEphemerals",
