@@ -113,9 +113,9 @@ func TestCommandURLAndProfiles(t *testing.T) {
 	f := startWith(t, withHTTP(settings{"admin.commandURL": "/zk/admin/", "rookery.pprof": "true"}))
 	f.wantHTTP(http.StatusOK, "/zk/admin/ruok", "", nil)
 	f.wantHTTP(http.StatusNotFound, "/commands/ruok", "", nil)
-	wantMatch(t, "goroutines", f.wantHTTP(http.StatusOK, "/debug/pprof/goroutine?debug=1", "", nil).body, `(?s)goroutine profile.*reactor.*`)
-	wantMatch(t, "CPU", f.wantHTTP(http.StatusOK, "/debug/pprof/profile?seconds=1", "", nil).body[:1], "\x1f")
-	f.wantHTTP(http.StatusBadRequest, "/debug/pprof/profile?seconds=0", "", nil)
+	wantMatch(t, "goroutines", f.wantHTTP(http.StatusOK, "/debug/pprof/goroutine?debug=1", superLogin, nil).body, `(?s)goroutine profile.*reactor.*`)
+	wantMatch(t, "CPU", f.wantHTTP(http.StatusOK, "/debug/pprof/profile?seconds=1", superLogin, nil).body[:1], "\x1f")
+	f.wantHTTP(http.StatusBadRequest, "/debug/pprof/profile?seconds=0", superLogin, nil)
 }
 
 func TestBusyAdminPort(t *testing.T) {

@@ -17,7 +17,7 @@ type httpPorts struct {
 
 func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger *slog.Logger) (err error) {
 	if a := &settings.Admin; a.Address != "" {
-		port := admin.Port{Address: a.Address, Handler: monitor, IdleTimeout: a.IdleTimeout, AllowPlain: a.PortUnification, Logger: logger}
+		port := admin.Port{Network: settings.Network(), Address: a.Address, Handler: monitor, IdleTimeout: a.IdleTimeout, AllowPlain: a.PortUnification, Logger: logger}
 		if a.TLS != nil {
 			port.TLS = a.TLS.Server(logger)
 		}
@@ -39,7 +39,7 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 		routes := http.NewServeMux()
 		routes.Handle("GET /metrics", metrics.Handler(sources...))
 		routes.HandleFunc("GET "+admin.ReadyPath, monitor.ServeReady)
-		port := admin.Port{Address: m.Address, Handler: routes, IdleTimeout: settings.Admin.IdleTimeout, Logger: logger}
+		port := admin.Port{Network: settings.Network(), Address: m.Address, Handler: routes, IdleTimeout: settings.Admin.IdleTimeout, Logger: logger}
 		if h.metrics, err = port.Listen(); err != nil {
 			h.close()
 			return fmt.Errorf("metrics: %w; choose another metricsProvider.httpPort", err)

@@ -44,7 +44,7 @@ func TestEveryWord(t *testing.T) {
 			`lresp=\d+,llat=\d+,minlat=\d+,avglat=\d+,maxlat=\d+\)\n` + asker + `\n`},
 		{"mntr", `zk_version\t.*\nzk_server_state\tstandalone\n(zk_\w+\t[\d.]+\n)+`},
 		{"conf", `clientPort=\d+\nsecureClientPort=-1\ndataDir=/data/version-2\ndataDirSize=[1-9]\d*\n(\w+=\S+\n){7}serverId=1\n`},
-		{"envi", `Environment:\nzookeeper\.version=3\.9\.5-.*\n((host|go|os|user)\.\w+=.*\n)+`},
+		{"envi", `Environment:\nzookeeper\.version=3\.9\.5-.*\nrookery\.version=.*\n((host|go|os|user)\.\w+=.*\n)+`},
 		{"dirs", `datadir_size: [1-9]\d*\nlogdir_size: [1-9]\d*\n`},
 		{"wchs", `1 connections watching 2 paths\nTotal watches:2\n`},
 		{"wchc", sid + `\n\t/a\n\t/no\n\n`},

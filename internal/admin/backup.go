@@ -47,13 +47,10 @@ type transfer struct {
 	last    time.Time
 }
 
-// guard runs work if the command is enabled and the caller may use it now.
+// guard runs work if the command is enabled and may be used now.
 func (m *Monitor) guard(w http.ResponseWriter, r *http.Request, name string, enabled bool, t *transfer, work func() error) error {
 	if !enabled {
 		return refuse(http.StatusServiceUnavailable, "admin.%s.enabled is false", name)
-	}
-	if err := m.authorize(r); err != nil {
-		return err
 	}
 	if !t.running.TryLock() {
 		return refuse(http.StatusTooManyRequests, "another %s is running", name)
@@ -71,30 +68,6 @@ func (m *Monitor) guard(w http.ResponseWriter, r *http.Request, name string, ena
 	}
 	m.logger.Info("ran an AdminServer command", "command", name, "from", r.RemoteAddr)
 	t.last = began
-	return nil
-}
-
-func (m *Monitor) authorize(r *http.Request) error {
-	header := r.Header.Get("Authorization")
-	if header == "" {
-		return refuse(http.StatusUnauthorized, "send the header Authorization: digest USER:PASSWORD")
-	}
-	remote, err := netip.ParseAddrPort(r.RemoteAddr)
-	if err != nil {
-		return refusal{http.StatusInternalServerError, err}
-	}
-	caller := Caller{Address: remote.Addr().Unmap()}
-	caller.Scheme, caller.Credentials, _ = strings.Cut(header, " ")
-	if r.TLS != nil {
-		caller.Certificates = r.TLS.PeerCertificates
-	}
-	// The login's own error may quote the header, which may be a password.
-	switch owns, err := m.source.OwnsRoot(caller); {
-	case err != nil:
-		return refuse(http.StatusUnauthorized, "not authenticated; the schemes are digest USER:PASSWORD, ip and x509")
-	case !owns:
-		return refuse(http.StatusForbidden, "not authorized: the ACL of / must name the caller for every permission; world:anyone does not count")
-	}
 	return nil
 }
 

@@ -24,58 +24,59 @@ type object = map[string]any
 // command is one of the AdminServer's. Its first name is the long one.
 type command struct {
 	names  []string
+	access access
 	traits traits
 	// run returns errStreamed if it has written the response itself.
 	run func(*Monitor, http.ResponseWriter, *http.Request) (object, error)
 }
 
 // report makes a command of a question that has no argument and cannot fail.
-func report(names string, traits traits, answer func(*Monitor) object) command {
-	return command{strings.Fields(names), traits, func(m *Monitor, _ http.ResponseWriter, _ *http.Request) (object, error) {
+func report(names string, rule access, traits traits, answer func(*Monitor) object) command {
+	return command{strings.Fields(names), rule, traits, func(m *Monitor, _ http.ResponseWriter, _ *http.Request) (object, error) {
 		return answer(m), nil
 	}}
 }
 
 var commands = []command{
-	report("configuration conf config", 0, (*Monitor).configuration),
-	report("connection_stat_reset crst", 0, func(m *Monitor) object { m.source.ResetConnectionStats(); return nil }),
-	report("connections cons", listing, func(m *Monitor) object { return m.withConnections(object{}, true) }),
-	report("dirs", 0, func(m *Monitor) object {
+	report("configuration conf config", byWord("conf"), 0, (*Monitor).configuration),
+	report("connection_stat_reset crst", byWord("crst"), 0, func(m *Monitor) object { m.source.ResetConnectionStats(); return nil }),
+	report("connections cons", byWord("cons"), listing, func(m *Monitor) object { return m.withConnections(object{}, true) }),
+	report("dirs", open, 0, func(m *Monitor) object {
 		files := m.files()
 		return object{"datadir_size": files.DataBytes, "logdir_size": files.LogBytes}
 	}),
-	report("dump", listing, (*Monitor).sessionDump),
-	report("environment env envi", anyMode, func(*Monitor) object { return objectOf(environment()) }),
-	report("get_trace_mask gtmk", anyMode, func(m *Monitor) object { return object{"tracemask": m.traceMask.Load()} }),
-	report("hash", 0, (*Monitor).digestLog),
-	report("initial_configuration icfg", 0, (*Monitor).initialConfiguration),
-	report("is_read_only isro", 0, func(m *Monitor) object { return object{"read_only": m.source.Mode() == ReadOnly} }),
-	report("last_snapshot lsnp", 0, (*Monitor).lastSnapshot),
-	{[]string{"leader", "lead"}, 0, (*Monitor).leader},
-	report("monitor mntr", 0, func(m *Monitor) object { return objectOf(m.monitorEntries()) }),
+	report("dump", byWord("dump"), listing, (*Monitor).sessionDump),
+	report("environment env envi", byWord("envi"), anyMode, func(*Monitor) object { return objectOf(environment()) }),
+	report("get_trace_mask gtmk", byWord("gtmk"), anyMode, func(m *Monitor) object { return object{"tracemask": m.traceMask.Load()} }),
+	report("hash", byWord("hash"), 0, (*Monitor).digestLog),
+	report("initial_configuration icfg", byWord("icfg"), 0, (*Monitor).initialConfiguration),
+	report("is_read_only isro", open, 0, func(m *Monitor) object { return object{"read_only": m.source.Mode() == ReadOnly} }),
+	report("last_snapshot lsnp", open, 0, (*Monitor).lastSnapshot),
+	{[]string{"leader", "lead"}, open, 0, (*Monitor).leader},
+	report("monitor mntr", open, 0, func(m *Monitor) object { return objectOf(m.monitorEntries()) }),
 	// Nothing is counted for each observer, so there is nothing to reset.
-	report("observer_connection_stat_reset orst", 0, func(*Monitor) object { return nil }),
-	report("observers obsr", 0, (*Monitor).observers),
-	{[]string{"restore", "rest"}, posted, (*Monitor).restore},
-	report("ruok", 0, func(*Monitor) object { return nil }),
-	report("server_stats srvr", 0, (*Monitor).serverStats),
-	{[]string{"set_trace_mask", "stmk"}, anyMode, (*Monitor).setTraceMask},
-	{[]string{"snapshot", "snap"}, 0, (*Monitor).snapshot},
-	report("stat_reset srst", 0, func(m *Monitor) object { m.source.ResetStats(); return nil }),
-	report("stats stat", listing, func(m *Monitor) object { return m.withConnections(m.serverStats(), false) }),
-	report("system_properties sysp", anyMode, (*Monitor).systemProperties),
-	report("voting_view", 0, (*Monitor).votingView),
-	report("watch_summary wchs", listing, func(m *Monitor) object {
+	report("observer_connection_stat_reset orst", byWord("orst"), 0, func(*Monitor) object { return nil }),
+	report("observers obsr", open, 0, (*Monitor).observers),
+	{[]string{"restore", "rest"}, ownerOnly, posted, (*Monitor).restore},
+	report("ruok", open, 0, func(*Monitor) object { return nil }),
+	report("server_stats srvr", open, 0, (*Monitor).serverStats),
+	{[]string{"set_trace_mask", "stmk"}, byWord("stmk"), anyMode, (*Monitor).setTraceMask},
+	{[]string{"snapshot", "snap"}, ownerOnly, 0, (*Monitor).snapshot},
+	report("stat_reset srst", byWord("srst"), 0, func(m *Monitor) object { m.source.ResetStats(); return nil }),
+	report("stats stat", byWord("stat"), listing, func(m *Monitor) object { return m.withConnections(m.serverStats(), false) }),
+	report("system_properties sysp", byWord("sysp"), anyMode, (*Monitor).systemProperties),
+	report("voting_view", byWord("conf"), 0, (*Monitor).votingView),
+	report("watch_summary wchs", byWord("wchs"), listing, func(m *Monitor) object {
 		connections, paths, total := m.watchSummary()
 		return object{"num_connections": connections, "num_paths": paths, "num_total_watches": total}
 	}),
-	report("watches wchc", listing, func(m *Monitor) object {
+	report("watches wchc", byWord("wchc"), listing, func(m *Monitor) object {
 		return object{"session_id_to_watched_paths": bySession(m.source.DataWatches())}
 	}),
-	report("watches_by_path wchp", listing, func(m *Monitor) object {
+	report("watches_by_path wchp", byWord("wchp"), listing, func(m *Monitor) object {
 		return object{"path_to_session_ids": byPath(m.source.DataWatches())}
 	}),
-	report("zabstate", anyMode, (*Monitor).zabState),
+	report("zabstate", byWord("conf"), anyMode, (*Monitor).zabState),
 }
 
 func objectOf(entries []entry) object {

@@ -5,12 +5,15 @@ import (
 	"runtime"
 	"strings"
 	"unicode"
+
+	"rookery/internal/release"
 )
 
 // environment answers envi. kazoo takes the server's version from it.
 func environment() []entry {
 	return []entry{
 		{key: "zookeeper.version", value: version},
+		{key: "rookery.version", value: release.Version()},
 		{key: "host.name", value: orUnknown(os.Hostname())},
 		{key: "go.version", value: runtime.Version()},
 		{key: "os.name", value: strings.ToUpper(runtime.GOOS[:1]) + runtime.GOOS[1:]},

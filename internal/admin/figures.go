@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"rookery/internal/release"
 	"rookery/internal/replication"
 )
 
@@ -89,10 +90,13 @@ func (s *Status) meanLatencyMillis() float64 { return math.Round(s.Latency.mean(
 // Figures returns every figure. It works out of service too.
 func (m *Monitor) Figures() []Figure {
 	status := m.source.Status()
-	return m.figures(&status, m.quorum())
+	l := m.figures(&status, m.quorum())
+	// mntr has the version in a line of its own, and could not have its dots in a key.
+	l.family(Gauge, "rookery_build_info", "version", []Count{{release.Version(), 1}}, "1, with Rookery's version as a label.")
+	return l
 }
 
-func (m *Monitor) figures(s *Status, quorum *replication.Status) []Figure {
+func (m *Monitor) figures(s *Status, quorum *replication.Status) figureList {
 	var l figureList
 	earlier := m.window.start(s, time.Now())
 	l.addJavas(s, earlier)

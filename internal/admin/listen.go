@@ -26,6 +26,8 @@ const (
 
 // Port describes an HTTP port.
 type Port struct {
+	// Network is "tcp", or "tcp4" to keep off IPv6.
+	Network     string
 	Address     string
 	Handler     http.Handler
 	IdleTimeout time.Duration
@@ -52,7 +54,7 @@ func (l *Listener) Close() {
 
 // Listen binds the port and serves it.
 func (p Port) Listen() (*Listener, error) {
-	bound, err := net.Listen("tcp", p.Address)
+	bound, err := net.Listen(p.Network, p.Address)
 	if err != nil {
 		return nil, err
 	}

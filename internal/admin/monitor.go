@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"rookery/internal/config"
+	"rookery/internal/release"
 	"rookery/internal/replication"
 )
 
 // version leads with the ZooKeeper release whose behaviour Rookery has, since callers gate features on those digits.
-const version = "3.9.5-rookery, built on 01/01/1970 00:00 GMT"
+var version = "3.9.5-rookery-" + release.Version() + ", built on 01/01/1970 00:00 GMT"
 
 const (
 	// maxListings bounds the answers in memory that grow with the connections, watches or sessions.

@@ -45,6 +45,10 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case path == ReadyPath:
 		m.ServeReady(w, r)
 	case profiling && settings.Pprof:
+		if err := m.admit(r, ownerOnly); err != nil {
+			respond(w, "pprof", nil, err)
+			return
+		}
 		serveProfile(w, r, profile)
 	case path == settings.CommandURL, commanded && name == "":
 		m.listCommands(w)
@@ -73,7 +77,10 @@ func (m *Monitor) serveCommand(w http.ResponseWriter, r *http.Request, name stri
 	if c.traits&posted != 0 {
 		methods = []string{http.MethodPost}
 	}
-	switch {
+	switch denied := m.admit(r, c.access); {
+	case denied != nil:
+		respond(w, name, nil, denied)
+		return
 	case !slices.Contains(methods, r.Method):
 		w.Header().Set("Allow", strings.Join(methods, ", "))
 		respond(w, name, nil, refuse(http.StatusMethodNotAllowed, "use %s", methods[0]))

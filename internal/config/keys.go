@@ -89,6 +89,7 @@ func serverKeys() []key {
 
 		{"clientPort", "", fileOnly, number(0, maxPort, func(r *reader) *int { return &r.clientPort })},
 		{"clientPortAddress", "", fileOnly | guard, host(func(r *reader) *string { return &r.clientHost })},
+		{"java.net.preferIPv4Stack", "false", bareFlag | guard, boolean(func(r *reader) *bool { return &r.IPv4Only })},
 		{"tickTime", "3000", fileOnly, scaled(time.Millisecond, 1, maxTick, func(r *reader) *time.Duration { return &r.Tick })},
 		{"minSessionTimeout", "", fileOnly, millis(-1, func(r *reader) *time.Duration { return &r.MinSessionTimeout })},
 		{"maxSessionTimeout", "", fileOnly, millis(-1, func(r *reader) *time.Duration { return &r.MaxSessionTimeout })},

@@ -192,9 +192,11 @@ func refused(feature string, offValues ...string) applier {
 	}
 }
 
+// fourLetterWords ends with the words of commands that only the AdminServer has.
 var fourLetterWords = []string{
 	"conf", "cons", "crst", "dirs", "dump", "envi", "gtmk", "hash", "isro",
 	"mntr", "ruok", "srst", "srvr", "stat", "stmk", "wchc", "wchp", "wchs",
+	"icfg", "orst", "sysp",
 }
 
 func whitelist(r *reader, s setting) error {
