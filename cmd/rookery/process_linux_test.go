@@ -21,6 +21,7 @@ const asCommand = "ROOKERY_TEST_AS_COMMAND"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
+		crashOnRequest()
 		main()
 		return
 	}
@@ -37,6 +38,13 @@ type process struct {
 // startCommand runs rookery in dir, which is also its folder for temporary files.
 func startCommand(t *testing.T, dir, jvmFlags string, args ...string) *process {
 	t.Helper()
+	p := newCommand(t, dir, jvmFlags, args...)
+	p.start()
+	return p
+}
+
+func newCommand(t *testing.T, dir, jvmFlags string, args ...string) *process {
+	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -50,14 +58,18 @@ func startCommand(t *testing.T, dir, jvmFlags string, args ...string) *process {
 		t.Fatal(err)
 	}
 	p.stdout = bufio.NewReader(stdout)
-	if err := p.cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
 	t.Cleanup(func() {
 		cancel()
 		_ = p.cmd.Wait() // The test may have waited already.
 	})
 	return p
+}
+
+func (p *process) start() {
+	p.t.Helper()
+	if err := p.cmd.Start(); err != nil {
+		p.t.Fatal(err)
+	}
 }
 
 // lastWord returns the last word of the next line of output.
@@ -79,11 +91,16 @@ func (p *process) wantExit(status int, message string) {
 	}
 }
 
-func (p *process) stop(signal os.Signal, message string) {
+func (p *process) signal(signal os.Signal) {
 	p.t.Helper()
 	if err := p.cmd.Process.Signal(signal); err != nil {
 		p.t.Fatal(err)
 	}
+}
+
+func (p *process) stop(signal os.Signal, message string) {
+	p.t.Helper()
+	p.signal(signal)
 	p.wantExit(0, message)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rookery/internal/release"
 	"rookery/server"
 )
 
@@ -31,18 +32,21 @@ func newServeCommand() *cobra.Command {
 
 Settings come from zoo.cfg and from the -D flags in SERVER_JVMFLAGS and JVMFLAGS.
 With no file, it serves 127.0.0.1:2181 from ` + localDataDir + `.
-The exit status is 0 after a clean stop, 2 for invalid settings and 1 otherwise.`,
+The exit status is 0 after a clean stop, 2 for invalid settings and 1 for another
+failure. A crash ends in SIGABRT. SIGQUIT prints every stack, and the server goes on.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: serve,
 	}
 }
 
 func serve(cmd *cobra.Command, args []string) error {
+	behaveAsAServer()
 	options, err := serveOptions(args)
 	if err != nil {
 		return exitError{err, statusInvalidConfig}
 	}
 	options.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	options.Logger.Info("starting Rookery", "version", release.Version())
 	cores := runtime.GOMAXPROCS(0)
 	running, err := server.Start(options)
 	if errors.Is(err, server.ErrConfig) {

@@ -3,24 +3,18 @@ package main
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"rookery/internal/release"
 )
 
-// release is also the version of the packages that make dist builds.
-const release = "0.1.0"
-
 func versionLine() string {
-	commit := ""
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				commit = fmt.Sprintf("commit %.12s, ", setting.Value)
-			}
-		}
+	commit := release.Commit()
+	if commit != "" {
+		commit = "commit " + commit + ", "
 	}
-	return fmt.Sprintf("rookery %s (%s%s, %s/%s)", release, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("rookery %s (%s%s, %s/%s)", release.Number, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func newVersionCommand() *cobra.Command {

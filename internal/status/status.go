@@ -188,7 +188,7 @@ func (e Ensemble) Table() string {
 			lag = strconv.FormatInt(*m.Lag, 10)
 		}
 		// Java's version ends in a whole commit hash.
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%.1f/%.0f ms\t%d\t%.24s\n",
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%.1f/%.0f ms\t%d\t%.34s\n",
 			m.Server, m.Role, m.Zxid, lag, m.Connections, m.AvgLatencyMillis, m.MaxLatencyMillis, m.Znodes, m.Version)
 	}
 	_ = table.Flush() // A Builder cannot fail.

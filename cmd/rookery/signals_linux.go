@@ -1,0 +1,29 @@
+package main
+
+import (
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"runtime/pprof"
+	"syscall"
+)
+
+// behaveAsAServer replaces those of Go's defaults that suit only a short command.
+func behaveAsAServer() {
+	// Go ends a process that writes to a standard output or error whose reader has gone.
+	signal.Ignore(syscall.SIGPIPE)
+
+	// A panic or a lack of memory now ends in SIGABRT. Go's own status for them is
+	// statusInvalidConfig, after which a supervisor does not restart.
+	debug.SetTraceback("crash")
+
+	// Operators send SIGQUIT to a JVM for its stacks, and expect it to live.
+	quits := make(chan os.Signal, 1)
+	signal.Notify(quits, syscall.SIGQUIT)
+	go func() {
+		const asText = 2
+		for range quits {
+			_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, asText) // Nobody is left to tell of a failure.
+		}
+	}()
+}
