@@ -30,7 +30,8 @@ func newServeCommand() *cobra.Command {
 		Short: "Run a server in the foreground",
 		Long: `Run a server in the foreground until SIGTERM or Ctrl-C.
 
-Settings come from zoo.cfg and from the -D flags in SERVER_JVMFLAGS and JVMFLAGS.
+Settings come from zoo.cfg and from the -D flags in SERVER_JVMFLAGS, JVMFLAGS
+and Java's other variables.
 With no file, it serves 127.0.0.1:2181 from ` + localDataDir + `.
 The exit status is 0 after a clean stop, 2 for invalid settings and 1 for another
 failure. A crash ends in SIGABRT. SIGQUIT prints every stack, and the server goes on.`,

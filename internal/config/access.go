@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -67,20 +68,41 @@ func (r *reader) requireLogins() error {
 		return fmt.Errorf("%v: enforce.auth.schemes must list at least one scheme", r.settings["enforce.auth.enabled"])
 	case r.enforceAuth:
 		cause, r.Auth.RequiredSchemes = r.settings["enforce.auth.schemes"], r.enforcedSchemes
-	case len(r.enforcedSchemes) > 0:
-		r.warnf("%v has no effect without enforce.auth.enabled=true", r.settings["enforce.auth.schemes"])
+	case len(r.enforcedSchemes) > 0 && !r.isSet("enforce.auth.enabled"):
+		return fmt.Errorf("%v turns nobody away by itself; set enforce.auth.enabled to true, or to false to let everyone in", r.settings["enforce.auth.schemes"])
+	}
+	if r.requiredScheme == auth.SchemeSASL && !slices.Contains(r.Auth.RequiredSchemes, auth.SchemeSASL) {
+		cause = r.settings["requireClientAuthScheme"]
+		if err := r.honourRequiredScheme(cause); err != nil {
+			return fmt.Errorf("%v: %w, or remove it to serve clients that do not log in", cause, err)
+		}
 	}
 	if slices.Contains(r.Auth.RequiredSchemes, auth.SchemeSASL) {
 		if !r.Auth.SASLProvider {
 			return fmt.Errorf("%v: this needs authProvider.1=%s", cause, saslProviderClass)
 		}
-		if len(r.Auth.SASLUsers) == 0 && r.Auth.Kerberos == nil {
+		if !r.hasSASLLogins() {
 			r.warnf("%v: no client can log in with SASL, because no JAAS file names a user", cause)
 		}
 	}
 	if _, err := auth.New(r.Auth); err != nil {
 		return fmt.Errorf("%v: %w", cause, err)
 	}
+	return nil
+}
+
+func (r *reader) hasSASLLogins() bool { return len(r.Auth.SASLUsers) > 0 || r.Auth.Kerberos != nil }
+
+// honourRequiredScheme does what many guides say that requireClientAuthScheme=sasl does. Java never reads it.
+func (r *reader) honourRequiredScheme(s setting) error {
+	switch {
+	case r.enforceAuth || r.isSet("sessionRequireClientSASLAuth"):
+		return errors.New("the other settings do not require SASL; set sessionRequireClientSASLAuth=true")
+	case !r.Auth.SASLProvider || !r.hasSASLLogins():
+		return fmt.Errorf("no client could log in; set authProvider.1=%s and %s", saslProviderClass, jaasKey)
+	}
+	r.Auth.RequiredSchemes = []string{auth.SchemeSASL}
+	r.warnf("%v turns away clients that do not log in. Java servers ignore it, and need sessionRequireClientSASLAuth=true", s)
 	return nil
 }
 

@@ -150,6 +150,7 @@ func (w Whitelist) Allows(word string) bool {
 type reader struct {
 	Config
 	file     string
+	getenv   func(string) string
 	settings map[string]setting
 
 	// The rest are settings that count only in combination with others.
@@ -171,6 +172,8 @@ type reader struct {
 	admin, metrics                listener
 	adminHTTPS, adminClientAuth   bool
 	auditClass                    string
+	requiredScheme                string
+	jvmTLSRules                   []setting
 	loginSettings
 	properties map[string]string
 }
@@ -181,15 +184,15 @@ func newReader(file string) *reader {
 
 // Read returns the settings in file, which may be "". The zoo.cfg keys in
 // overrides replace the file's. Unless getenv is nil, the -D flags in
-// SERVER_JVMFLAGS and JVMFLAGS count too.
+// SERVER_JVMFLAGS, JVMFLAGS and Java's other variables count too.
 func Read(file string, overrides map[string]string, getenv func(string) string) (*Config, error) {
 	r := newReader(file)
 	if err := r.gather(overrides, getenv); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{
-		r.applyKeys, r.finishStorage, r.finishSessions, r.finishLimits, r.finishPasswords, r.finishMembers,
-		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.warnOfIdleTLS,
+		r.applyKeys, r.checkStartScripts, r.finishStorage, r.finishSessions, r.finishLimits, r.finishPasswords, r.finishMembers,
+		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.warnOfIdleTLS, r.checkJVMTLSRules,
 		r.readJAAS, r.finishClientLogins, r.finishPeerLogins, r.finishAuth, r.finishAudit,
 	} {
 		if err := step(); err != nil {
@@ -214,7 +217,7 @@ func (r *reader) applyKeys() error {
 			r.Shown[name] = "***"
 		}
 		if k := findKey(name); k == nil {
-			r.warnUnknown(s)
+			errs = append(errs, r.unknownKey(s))
 		} else if err := k.apply(r, s); err != nil {
 			errs = append(errs, fmt.Errorf("%v: %w", s, err))
 		}
@@ -227,8 +230,7 @@ func (r *reader) finishStorage() error {
 		return r.missing("dataDir", "name the folder for this server's data")
 	}
 	r.DataLogDir = cmp.Or(r.DataLogDir, r.DataDir)
-	_, intervalSet := r.settings["autopurge.purgeInterval"]
-	r.NeverPurge = intervalSet && r.PurgeInterval == 0
+	r.NeverPurge = r.isSet("autopurge.purgeInterval") && r.PurgeInterval == 0
 	if r.createDirs {
 		return nil
 	}
@@ -257,6 +259,11 @@ func (r *reader) missing(name, advice string) error {
 		}
 	}
 	return fmt.Errorf("%s is not set in %s; %s", name, r.source(), advice)
+}
+
+func (r *reader) isSet(name string) bool {
+	_, set := r.settings[name]
+	return set
 }
 
 func (r *reader) source() string {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -30,7 +31,7 @@ const (
 type site struct {
 	cfg, myid, dynamic, jaas string
 	serverFlags, flags       string
-	files, overrides         map[string]string
+	files, overrides, env    map[string]string
 }
 
 func (s site) load(t *testing.T) (*Config, error) {
@@ -52,6 +53,7 @@ func (s site) load(t *testing.T) (*Config, error) {
 		}
 	}
 	env := map[string]string{"SERVER_JVMFLAGS": s.serverFlags, "JVMFLAGS": s.flags}
+	maps.Copy(env, s.env)
 	config, err := Read("zoo.cfg", s.overrides, func(name string) string { return env[name] })
 	messages := fmt.Sprint(err)
 	if err == nil {

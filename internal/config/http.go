@@ -107,12 +107,10 @@ func (r *reader) finishHTTP() (err error) {
 		return nil
 	case r.adminHTTPS:
 		cause, r.Admin.PortUnification = r.settings["admin.forceHttps"], false
-	case !r.Admin.PortUnification && r.adminClientAuth:
+	case r.adminClientAuth:
 		return fmt.Errorf("%v: plain HTTP has no certificates; set admin.forceHttps=true", r.settings["admin.needClientAuth"])
 	case !r.Admin.PortUnification:
 		return nil
-	case r.adminClientAuth:
-		r.warnf("%v does not hold for plain HTTP, which admin.portUnification lets in", r.settings["admin.needClientAuth"])
 	}
 	options := r.peerTLS.Options
 	if options.ClientAuth, options.VerifyClient = tls.NoClientCert, false; r.adminClientAuth {

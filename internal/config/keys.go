@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"rookery/internal/auth"
 )
 
 // key describes one setting, or with a final "*", all that start alike.
@@ -30,6 +32,8 @@ const (
 	bareFlag
 	// eitherFlag is a system property with or without that prefix.
 	eitherFlag
+	// notHonoured is a key that is refused or has no effect.
+	notHonoured
 )
 
 const (
@@ -62,7 +66,11 @@ func findKey(name string) *key {
 var keys []key
 
 func init() {
-	keys = slices.Concat(honouredKeys(), refusedKeys(), idleKeys())
+	keys = honouredKeys()
+	for _, k := range slices.Concat(refusedKeys(), idleKeys()) {
+		k.traits |= notHonoured
+		keys = append(keys, k)
+	}
 }
 
 func honouredKeys() []key {
@@ -138,6 +146,7 @@ func serverKeys() []key {
 		{"letAnySaslUserDoX", "", guard, text(func(r *reader) *string { return &r.Auth.AnySASLUserID })},
 		{"allowSaslFailedClients", "false", guard, boolean(func(r *reader) *bool { return &r.Auth.AllowSASLFailed })},
 		{"sessionRequireClientSASLAuth", "false", guard, boolean(func(r *reader) *bool { return &r.requireSASL })},
+		{"requireClientAuthScheme", "none", guard | eitherFlag, oneOf(func(r *reader) *string { return &r.requiredScheme }, auth.SchemeSASL, "none", "")},
 		{"enforce.auth.enabled", "false", guard, boolean(func(r *reader) *bool { return &r.enforceAuth })},
 		{"enforce.auth.schemes", "", guard, list(func(r *reader) *[]string { return &r.enforcedSchemes })},
 		{"ensembleAuthName", "", guard, list(func(r *reader) *[]string { return &r.Auth.EnsembleNames })},
@@ -150,21 +159,22 @@ func serverKeys() []key {
 
 // refusedKeys ask for what is not built and must not be dropped in silence.
 func refusedKeys() []key {
-	return append(refusedTLSKeys(), []key{
+	return slices.Concat(refusedTLSKeys(), refusedJVMKeys(), []key{
+		{"IPAuthenticationProvider.usexforwardedfor", "", guard, refused("taking a caller's address from X-Forwarded-For", "false")},
+		{"serverCnxnFactory", "", guard, refused("a Java class of your own that accepts connections",
+			"org.apache.zookeeper.server.NIOServerCnxnFactory", "org.apache.zookeeper.server.NettyServerCnxnFactory")},
 		{"metricsProvider.ssl.*", "", fileOnly | guard | secret, refused("TLS for metrics")},
 		{"metricsProvider.httpsPort", "", fileOnly | guard, refused("TLS for metrics")},
 		{"oraclePath", "", fileOnly | guard, refused("a quorum oracle")},
 		{"multiAddress.enabled", "", guard, refused("more than one address for a server", "false")},
 		{"electionAlg", "", fileOnly | guard, refused("any election algorithm but 3", "3")},
 		{"emulate353TTLNodes", "", guard, refused("the TTL format of ZooKeeper 3.5.3", "false")},
-	}...)
+	})
 }
 
 // idleKeys are known to Java and change nothing here.
 func idleKeys() []key {
 	idle := []key{
-		{"requireClientAuthScheme", "", 0, warned("it enforces nothing, here or in Java ZooKeeper; set sessionRequireClientSASLAuth=true to turn away clients that do not log in")},
-		{"java.security.properties", "", bareFlag, warned("it configures a JVM; restrict TLS with ssl.enabledProtocols and ssl.ciphersuites")},
 		{"connection_throttle_tokens", "", 0, warned("new connections are limited in number, not in rate", "0")},
 		{"txnLogSizeLimitInKb", "", 0, warned("log files have no size limit of their own", "-1", "0")},
 	}
@@ -179,7 +189,7 @@ var javaTuningKeys = strings.Fields(`
 	closeSessionTxn.enabled commitLogCount commitProcessor.* connectToLearnerMasterLimit connection_throttle_*
 	electionPortBindRetry enableEagerACLCheck fastleader.* flushDelay follower.skipLearnerRequestToNextProcessor
 	forceSnapshotSync forward_learner_requests_to_commit_processor_disabled globalOutstandingLimit
-	intBufferStartingSizeBytes IPAuthenticationProvider.usexforwardedfor jmx.* jute.maxbuffer.extrasize
+	intBufferStartingSizeBytes jmx.* jute.maxbuffer.extrasize
 	jvm.pause.* kerberos.canonicalizeHostNames kerberos.minReLoginTimeMs kinit
 	metricsProvider.maxQueueSize metricsProvider.numWorkerThreads metricsProvider.workerShutdownTimeoutMs
 	ssl.handshakeDetectionTimeoutMillis ssl.quorum.handshakeDetectionTimeoutMillis ssl.sslProvider
@@ -188,5 +198,5 @@ var javaTuningKeys = strings.Fields(`
 	maxInProcessingDeadWatchers maxResponseCacheSize maxWriteQueuePollTime messageTracker.*
 	multiAddress.* netty.* nio.* observer.* observerMaster.sizeLimit pathStats.* quorum.cnxn.threads.size
 	quorumCnxnTimeoutMs request_stale_* request_throttle* requireKerberosConfig root.logger sasl.client*
-	server.principal server.realm serverCnxnFactory
+	server.principal server.realm
 	snapshotSizeFactor syncEnabled throttled_op_wait_time watchManagerName watcherClean*`)

@@ -74,8 +74,7 @@ func (r *reader) readJAAS() error {
 	if r.jaasFile == "" {
 		return nil
 	}
-	// Java takes a URL here too, and a first "=" to mean "this file alone".
-	content, err := readText(strings.TrimPrefix(strings.TrimPrefix(r.jaasFile, "="), "file:"))
+	content, err := readText(propertyPath(r.jaasFile))
 	if err == nil {
 		r.sections, err = auth.ParseJAAS(content)
 	}

@@ -115,7 +115,6 @@ func TestWarnings(t *testing.T) {
 		{"unknown key", "unknown key pasword in zoo.cfg", site{cfg: standalone + "pasword=hunter2", flags: "-Dzookeeper.pasword=hunter2"}},
 		{"unknown key stays text", `"\x1b[2J"`, site{cfg: standalone + "\x1b[2J=1"}},
 		{"wrong case", "did you mean tickTime?", site{cfg: standalone + "ticktime=1"}},
-		{"a key that enforces nothing", "set sessionRequireClientSASLAuth=true", site{cfg: standalone + "requireClientAuthScheme=sasl"}},
 		{"idle key store", "no effect without secureClientPort", site{cfg: standalone + "ssl.keyStore.location=k.jks\nssl.keyStore.password=hunter2"}},
 		{"a password where a digest belongs", "can match no login", site{cfg: standalone + "DigestAuthenticationProvider.superDigest=super:hunter2"}},
 		{"super password without its user", "no user_super", site{cfg: standalone + "SASLAuthenticationProvider.superPassword=hunter2"}},
@@ -126,7 +125,6 @@ func TestWarnings(t *testing.T) {
 		{"path that Java reads otherwise", "Latin-1", site{cfg: standalone + "dataLogDir=données"}},
 		{"comment after a path", "part of the path", site{cfg: standalone + "dataLogDir=log # fast disk"}},
 		{"peerType against the line", "overruled", site{cfg: ensemble + "peerType=observer", myid: "1"}},
-		{"schemes without the switch", "without enforce.auth.enabled=true", site{cfg: standalone + "enforce.auth.schemes=digest"}},
 		{"no Server section", "SASL logins are off", site{cfg: standalone, flags: jaasFlag, jaas: strings.Replace(digestJAAS, "Server", "Client", 1)}},
 	}
 	for _, tt := range tests {

@@ -83,12 +83,10 @@ func securityTable() []securityRow {
 			return c.Auth.Kerberos != nil && c.Auth.Kerberos.String() == "zk/zk1@"+krbtest.Realm
 		}},
 		{"sessionRequireClientSASLAuth=true", sasl, func(c *Config) bool { return slices.Equal(c.Auth.RequiredSchemes, []string{"sasl"}) }},
-		{"enforce.auth.enabled=true", clientTLS + "enforce.auth.schemes=x509", func(c *Config) bool { return slices.Equal(c.Auth.RequiredSchemes, []string{"x509"}) }},
+		{"enforce.auth.enabled=true", clientTLS + "enforce.auth.schemes=x509 zookeeper.enforce.auth.enabled=false", func(c *Config) bool { return slices.Equal(c.Auth.RequiredSchemes, []string{"x509"}) }},
 		{"enforce.auth.schemes=x509", "enforce.auth.enabled=true", nil},
 		{"allowSaslFailedClients=true", "", func(c *Config) bool { return c.Auth.AllowSASLFailed }},
-		{"requireClientAuthScheme=sasl", "", func(c *Config) bool {
-			return len(c.Warnings) == 1 && strings.Contains(c.Warnings[0], "enforces nothing")
-		}},
+		{"requireClientAuthScheme=sasl", sasl, func(c *Config) bool { return slices.Equal(c.Auth.RequiredSchemes, []string{"sasl"}) }},
 		{"kerberos.removeHostFromPrincipal=true", "", named("u@" + krbtest.Realm)},
 		{"kerberos.removeRealmFromPrincipal=true", "", named("u/h")},
 		{"security.auth_to_local=RULE:[2:$1-$2]", "", named("u-h/h@" + krbtest.Realm)},

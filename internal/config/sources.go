@@ -42,6 +42,10 @@ func (s setting) String() string {
 // gather fills r.settings. Later sources replace earlier ones, in an order that
 // lets the value that Java would use win over one that only we read.
 func (r *reader) gather(overrides map[string]string, getenv func(string) string) error {
+	r.getenv = getenv
+	if getenv == nil {
+		r.getenv = func(string) string { return "" }
+	}
 	var inFile map[string]string
 	if r.file != "" {
 		var err error
@@ -57,7 +61,7 @@ func (r *reader) gather(overrides map[string]string, getenv func(string) string)
 			readByJava = append(readByJava, s)
 		}
 	}
-	flags, err := jvmFlags(getenv)
+	flags, err := jvmFlags(r.getenv)
 	if err != nil {
 		return err
 	}
@@ -76,6 +80,11 @@ func (r *reader) gather(overrides map[string]string, getenv func(string) string)
 	for _, s := range readByJava {
 		r.settings[s.name] = s
 	}
+	// zkServer.sh looks for the folders itself, whatever zoo.cfg says.
+	if r.getenv(autocreateVariable) != "" {
+		s := noAutocreate(autocreateVariable)
+		r.settings[s.name] = s
+	}
 	for _, s := range settingsOf(overrides, overridesSource) {
 		s.name = strings.TrimPrefix(s.name, propertyPrefix)
 		r.settings[s.name] = s
@@ -83,54 +92,37 @@ func (r *reader) gather(overrides map[string]string, getenv func(string) string)
 	return errors.Join(errs...)
 }
 
-// addProperty takes a setting that is named as a Java system property.
-func (r *reader) addProperty(s setting) error {
-	written := s
+// asKey names a Java system property as zoo.cfg would. The key is nil if there is none.
+// If Java would not read the key under that name, misplaced says where it belongs.
+func asKey(written setting) (s setting, k *key, misplaced string) {
 	var prefixed bool
+	s = written
 	s.name, prefixed = strings.CutPrefix(s.name, propertyPrefix)
-	k := findKey(s.name)
-	var advice string
+	k = findKey(s.name)
 	switch {
-	case !prefixed && (k == nil || (k.isFamily() && k.traits&(guard|fileOnly) != guard)):
-		return nil // A flag for the JVM or a library, such as -Dlog.dir or -Dserver.port.
-	case k != nil && k.traits&fileOnly != 0:
-		advice = fmt.Sprintf("it works only as the zoo.cfg key %s", quoteIfOdd(s.name))
-	case k != nil && !prefixed && k.traits&(bareFlag|eitherFlag) == 0:
-		advice = fmt.Sprintf("it works only as -D%s%s", propertyPrefix, quoteIfOdd(s.name))
-	default:
-		r.settings[s.name] = s
-		return nil
+	case k == nil:
+	case !prefixed && k.isFamily() && k.traits&(guard|fileOnly) != guard:
+		k = nil // Such as -Dlog.dir or -Dserver.port.
+	case k.traits&fileOnly != 0:
+		misplaced = fmt.Sprintf("it works only as the zoo.cfg key %s", quoteIfOdd(s.name))
+	case !prefixed && k.traits&(bareFlag|eitherFlag) == 0:
+		misplaced = fmt.Sprintf("it works only as -D%s%s", propertyPrefix, quoteIfOdd(s.name))
 	}
-	if k.traits&guard != 0 {
-		return fmt.Errorf("%v: %s", written, advice)
-	}
-	r.warnf("%v is ignored: %s", written, advice)
-	return nil
+	return s, k, misplaced
 }
 
-// jvmFlags lists the -D flags in the order that zkServer.sh gives them to Java,
-// which takes the last. The script splits at spaces and honours no quotes.
-func jvmFlags(getenv func(string) string) ([]setting, error) {
-	if getenv == nil {
-		return nil, nil
+// addProperty takes a setting that is named as a Java system property.
+func (r *reader) addProperty(written setting) error {
+	switch s, k, misplaced := asKey(written); {
+	case k == nil && s.name == written.name: // A flag for the JVM or a library.
+	case misplaced == "":
+		r.settings[s.name] = s
+	case k.traits&guard != 0:
+		return fmt.Errorf("%v: %s", written, misplaced)
+	default:
+		r.warnf("%v is ignored: %s", written, misplaced)
 	}
-	var flags []setting
-	for _, variable := range []string{"SERVER_JVMFLAGS", "JVMFLAGS"} {
-		for _, word := range strings.Fields(getenv(variable)) {
-			// Either could hide a flag that bears on security.
-			switch word[0] {
-			case '"', '\'':
-				return nil, fmt.Errorf("a flag in %s starts with a quote, which no shell has removed; leave the quotes out", variable)
-			case '@':
-				return nil, fmt.Errorf("%s names the argument file %q, which is not read; list its -D flags instead", variable, word[1:])
-			}
-			if definition, ok := strings.CutPrefix(word, "-D"); ok {
-				name, value, _ := strings.Cut(definition, "=")
-				flags = append(flags, setting{name, value, variable})
-			}
-		}
-	}
-	return flags, nil
+	return nil
 }
 
 func settingsOf(values map[string]string, source string) []setting {
@@ -141,14 +133,19 @@ func settingsOf(values map[string]string, source string) []setting {
 	return list
 }
 
-func (r *reader) warnUnknown(s setting) {
-	for _, k := range keys {
-		if strings.EqualFold(k.name, s.name) {
-			r.warnf("unknown key %v is ignored; did you mean %s?", s, k.name)
-			return
-		}
+// unknownKey only warns, unless the key is a security setting in the wrong case.
+func (r *reader) unknownKey(s setting) error {
+	meant := slices.IndexFunc(keys, func(k key) bool { return strings.EqualFold(k.name, s.name) })
+	if meant < 0 {
+		r.warnf("unknown key %v is ignored", s)
+		return nil
 	}
-	r.warnf("unknown key %v is ignored", s)
+	k := keys[meant]
+	if k.traits&guard != 0 && !r.isSet(k.name) {
+		return fmt.Errorf("%v does not count, since keys are case-sensitive; write %s, or remove it", s, k.name)
+	}
+	r.warnf("unknown key %v is ignored; did you mean %s?", s, k.name)
+	return nil
 }
 
 func readProperties(path string) (map[string]string, error) {

@@ -36,7 +36,7 @@ type profile struct {
 }
 
 var profiles = []profile{
-	{name: "defaults", rounds: 12, settings: []string{"rookery.reactors=3", "requireClientAuthScheme=sasl", "snapshot.compression.method=gz"}, reaches: slices.Concat(
+	{name: "defaults", rounds: 12, settings: []string{"rookery.reactors=3", "snapshot.compression.method=gz"}, reaches: slices.Concat(
 		succeeding(jute.OpCreate, jute.OpCreate2, jute.OpCreateContainer, jute.OpDelete, jute.OpExists, jute.OpGetData, jute.OpSetData,
 			jute.OpGetACL, jute.OpSetACL, jute.OpGetChildren, jute.OpGetChildren2, jute.OpSync, jute.OpPing, jute.OpMulti, jute.OpMultiRead,
 			jute.OpCheckWatches, jute.OpRemoveWatches, jute.OpAuth, jute.OpSetWatches, jute.OpSetWatches2, jute.OpGetEphemerals,
