@@ -1,13 +1,16 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -86,13 +89,31 @@ func (l *Lock) Unlock(ctx context.Context) error {
 	}
 }
 
-var sequenceSuffix = regexp.MustCompile(`\d{10}$`)
+// sequenceSuffix is ten characters, or a sign and ten digits. A single dash before ten digits is taken to end the prefix, as in "lock-".
+var sequenceSuffix = regexp.MustCompile(`(?:[-_](-[12]\d{9})|(-\d{9}|\d{10}))$`)
+
+// sequenceOf returns how many children were created before a sequential znode. The numbers
+// turn negative after the largest int32 and end before zero, so without their sign they only rise.
+func sequenceOf(name string) (_ uint32, ok bool) {
+	match := sequenceSuffix.FindStringSubmatch(name)
+	if match == nil {
+		return 0, false
+	}
+	number, err := strconv.ParseInt(match[1]+match[2], 10, 32)
+	return uint32(number), err == nil
+}
 
 // inLine returns the sequential znodes among names, oldest first.
 func inLine(names []string) []string {
-	names = slices.DeleteFunc(names, func(name string) bool { return !sequenceSuffix.MatchString(name) })
-	slices.SortFunc(names, func(a, b string) int { return strings.Compare(a[len(a)-10:], b[len(b)-10:]) })
-	return names
+	sequences := make(map[string]uint32, len(names))
+	for _, name := range names {
+		if sequence, ok := sequenceOf(name); ok {
+			sequences[name] = sequence
+		}
+	}
+	return slices.SortedFunc(maps.Keys(sequences), func(a, b string) int {
+		return cmp.Or(cmp.Compare(sequences[a], sequences[b]), strings.Compare(a, b))
+	})
 }
 
 // insist pipelines ops that are safe to repeat, until a connection lasts. It returns the last one's result.
