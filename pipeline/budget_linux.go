@@ -3,22 +3,56 @@ package pipeline
 import (
 	"errors"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+	"golang.org/x/time/rate"
 
 	"rookery/internal/admin"
+	"rookery/internal/tree"
 )
 
-// memoryBudget shares out the memory that the server may take.
+const (
+	// baseBytes is for the program itself and its buffers.
+	baseBytes = 32 << 20
+	// treeShares is how many times the znodes' share goes into the rest of the budget. A second share is for their copy: what changes
+	// under a snapshot, or a leader's tree beside the old one. The third is for watches, sessions, queues and the collector.
+	treeShares = 3
+	// sessionBytes covers a session and its connection, here and in the kernel.
+	sessionBytes = 6 << 10
+	// budgetForFullQueues is the least budget that has room for the queues at their full size.
+	budgetForFullQueues = 512 << 20
+)
+
+// memoryBudget shares out the memory that the server may take. Any goroutine may use it.
 type memoryBudget struct {
-	total int64
+	p *Pipeline
+	// total is the whole budget, and treeShare the znodes' part of it.
+	total, treeShare int64
+	// refused is the growth of the last write that did not fit.
+	refused  atomic.Int64
+	warnings struct{ writes, sessions rate.Sometimes }
+}
+
+var latestBudget atomic.Int64
+
+// HeapLimit returns the memory limit for Go's collector that keeps this process within the budget of
+// the Pipeline opened last. The rest is for the program's code and for the kernel, which a cgroup counts too.
+func HeapLimit() int64 {
+	total := latestBudget.Load()
+	return total - total/16 - baseBytes/2
 }
 
 func (b *memoryBudget) open(p *Pipeline) {
-	b.total = int64(p.config.Limits.MaxMemoryBytes)
+	b.p, b.total = p, int64(p.config.Limits.MaxMemoryBytes)
 	if b.total == 0 {
-		b.total = availableMemory(p.logger)
+		b.total = max(availableMemory(p.logger), 2*baseBytes)
 	}
+	b.treeShare = (b.total - baseBytes) / treeShares
+	b.warnings.writes.Interval, b.warnings.sessions.Interval = 10*time.Second, 10*time.Second
+	latestBudget.Store(b.total)
+	p.logger.Info("set the memory budget", "bytes", b.total, "for_znodes", b.treeShare)
 }
 
 // availableMemory returns the least of the machine's memory and the limits of the cgroups around this process.
@@ -37,6 +71,52 @@ func availableMemory(logger *slog.Logger) int64 {
 // watchLimit is what the watches of all reactors together may take. Any goroutine may call it.
 func (b *memoryBudget) watchLimit() int64 { return b.total / 8 }
 
+// sessionShare is kept for sessions, so that an operator can connect to a server that znodes have filled.
+func (b *memoryBudget) sessionShare() int64 { return b.total / 16 }
+
+// queueLimit shrinks the bound of a queue in proportion to a small budget.
+func (b *memoryBudget) queueLimit(bytes int) int {
+	return int(float64(bytes) * min(1, float64(b.total)/budgetForFullQueues))
+}
+
+// room is what the leader lets the tree become.
+type room struct {
+	// bytes bounds tree.Memory.Needed.
+	bytes int64
+	// crowded means that several snapshots at once have used up the share for copies.
+	crowded bool
+}
+
+// roomBeside charges the znodes for the sessions and the idle space that have outgrown their own
+// allowance. Those are never copied, so they take from the znodes' share and the copy's by halves.
+func (b *memoryBudget) roomBeside(m tree.Memory, sessions int) room {
+	excess := max(0, int64(sessions)*sessionBytes-b.sessionShare()) + max(0, m.Idle-b.treeShare/8)
+	return room{bytes: b.treeShare - excess/2, crowded: m.Views > 1 && m.Needed+m.Copies > 2*b.treeShare}
+}
+
+// treeUse takes the tree's read lock.
+func (b *memoryBudget) treeUse() (m tree.Memory, sessions int) {
+	b.p.lock.RLock()
+	defer b.p.lock.RUnlock()
+	return b.p.tree.Memory(), b.p.tree.NumSessions() + b.p.locals.count()
+}
+
 func (b *memoryBudget) figures() []admin.Figure {
-	return []admin.Figure{{Name: "rookery_memory_budget_bytes", Value: float64(b.total), Help: "The memory that the server may take."}}
+	m, sessions := b.treeUse()
+	r, full := b.roomBeside(m, sessions), 0.0
+	left := r.bytes - m.Needed
+	// A learner refuses no write, and goes by the size of a small one.
+	if left < max(b.refused.Load(), 1<<10) || r.crowded {
+		full = 1
+	}
+	b.p.lock.RLock()
+	highest := b.p.tree.HighestCount()
+	b.p.lock.RUnlock()
+	return []admin.Figure{
+		{Name: "rookery_memory_budget_bytes", Value: float64(b.total), Help: "The memory that the server may take."},
+		{Name: "rookery_memory_used_bytes", Value: float64(b.total - treeShares*left), Help: "The part of the budget that is spoken for. Writes that would take it past the budget are refused."},
+		{Name: "rookery_memory_full", Value: full, Help: "1 while there is no room for writes that grow the tree."},
+		{Name: "rookery_tree_memory_bytes", Value: float64(m.Needed), Help: "The memory that the znodes and their ACLs need."},
+		{Name: "rookery_highest_sequence_number", Value: float64(highest), Help: "The most sequence numbers that one parent has used. They turn negative after 2147483647."},
+	}
 }

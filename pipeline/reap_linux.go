@@ -70,7 +70,7 @@ func (s *sequencer) ripe(meta *tree.Meta) bool {
 	ageMillis := s.nowMillis - meta.Mtime
 	if meta.Owner == tree.ContainerOwner {
 		neverUsed := s.p.config.ContainerMaxNeverUsed.Milliseconds()
-		return meta.Creations > 0 || (neverUsed > 0 && ageMillis > neverUsed)
+		return meta.Creations != 0 || (neverUsed > 0 && ageMillis > neverUsed)
 	}
 	ttl := s.p.tree.TTLMillis(meta.Owner)
 	return ttl > 0 && ageMillis > ttl

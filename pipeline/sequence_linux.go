@@ -9,7 +9,6 @@ import (
 	"rookery/internal/auth"
 	"rookery/internal/replication"
 	"rookery/internal/session"
-	"rookery/internal/tree"
 	"rookery/internal/txn"
 	"rookery/jute"
 )
@@ -51,8 +50,8 @@ type sequencer struct {
 
 	batch *txn.Batch
 	// unapplied lists the batches proposed and not yet applied, oldest first.
-	unapplied      []proposal
-	unappliedBytes int
+	unapplied                    []proposal
+	unappliedBytes, maxUnapplied int
 
 	// The identities of the last forwarded request, which the next is likely to share.
 	lastWho        []auth.Identity
@@ -68,14 +67,15 @@ type proposal struct {
 func (p *Pipeline) lead(mode admin.Mode, first jute.Zxid, quorum replication.Leader) *sequencer {
 	s := &sequencer{
 		term: p.newTerm(mode, first.Epoch()), quorum: quorum, next: first, lastCounter: math.MaxUint32 - 1,
-		sessions: p.newTracker(),
+		sessions: p.newTracker(), maxUnapplied: p.budget.queueLimit(maxUnapplied),
 	}
 	if p.config.EpochLength > 0 {
 		s.lastCounter = p.config.EpochLength
 	}
 	s.sequencer, s.refusesClients = s, mode == admin.Leader && !p.config.Ensemble.LeaderServes
 	p.lock.RLock()
-	s.validator, s.last = validator{p: p, draft: tree.NewDraft(p.tree)}, p.tree.Zxid()
+	s.validator.start(p)
+	s.last = p.tree.Zxid()
 	for id, timeoutMillis := range p.tree.Sessions() {
 		s.sessions.Add(id, timeoutMillis, session.Unclaimed)
 	}
@@ -144,7 +144,7 @@ func (s *sequencer) collect() {
 }
 
 func (s *sequencer) takeAll() {
-	for s.collect(); len(s.waiting) > 0 && s.waitUntilUnappliedBelow(maxUnapplied); {
+	for s.collect(); len(s.waiting) > 0 && s.waitUntilUnappliedBelow(s.maxUnapplied); {
 		s.takeSome()
 	}
 }
@@ -156,7 +156,7 @@ func (s *sequencer) takeSome() {
 }
 
 func (s *sequencer) inBatches(count int, step func(i int)) {
-	for i := 0; i < count && s.waitUntilUnappliedBelow(maxUnapplied); {
+	for i := 0; i < count && s.waitUntilUnappliedBelow(s.maxUnapplied); {
 		i = s.inOneBatch(i, count, step)
 	}
 }
@@ -166,6 +166,7 @@ func (s *sequencer) inOneBatch(first, count int, step func(i int)) (next int) {
 	s.nowMillis = time.Now().UnixMilli()
 	s.p.lock.RLock()
 	s.validator.draft.Settle(s.last)
+	s.validator.room = s.p.budget.roomBeside(s.p.tree.Memory(), s.sessions.Len()+s.p.locals.count())
 	for next = first; next < min(count, first+applySteps) && (s.batch == nil || s.batch.Size() < batchBytes); next++ {
 		step(next)
 	}

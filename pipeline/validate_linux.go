@@ -3,6 +3,9 @@ package pipeline
 import (
 	"bytes"
 	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"rookery/internal/auth"
 	"rookery/internal/tree"
@@ -23,14 +26,29 @@ type validator struct {
 	standing jute.Code
 	local    bool
 
+	// room is for this batch, and before is the draft's size at the start of this txn.
+	room   room
+	before tree.Size
+	// outOfNumbers limits the warning that a parent has no sequence number left.
+	outOfNumbers rate.Sometimes
+
 	entries   []writeRequest
 	path, acl []byte
+}
+
+func (v *validator) start(p *Pipeline) {
+	v.p, v.draft = p, tree.NewDraft(p.tree)
+	v.outOfNumbers.Interval = 10 * time.Second
+	if p.config.EnforceQuota {
+		v.draft.FollowQuotas()
+	}
 }
 
 // appendTxn appends the whole txn for a request. A refusal is a txn too.
 func (v *validator) appendTxn(out []byte, body []byte) []byte {
 	start := len(out)
 	out = v.header.Append(out)
+	v.before = v.draft.Size()
 	code := jute.OK
 	switch v.header.Type {
 	case jute.OpMulti:
@@ -140,8 +158,11 @@ func (v *validator) check(w *writeRequest, op *txn.Op) jute.Code {
 	if code == jute.OK {
 		op.Version, code = nextVersion(node.Version, w.version)
 	}
-	if code == jute.OK && w.op == jute.OpSetData {
-		op.Data = w.data
+	if code != jute.OK || w.op != jute.OpSetData {
+		return code
+	}
+	op.Data = w.data
+	if code = v.checkRewrite(op, node); code == jute.OK {
 		v.draft.SetData(&v.header, op, node)
 	}
 	return code
@@ -207,7 +228,11 @@ func (v *validator) checkCreate(w *writeRequest, op *txn.Op) (code jute.Code) {
 	if code != jute.OK {
 		return code
 	}
+	count, moves := parent.NextCount(parent.NearCountLimit() && v.p.onlyRookeries())
 	if isSequential(w.mode) {
+		if !moves {
+			return v.refuseNumber(tree.Parent(w.path), parent)
+		}
 		v.path = fmt.Appendf(append(v.path[:0], w.path...), "%010d", parent.Creations)
 		op.Path = v.path
 	}
@@ -222,10 +247,23 @@ func (v *validator) checkCreate(w *writeRequest, op *txn.Op) (code jute.Code) {
 	if code = v.checkQuota(op.Path, tree.Usage{Count: 1, Bytes: int64(len(w.data))}); code != jute.OK {
 		return code
 	}
-	op.Data, op.Version, op.TTLMillis = w.data, parent.Creations+1, w.ttlMillis
+	op.Data, op.Version, op.TTLMillis = w.data, count, w.ttlMillis
 	op.Ephemeral = isEphemeral(w.mode) && w.op != jute.OpCreateContainer
-	v.draft.Create(&v.header, op, parent)
-	return jute.OK
+	if code = v.checkGrowth(op.Path, v.draft.CreateGrowth(&v.header, op)); code == jute.OK {
+		v.draft.Create(&v.header, op, parent)
+	}
+	return code
+}
+
+func (v *validator) refuseNumber(path []byte, parent *tree.Entry) jute.Code {
+	v.outOfNumbers.Do(func() {
+		way := "delete the parent and create it again"
+		if parent.Creations > 0 {
+			way += ", or let the numbers wrap, as they do once every member is a Rookery and rookery.sessionPasswords is not java"
+		}
+		v.p.logger.Error("refusing sequential znodes under a parent that has run out of numbers; "+way, "parent", fmt.Sprintf("%.256s", path))
+	})
+	return jute.SystemError
 }
 
 func (v *validator) checkDelete(w *writeRequest) jute.Code {
@@ -260,8 +298,11 @@ func (v *validator) checkSetACL(w *writeRequest, op *txn.Op) (code jute.Code) {
 	if code != jute.OK {
 		return code
 	}
-	if op.Version, code = nextVersion(node.Aversion, w.version); code == jute.OK {
-		v.draft.SetACL(op, node)
+	if op.Version, code = nextVersion(node.Aversion, w.version); code != jute.OK {
+		return code
+	}
+	if code = v.checkGrowth(w.path, v.draft.SetACLGrowth(op)); code == jute.OK {
+		v.draft.SetACL(v.header.Zxid, op, node)
 	}
 	return code
 }
@@ -281,12 +322,9 @@ func (v *validator) resolveACL(requested []byte) ([]byte, jute.Code) {
 	return v.acl, jute.OK
 }
 
-// checkQuota counts only applied txns, as Java does. A hard limit replaces the soft one, which only warns.
+// checkQuota counts the writes in flight, which Java does not. A hard limit replaces the soft one, which only warns.
 func (v *validator) checkQuota(path []byte, change tree.Usage) jute.Code {
-	if !v.p.config.EnforceQuota {
-		return jute.OK
-	}
-	q, ok := v.p.tree.Quota(path)
+	q, ok := v.draft.Quota(path)
 	if !ok {
 		return jute.OK
 	}

@@ -2,13 +2,16 @@ package main
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"rookery/pipeline"
 )
 
-// returnMemory gives the system back what a burst left behind, once the burst is over.
+// returnMemory keeps the collector within the budget, and gives the system back what a burst left behind, once the burst is over.
 //
 // Go keeps up to twice the live heap. A lower GOGC would hold that down too, but
 // would run the collector most often just when a reconnect storm needs the processor.
@@ -16,6 +19,7 @@ func returnMemory(ctx context.Context) {
 	const calmBytesPerSecond, leastWorthReturning = 256 << 10, 4 << 20
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var atLastTick, atLastReturn uint64
+	limitHeap(0)
 	for ticks := time.Tick(time.Second); ; {
 		select {
 		case <-ticks:
@@ -24,11 +28,19 @@ func returnMemory(ctx context.Context) {
 		}
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		limitHeap(int64(live))
 		if allocated-atLastTick < calmBytesPerSecond && allocated-atLastReturn > max(leastWorthReturning, live/4) {
 			runtime.GC() // Pooled buffers outlive one collection.
 			debug.FreeOSMemory()
 			atLastReturn = allocated
 		}
 		atLastTick = allocated
+	}
+}
+
+// limitHeap gives way to a live heap that is past the budget already, since collecting without pause would free nothing.
+func limitHeap(live int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(pipeline.HeapLimit(), live+live/8))
 	}
 }

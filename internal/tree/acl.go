@@ -39,9 +39,10 @@ const openACLID aclID = 0
 
 // aclTable stores each distinct ACL once, for as long as a node has it.
 type aclTable struct {
-	slots []aclSlot
-	ids   map[string]aclID
-	free  []aclID
+	slots     []aclSlot
+	ids       map[string]aclID
+	free      []aclID
+	footprint int64
 }
 
 type aclSlot struct {
@@ -71,6 +72,7 @@ func (a *aclTable) acquire(encoded []byte) aclID {
 			id, a.slots = aclID(len(a.slots)), append(a.slots, aclSlot{})
 		}
 		a.slots[id].acl, a.ids[string(encoded)] = newACL(encoded), id
+		a.footprint += aclFootprint(encoded)
 	}
 	return a.retain(id)
 }
@@ -84,6 +86,7 @@ func (a *aclTable) release(id aclID) {
 	slot := &a.slots[id]
 	if slot.users--; slot.users == 0 && id != openACLID {
 		delete(a.ids, string(slot.acl.Encoded))
+		a.footprint -= aclFootprint(slot.acl.Encoded)
 		slot.acl = nil
 		a.free = append(a.free, id)
 	}

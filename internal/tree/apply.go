@@ -35,6 +35,7 @@ func (e *Effects) changed(kind jute.EventType, path []byte, acl *ACL) {
 // therefore ends in the exact state.
 func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
 	t.views.sweep(&t.blobs)
+	t.compact()
 	t.zxid = x.Zxid
 	effects.Changes, effects.Stats = effects.Changes[:0], effects.Stats[:0]
 	if x.Failed() {
@@ -100,7 +101,9 @@ func (t *Tree) create(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
 	if parent == 0 || len(op.Path) < 2 {
 		return 0
 	}
+	count := t.nodes.at(parent).Creations
 	t.restat(parent, func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
+	t.counts.move(parent, count, t.nodes.at(parent).Creations)
 	if id := t.Find(op.Path); id != 0 {
 		// The snapshot had the node, but perhaps not its ACL, whose table is written first.
 		t.replaceACL(id, op.ACL)

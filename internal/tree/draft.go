@@ -3,6 +3,7 @@ package tree
 import (
 	"bytes"
 	"hash/maphash"
+	"iter"
 
 	"rookery/internal/txn"
 	"rookery/jute"
@@ -24,10 +25,15 @@ type Draft struct {
 	olderThrough jute.Zxid
 	digest       txn.Digest
 	hasher       hasher
+	growth       growthQueue
+
+	followsQuotas bool
+	quotaPath     []byte
 
 	undoing    bool
 	undo       []savedEntry
 	undoDigest txn.Digest
+	undoGrowth int
 }
 
 // Entry is a node in a Draft. It is valid until the next Settle.
@@ -40,6 +46,7 @@ type Entry struct {
 type entryState struct {
 	Meta
 	ACL    *ACL
+	quota  *quotaValue
 	exists bool
 }
 
@@ -58,6 +65,7 @@ func (d *Draft) Digest() txn.Digest { return d.digest }
 
 // Settle drops entries that the tree has caught up with. proposed is the zxid of the last change made.
 func (d *Draft) Settle(proposed jute.Zxid) {
+	d.growth.dropThrough(d.tree.zxid)
 	if d.tree.zxid >= d.olderThrough {
 		d.older.reset()
 		d.newer, d.older, d.olderThrough = d.older, d.newer, proposed
@@ -87,8 +95,21 @@ func (d *Draft) entry(path []byte) *Entry {
 	return e
 }
 
-// Mark starts a group of changes that ends with Keep or Undo.
-func (d *Draft) Mark() { d.undoing, d.undoDigest = true, d.digest }
+// entries yields the newest entry of each path.
+func (d *Draft) entries() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for _, l := range []*layer{d.newer, d.older} {
+			for _, e := range l.entries[:l.used] {
+				if (l == d.newer || d.newer.find(e.path, e.hash) == nil) && !yield(e) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Mark starts a txn's changes, and ends with Keep or Undo.
+func (d *Draft) Mark() { d.undoing, d.undoDigest, d.undoGrowth = true, d.digest, len(d.growth.txns) }
 
 // Keep accepts the changes since Mark.
 func (d *Draft) Keep() {
@@ -102,14 +123,20 @@ func (d *Draft) Undo() {
 		d.undo[i].entry.entryState = d.undo[i].state
 	}
 	d.digest = d.undoDigest
+	d.growth.truncate(d.undoGrowth)
 	d.Keep()
 }
 
-// open comes before every change to an entry.
-func (d *Draft) open(e *Entry) {
+// save comes before every change to an entry.
+func (d *Draft) save(e *Entry) {
 	if d.undoing {
 		d.undo = append(d.undo, savedEntry{e, e.entryState})
 	}
+}
+
+// open starts a change that the digest covers.
+func (d *Draft) open(e *Entry) {
+	d.save(e)
 	if e.exists {
 		d.digest -= e.share(e.path)
 	}
@@ -124,6 +151,7 @@ func (d *Draft) restat(e *Entry, change func(*Meta)) {
 // fill ends a change that gives an entry a value.
 func (d *Draft) fill(e *Entry, data []byte) {
 	e.setDataSize(data)
+	d.quotaNodeFilled(e, data)
 	d.hasher.seal(&e.Meta, e.path, data)
 	d.digest += e.share(e.path)
 }
@@ -137,6 +165,9 @@ func (d *Draft) Create(header *txn.Header, op *txn.Op, parent *Entry) {
 	d.open(e)
 	e.entryState = entryState{Meta: newMeta(header, OwnerOf(op, header.Session)), ACL: d.tree.acls.shared(op.ACL), exists: true}
 	d.fill(e, op.Data)
+	d.growth.add(header.Zxid, d.CreateGrowth(header, op))
+	d.quotaNodeCreated(e)
+	d.account(e.path, Usage{Count: 1, Bytes: int64(len(op.Data))})
 	if op.Ephemeral {
 		d.newer.ephemerals[header.Session] = append(d.newer.ephemerals[header.Session], e)
 	}
@@ -146,19 +177,28 @@ func (d *Draft) Create(header *txn.Header, op *txn.Op, parent *Entry) {
 func (d *Draft) Delete(zxid jute.Zxid, e, parent *Entry) {
 	d.restat(parent, func(m *Meta) { m.childDeleted(zxid) })
 	parent.Children--
+	size := e.DataSize()
+	d.growth.add(zxid, Size{Nodes: -1, Bytes: -nodeFootprint(e.path, size, e.Owner)})
 	d.open(e)
 	e.entryState = entryState{}
+	d.account(e.path, Usage{Count: -1, Bytes: -int64(size)})
 }
 
 // SetData records a validated setData.
 func (d *Draft) SetData(header *txn.Header, op *txn.Op, e *Entry) {
+	change := len(op.Data) - e.DataSize()
+	d.growth.add(header.Zxid, d.SetDataGrowth(op, e))
 	d.open(e)
 	e.dataSet(header, op.Version)
 	d.fill(e, op.Data)
+	if change != 0 {
+		d.account(e.path, Usage{Bytes: int64(change)})
+	}
 }
 
 // SetACL records a validated setACL.
-func (d *Draft) SetACL(op *txn.Op, e *Entry) {
+func (d *Draft) SetACL(zxid jute.Zxid, op *txn.Op, e *Entry) {
+	d.growth.add(zxid, d.SetACLGrowth(op))
 	d.restat(e, func(m *Meta) { m.Aversion = op.Version })
 	e.ACL = d.tree.acls.shared(op.ACL)
 }
@@ -188,9 +228,13 @@ type layer struct {
 	used    int
 	// ephemerals lists creates, some of which may since be undone or deleted.
 	ephemerals map[jute.SessionID][]*Entry
+	// quotas likewise lists the paths that were given a limits node.
+	quotas map[string]struct{}
 }
 
-func newLayer() *layer { return &layer{ephemerals: map[jute.SessionID][]*Entry{}} }
+func newLayer() *layer {
+	return &layer{ephemerals: map[jute.SessionID][]*Entry{}, quotas: map[string]struct{}{}}
+}
 
 func (l *layer) find(path []byte, hash uint32) *Entry {
 	position := l.index.find(hash, func(position uint32) bool { return bytes.Equal(l.entries[position-1].path, path) })
@@ -226,4 +270,5 @@ func (l *layer) reset() {
 	}
 	l.used = 0
 	clear(l.ephemerals)
+	clear(l.quotas)
 }

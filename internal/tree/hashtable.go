@@ -23,16 +23,27 @@ func (h *hashTable) find(hash uint32, matches func(id uint32) bool) uint32 {
 
 func (h *hashTable) insert(hash, id uint32) {
 	if h.used*4 >= len(h.slots)*3 {
-		old := h.slots
-		h.slots = make([]uint64, max(8, 2*len(old)))
-		for _, slot := range old {
-			if slot != 0 {
-				h.place(slot)
-			}
-		}
+		h.resize(max(8, 2*len(h.slots)))
 	}
 	h.place(uint64(hash)<<32 | uint64(id))
 	h.used++
+}
+
+// shrink gives back most of a large table that is nearly empty.
+func (h *hashTable) shrink() {
+	if len(h.slots) > 256 && h.used*16 < len(h.slots) {
+		h.resize(len(h.slots) / 4)
+	}
+}
+
+func (h *hashTable) resize(size int) {
+	old := h.slots
+	h.slots = make([]uint64, size)
+	for _, slot := range old {
+		if slot != 0 {
+			h.place(slot)
+		}
+	}
 }
 
 func (h *hashTable) place(slot uint64) {

@@ -41,6 +41,7 @@ func loadTree(options Options, zxid jute.Zxid, r *bufio.Reader, yield func()) (*
 	t.zxid = zxid
 	t.addMissingBuiltIns()
 	t.loadQuotas()
+	t.compaction.paidFor = t.blobs.taken
 	return t, nil
 }
 

@@ -83,17 +83,6 @@ func (m *Meta) dataSet(header *txn.Header, version int32) {
 	m.Version, m.Mzxid, m.Mtime = version, header.Zxid, header.Time
 }
 
-// childCreated never moves the count back, since a fuzzy snapshot may be ahead
-// of the txn. Java compares the same way, so its count also sticks at the largest int.
-func (m *Meta) childCreated(zxid jute.Zxid, creations int32) {
-	if creations == -1 { // Logs from before the count was recorded.
-		creations = m.Creations + 1
-	}
-	if creations > m.Creations {
-		m.Creations, m.Pzxid = creations, zxid
-	}
-}
-
 func (m *Meta) childDeleted(zxid jute.Zxid) { m.Pzxid = max(m.Pzxid, zxid) }
 
 // share returns what the node at path adds to the tree digest.

@@ -1,93 +1,6 @@
 package tree
 
-import (
-	"hash/maphash"
-	"iter"
-)
-
-// nodesPerPage is the unit of copying while a View is open.
-const nodesPerPage = 64
-
-type page [nodesPerPage]node
-
-// sharing is what the tree's present copy of a page has in common with the views.
-type sharing struct {
-	// generation is that of the newest view when the copy was made.
-	generation generation
-	// blobs has a bit for each node whose blob a view may be reading.
-	blobs uint64
-}
-
-type pageTable []*page
-
-func (p pageTable) at(id NodeID) *node { return &p[id/nodesPerPage][id%nodesPerPage] }
-
-// subtree yields top and all below it, parents first. It uses no stack, since
-// a path can be half a million levels deep.
-func (p pageTable) subtree(top NodeID) iter.Seq2[NodeID, *node] {
-	return func(yield func(NodeID, *node) bool) {
-		for id := top; ; {
-			n := p.at(id)
-			if !yield(id, n) {
-				return
-			}
-			if n.firstChild != 0 {
-				id = n.firstChild
-				continue
-			}
-			for id != top && n.next&upwards != 0 {
-				id = n.next &^ upwards
-				n = p.at(id)
-			}
-			if id == top {
-				return
-			}
-			id = n.next
-		}
-	}
-}
-
-type nodeStore struct {
-	pages    pageTable
-	shared   []sharing // Parallel to pages.
-	highest  NodeID
-	freeList NodeID // Linked through next.
-	live     int
-}
-
-// at returns a node for reading. The pointer is stale after a call of mutable.
-func (s *nodeStore) at(id NodeID) *node { return s.pages.at(id) }
-
-// mutable returns a node for writing, after copying its page if a view shares it.
-func (t *Tree) mutable(id NodeID) *node {
-	s, i := &t.nodes, id/nodesPerPage
-	if t.views.any() && s.shared[i].generation != t.views.newest {
-		s.pages[i], s.shared[i] = new(*s.pages[i]), sharing{generation: t.views.newest, blobs: ^uint64(0)}
-	}
-	return s.at(id)
-}
-
-// blobIsShared must follow mutable(id).
-func (t *Tree) blobIsShared(id NodeID) bool {
-	return t.views.any() && t.nodes.shared[id/nodesPerPage].blobs&(1<<(id%nodesPerPage)) != 0
-}
-
-func (t *Tree) allocNode() NodeID {
-	s := &t.nodes
-	s.live++
-	if id := s.freeList; id != 0 {
-		s.freeList = s.at(id).next
-		return id
-	}
-	s.highest++
-	if s.highest == upwards {
-		panic("tree: more than 2^31 znodes")
-	}
-	if int(s.highest/nodesPerPage) == len(s.pages) {
-		s.pages, s.shared = append(s.pages, new(page)), append(s.shared, sharing{generation: t.views.newest})
-	}
-	return s.highest
-}
+import "hash/maphash"
 
 // newBlob gives a mutable node fresh space and copies path into it.
 func (t *Tree) newBlob(id NodeID, n *node, path []byte, size int) {
@@ -96,9 +9,18 @@ func (t *Tree) newBlob(id NodeID, n *node, path []byte, size int) {
 	t.nodes.shared[id/nodesPerPage].blobs &^= 1 << (id % nodesPerPage)
 }
 
+// moveBlob gives a mutable node's path a new blob of size bytes, and copies data behind it.
+func (t *Tree) moveBlob(id NodeID, n *node, size int, data []byte) {
+	old, shared := n.blob(), t.blobIsShared(id)
+	t.newBlob(id, n, n.path(t.blobs.slabs), size)
+	_, pathEnd := n.pathBounds()
+	copy(t.blobs.slabs[n.slab][pathEnd:], data)
+	t.dropBlob(old, shared)
+}
+
 func (t *Tree) dropBlob(ref blobRef, shared bool) {
 	if shared {
-		t.views.retire(ref)
+		t.views.retire(ref, &t.blobs)
 	} else {
 		t.blobs.free(ref)
 	}
@@ -116,10 +38,9 @@ func (t *Tree) storeData(id NodeID, data []byte) *node {
 	n := t.mutable(id)
 	t.noteSize(n.path(t.blobs.slabs), n.DataSize(), len(data))
 	size := n.pathLen() + len(data)
-	if shared := t.blobIsShared(id); shared || !t.blobs.fits(n.blob(), size) {
-		old := n.blob()
-		t.newBlob(id, n, n.path(t.blobs.slabs), size)
-		t.dropBlob(old, shared)
+	if t.blobIsShared(id) || !t.blobs.fits(n.blob(), size) {
+		t.footprint += resizeFootprint(n.pathLen(), n.DataSize(), len(data))
+		t.moveBlob(id, n, size, nil)
 	}
 	t.fillBlob(n, data)
 	return n
@@ -148,6 +69,8 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 	t.digest += n.share(path)
 	t.listByOwner(id, meta.Owner)
 	t.noteSize(path, 0, len(data))
+	t.counts.add(id, meta.Creations)
+	t.footprint += nodeFootprint(path, len(data), meta.Owner)
 	return id
 }
 
@@ -158,7 +81,10 @@ func (t *Tree) remove(id, parentID NodeID) {
 	t.digest -= n.share(path)
 	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).remove(uint32(hash), uint32(id))
+	t.shard(hash).shrink()
 	t.unlistByOwner(id, n.Owner)
+	t.counts.remove(id, n.Creations)
+	t.footprint -= nodeFootprint(path, n.DataSize(), n.Owner)
 	t.noteSize(path, n.DataSize(), 0)
 	t.acls.release(n.acl)
 	t.totals.Bytes -= int64(len(path) + n.DataSize())
@@ -175,9 +101,7 @@ func (t *Tree) remove(id, parentID NodeID) {
 	}
 
 	t.dropBlob(n.blob(), t.blobIsShared(id))
-	*n = node{next: t.nodes.freeList}
-	t.nodes.freeList = id
-	t.nodes.live--
+	t.nodes.release(id)
 }
 
 func (t *Tree) listByOwner(id NodeID, owner Owner) {

@@ -24,24 +24,6 @@ type Quota struct {
 	Used, Soft, Hard Usage
 }
 
-// Quota returns the nearest quota at or above path.
-func (t *Tree) Quota(path []byte) (Quota, bool) {
-	top := t.governing(path)
-	if top == nil {
-		return Quota{}, false
-	}
-	limits, stats := t.quotaNode(top, limitsSuffix), t.quotaNode(top, statsSuffix)
-	if limits == 0 || stats == 0 {
-		return Quota{}, false
-	}
-	return Quota{
-		Path: top,
-		Used: parseUsage(t.Data(stats), "count", "bytes"),
-		Soft: parseUsage(t.Data(limits), "count", "bytes"),
-		Hard: parseUsage(t.Data(limits), "countHardLimit", "byteHardLimit"),
-	}, true
-}
-
 // governing returns the longest prefix of path with a quota, or nil. The root cannot have one.
 func (t *Tree) governing(path []byte) []byte {
 	for ; len(t.quotas) > 0 && len(path) > 1; path = Parent(path) {
@@ -53,7 +35,11 @@ func (t *Tree) governing(path []byte) []byte {
 }
 
 func (t *Tree) quotaNode(top []byte, suffix string) NodeID {
-	return t.Find(append(append([]byte(quotaPath), top...), suffix...))
+	return t.Find(appendQuotaPath(make([]byte, 0, 128), top, suffix))
+}
+
+func appendQuotaPath(b, top []byte, suffix string) []byte {
+	return append(append(append(b, quotaPath...), top...), suffix...)
 }
 
 // parseUsage reads two keys from text such as "count=-1,bytes=-1=;countHardLimit=5".
@@ -90,18 +76,19 @@ func (t *Tree) account(path []byte, change Usage) {
 }
 
 func (t *Tree) recount(top []byte) {
-	stats := t.quotaNode(top, statsSuffix)
-	if stats == 0 {
-		return
+	if stats := t.quotaNode(top, statsSuffix); stats != 0 {
+		t.storeUsage(stats, t.usageOf(top))
 	}
-	var used Usage
+}
+
+func (t *Tree) usageOf(top []byte) (used Usage) {
 	if id := t.Find(top); id != 0 {
 		for _, n := range t.nodes.pages.subtree(id) {
 			used.Count++
 			used.Bytes += int64(n.DataSize())
 		}
 	}
-	t.storeUsage(stats, used)
+	return used
 }
 
 // quotaTarget returns /p for /zookeeper/quota/p followed by suffix.

@@ -46,14 +46,18 @@ type Tree struct {
 	digest  txn.Digest
 	hasher  hasher
 	totals  Totals
+	// footprint is the memory that the nodes need.
+	footprint int64
 
 	nodes nodeStore
 	blobs blobStore
 	// index is sharded so that growing it moves a small part at a time.
-	index [256]hashTable
-	large largeFilter
-	acls  aclTable
-	views viewSet
+	index      [256]hashTable
+	large      largeFilter
+	acls       aclTable
+	views      viewSet
+	counts     countCensus
+	compaction compaction
 
 	sessions   map[jute.SessionID]int32
 	ephemerals map[jute.SessionID]map[NodeID]struct{}
@@ -66,6 +70,7 @@ func newBare(options Options) *Tree {
 		options:    options,
 		seed:       maphash.MakeSeed(),
 		acls:       newACLTable(),
+		counts:     countCensus{high: map[NodeID]struct{}{}},
 		sessions:   map[jute.SessionID]int32{},
 		ephemerals: map[jute.SessionID]map[NodeID]struct{}{},
 		reapable:   map[NodeID]struct{}{},

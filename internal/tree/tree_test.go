@@ -97,7 +97,7 @@ func TestDraftPredictsEveryDigestHoweverFarTheTreeLags(t *testing.T) {
 			case jute.OpSetData:
 				draft.SetData(&x.Header, op, draft.Find(op.Path))
 			case jute.OpSetACL:
-				draft.SetACL(op, draft.Find(op.Path))
+				draft.SetACL(x.Zxid, op, draft.Find(op.Path))
 			}
 		}
 	}
@@ -186,8 +186,8 @@ func TestFreedSpaceIsReusedWhateverTheSizes(t *testing.T) {
 		for _, slab := range tree.blobs.slabs {
 			held += len(slab)
 		}
-		if most := nodes*(size+16)*3/2 + 40*slabSize; held > most || tree.nodes.highest > nodes+4 {
-			t.Fatalf("values of %d bytes hold %d bytes (at most %d) and %d node slots", size, held, most, tree.nodes.highest)
+		if most := nodes*(size+16)*3/2 + 40*slabSize; held > most || len(tree.nodes.pages) > (nodes+4)/nodesPerPage+1 {
+			t.Fatalf("values of %d bytes hold %d bytes (at most %d) and %d pages", size, held, most, len(tree.nodes.pages))
 		}
 	}
 }
@@ -198,11 +198,13 @@ func TestQuotaStatsFollowTheSubtreeAndSurviveALoad(t *testing.T) {
 		create(quotaPath+"/p"+limitsSuffix, "count=5,bytes=-1=;byteHardLimit=100"), create(quotaPath+"/p"+statsSuffix, ""))
 	apply(tree, create("/p/b", "6"), txn.Op{Type: jute.OpSetData, Path: []byte("/p")}, txn.Op{Type: jute.OpDelete, Path: []byte("/p/a")})
 	for _, tree := range []*Tree{tree, load(t, tree.Zxid(), serialize(t, tree.View()))} {
-		q, ok := tree.Quota([]byte("/p/x/y"))
+		draft := NewDraft(tree)
+		draft.FollowQuotas()
+		q, ok := draft.Quota([]byte("/p/x/y"))
 		if !ok || string(q.Path) != "/p" || q.Used != (Usage{2, 1}) || q.Soft != (Usage{5, -1}) || q.Hard != (Usage{-1, 100}) {
 			t.Errorf("got %+v, %v", q, ok)
 		}
-		if _, ok := tree.Quota([]byte("/pq")); ok {
+		if _, ok := draft.Quota([]byte("/pq")); ok {
 			t.Error("/pq has the quota of /p")
 		}
 	}

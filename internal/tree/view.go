@@ -26,6 +26,8 @@ type View struct {
 	sessions   map[jute.SessionID]int32
 	generation generation
 	closed     atomic.Bool
+	// pagesCopied belongs to the tree. It counts while this view is the newest.
+	pagesCopied int
 }
 
 // View freezes the present state. The caller must Close it.
@@ -118,9 +120,10 @@ func (n *node) appendStored(b []byte, slabs [][]byte) []byte {
 
 // viewSet keeps blobs alive for the views that may read them.
 type viewSet struct {
-	newest  generation
-	open    []*View       // Oldest first.
-	retired []retiredBlob // Oldest first.
+	newest       generation
+	open         []*View       // Oldest first.
+	retired      []retiredBlob // Oldest first.
+	retiredBytes int64
 }
 
 // retiredBlob is visible to views up to and including a generation.
@@ -131,7 +134,10 @@ type retiredBlob struct {
 
 func (s *viewSet) any() bool { return len(s.open) > 0 }
 
-func (s *viewSet) retire(ref blobRef) { s.retired = append(s.retired, retiredBlob{ref, s.newest}) }
+func (s *viewSet) retire(ref blobRef, blobs *blobStore) {
+	s.retired = append(s.retired, retiredBlob{ref, s.newest})
+	s.retiredBytes += blobs.books[ref.slab].footprint
+}
 
 // sweep forgets closed views and frees blobs that no open one can see. It frees
 // a few at a time, so that no one txn pays for a whole snapshot.
@@ -145,6 +151,7 @@ func (s *viewSet) sweep(blobs *blobStore) {
 		if s.any() && s.open[0].generation <= s.retired[0].through {
 			return
 		}
+		s.retiredBytes -= blobs.books[s.retired[0].ref.slab].footprint
 		blobs.free(s.retired[0].ref)
 		s.retired = s.retired[1:]
 	}

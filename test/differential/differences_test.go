@@ -164,6 +164,16 @@ var differences = []struct {
 		java: "OK OK", rookery: "always refused",
 	},
 	{
+		name: "a hard quota counts the writes in flight, such as a multi's earlier entries", // See withinOneQuotaCheck.
+		observe: func(_ *cluster.Server, c *zktest.Client, path string) string {
+			c.Create("/zookeeper/quota"+path, "", jute.Persistent)
+			c.Create("/zookeeper/quota"+path+"/zookeeper_limits", "count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=2", jute.Persistent)
+			c.Create("/zookeeper/quota"+path+"/zookeeper_stats", "count=0,bytes=0", jute.Persistent)
+			return codes(c, zktest.Multi(zktest.Create(path+"/a", nil, jute.Persistent), zktest.Create(path+"/b", nil, jute.Persistent)))
+		},
+		java: "OK", rookery: "QuotaExceeded",
+	},
+	{
 		name: "the root has as many descendants under either name", // See nameRootWithSlash.
 		observe: func(_ *cluster.Server, c *zktest.Client, _ string) string {
 			return fmt.Sprint(c.OK(zktest.GetAllChildrenNumber("")).Count-c.OK(zktest.GetAllChildrenNumber("/")).Count, " more")
@@ -203,7 +213,7 @@ var differences = []struct {
 
 func TestDeliberateDifferences(t *testing.T) {
 	t.Parallel()
-	config := cluster.Config{Settings: []string{saslProvider}, Properties: []string{jaasProperty(t)}}
+	config := cluster.Config{Settings: []string{saslProvider, "enforceQuota=true"}, Properties: []string{jaasProperty(t)}}
 	rookery, java := cluster.Standalone(t, cluster.Rookery, config), cluster.Standalone(t, cluster.Java, config)
 	for i, d := range differences {
 		for s, want := range map[*cluster.Server]string{java: d.java, rookery: d.rookery} {
@@ -293,6 +303,14 @@ func (r *run) doMalformed(c *client, request zktest.Request) {
 // endWithSetACL puts a setACL where no write is pipelined behind it.
 func endWithSetACL(burst []zktest.Request, setACL zktest.Request) []zktest.Request {
 	return append(burst, setACL)
+}
+
+// withinOneQuotaCheck ends a multi at its first write, if there are hard quotas.
+func withinOneQuotaCheck(p profile, entries []zktest.Request) []zktest.Request {
+	if first := slices.IndexFunc(entries, func(r zktest.Request) bool { return r.Op != jute.OpCheck }); p.hardQuotas && first >= 0 {
+		return entries[:first+1]
+	}
+	return entries
 }
 
 // unlessRefusedLocally avoids the error for an ephemeral on a local session, on which only Java spends a zxid. See keepSessionsLocal.

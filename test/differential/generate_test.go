@@ -145,7 +145,7 @@ func (g *generator) multi() zktest.Request {
 	for range pick(g, 0, 0, 1, 1, 2, 3) {
 		entries = append(entries, pick(g, g.create(createInMulti), g.delete(), g.setData(), zktest.Check(g.path(), g.version())))
 	}
-	return zktest.Multi(entries...)
+	return zktest.Multi(withinOneQuotaCheck(g.profile, entries)...)
 }
 
 func (g *generator) write() zktest.Request {

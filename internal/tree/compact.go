@@ -1,0 +1,46 @@
+package tree
+
+// compactionPace is how many bytes of nodes and blobs are gone through for each byte of new slabs.
+// So the slabs grow by no more than a sixteenth of the tree during a pass.
+const compactionPace = 16
+
+// compaction empties slabs that hold only a few blobs. Without it, deleting most values of one
+// size would leave their slabs in place, and of no use to values of another size.
+//
+// Only a tree that is taking new slabs pays for it, a little with each.
+type compaction struct {
+	// next is the next node of the pass under way, or zero.
+	next NodeID
+	// paidFor is the blobStore's taken at the last step.
+	paidFor int64
+}
+
+func (t *Tree) compact() {
+	c := &t.compaction
+	work := (t.blobs.taken - c.paidFor) * compactionPace
+	if work == 0 {
+		return
+	}
+	if c.next == 0 && t.blobs.fragmented() {
+		c.next = rootID
+	}
+	for c.next != 0 && work > 0 {
+		work -= nodeBytes + t.repack(c.next)
+		c.next++
+		if int(c.next/nodesPerPage) == len(t.nodes.pages) {
+			c.next = 0
+		}
+	}
+	c.paidFor = t.blobs.taken
+}
+
+// repack moves a node's blob from a slab that has room to the one being filled, and returns the bytes moved.
+func (t *Tree) repack(id NodeID) int64 {
+	if n := t.nodes.at(id); n.pathLen() == 0 || !t.blobs.worthLeaving(n.slab) { // The root, like a free node, has no path.
+		return 0
+	}
+	n := t.mutable(id)
+	data := n.data(t.blobs.slabs)
+	t.moveBlob(id, n, n.pathLen()+len(data), data)
+	return int64(n.pathLen() + len(data))
+}

@@ -1,0 +1,73 @@
+//go:build linux
+
+package fault
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+
+	"rookery/internal/zktest"
+	"rookery/jute"
+	"rookery/test/internal/cluster"
+)
+
+// ROOKERY_TEST_BUDGET_MIB=512 runs this at the size of a small container.
+func TestEndlessCreatesStayWithinTheMemoryBudget(t *testing.T) {
+	mebibytes, err := strconv.Atoi(cmp.Or(os.Getenv("ROOKERY_TEST_BUDGET_MIB"), "96"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	budget := mebibytes << 20
+	for _, size := range []int{10, 500_000} {
+		t.Run(fmt.Sprint(size, " bytes each"), func(t *testing.T) {
+			t.Parallel()
+			s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: []string{fmt.Sprint("rookery.maxMemoryBytes=", budget)}})
+			withinBudget := func(when string) {
+				t.Helper()
+				t.Logf("%s, resident memory has peaked at %d MiB of %d", when, s.PeakMemory()>>20, mebibytes)
+				if s.PeakMemory() > budget && !cluster.RaceDetector() {
+					t.Fatal("that is past the budget")
+				}
+			}
+			c, value := s.Connect(), make([]byte, size)
+			create := zktest.Create("/n", value, jute.PersistentSequential)
+			var paths []string
+			for refused := false; !refused; {
+				replies, err := c.DoAll(slices.Repeat([]zktest.Request{create}, min(4000, 8<<20/size))...)
+				if err != nil || s.PeakMemory() > 2*budget && !cluster.RaceDetector() {
+					t.Fatalf("after %d znodes and no refusal: %v, with %d MiB resident", len(paths), err, s.PeakMemory()>>20)
+				}
+				for _, reply := range replies {
+					if reply.Code == jute.OK {
+						paths = append(paths, reply.Path)
+					} else if refused = true; reply.Code != jute.SystemError {
+						t.Fatalf("a create got %v", reply.Code)
+					}
+				}
+			}
+			withinBudget(fmt.Sprint("with ", len(paths), " znodes"))
+
+			for some := range slices.Chunk(paths, min(4000, 8<<20/size)) {
+				var rewrites []zktest.Request
+				for _, path := range some {
+					rewrites = append(rewrites, zktest.SetData(path, value, jute.AnyVersion))
+				}
+				c.AllOK(rewrites...)
+			}
+			withinBudget("with each one rewritten")
+
+			s.Kill()
+			s.Start(cluster.Rookery)
+			s.AwaitServing()
+			operator := s.Connect()
+			operator.Want(jute.SystemError, create)
+			operator.OK(zktest.Delete(paths[len(paths)-1], jute.AnyVersion))
+			operator.OK(create)
+			withinBudget("after a restart")
+		})
+	}
+}
