@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -20,8 +21,7 @@ type recovery struct {
 	txn      txn.Txn
 	effects  tree.Effects
 	replayed logVolume
-	// agreed is whether the last digest checked was right.
-	agreed bool
+	losses   storage.LossDetector
 }
 
 func (p *Pipeline) treeOptions() tree.Options {
@@ -31,7 +31,7 @@ func (p *Pipeline) treeOptions() tree.Options {
 func (p *Pipeline) openStore(fs vfs.FS) (err error) {
 	c := p.config
 	p.store, err = storage.Open(storage.Options{
-		FS: fs, DataDir: c.DataDir, LogDir: c.DataLogDir, Logger: p.logger, NoSync: c.NoSync,
+		FS: fs, DataDir: c.DataDir, LogDir: c.DataLogDir, Logger: p.logger, NoSync: c.NoSync, Member: c.Ensemble != nil,
 		TrustEmpty: c.TrustEmptySnapshot, NoAutoCreate: c.NoAutoCreate, Compression: c.SnapshotCompression,
 		PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning, OnSync: p.counts.synced,
 	})
@@ -42,9 +42,17 @@ func (p *Pipeline) openStore(fs vfs.FS) (err error) {
 func (p *Pipeline) recoverTree() error {
 	r, began := &recovery{p: p}, time.Now()
 	r.Reset()
-	if err := p.store.Recover(r); errors.Is(err, storage.ErrNoDatabase) && p.config.Ensemble != nil {
+	switch err := p.store.Recover(r); {
+	case errors.Is(err, storage.ErrNoDatabase) && p.config.Ensemble != nil:
 		p.logger.Warn("this server has no data, and will not vote until a leader has sent it some", "reason", err)
-	} else if err != nil {
+	case errors.Is(err, storage.ErrDamaged) && p.config.Ensemble != nil:
+		p.logger.Error("this server will neither vote nor serve until a leader has sent it a snapshot; "+
+			"if the others cannot elect one, see 'rookery data repair --help'", "reason", err)
+		r.Reset()
+	case errors.Is(err, storage.ErrDamaged):
+		return fmt.Errorf("%w; nothing was changed: put back what is damaged, or see what can be saved with 'rookery data repair %s --log-dir %s'",
+			err, p.config.DataDir, cmp.Or(p.config.DataLogDir, p.config.DataDir))
+	case err != nil:
 		return err
 	}
 	p.replaceTree(r.tree)
@@ -63,37 +71,36 @@ func (p *Pipeline) replaceTree(t *tree.Tree) {
 	p.marks.reset(t.Zxid())
 }
 
-func (r *recovery) Reset() { r.tree = tree.New(r.p.treeOptions()) }
+func (r *recovery) Reset() { *r = recovery{p: r.p, tree: tree.New(r.p.treeOptions())} }
 
 func (r *recovery) Load(zxid jute.Zxid, sections *bufio.Reader) error {
 	loaded, err := tree.Load(r.p.treeOptions(), zxid, sections)
 	if err == nil {
-		r.tree, r.replayed, r.agreed = loaded, logVolume{}, false
+		*r = recovery{p: r.p, tree: loaded}
 	}
 	return err
 }
 
 func (r *recovery) Replay(payload []byte, checkDigest bool) error {
-	if err := r.txn.Decode(payload); err != nil {
+	x := &r.txn
+	if err := x.Decode(payload); err != nil {
 		return err
 	}
-	x, before := &r.txn, r.tree.Zxid()
+	r.losses.Step(r.tree.Zxid(), x, payload)
 	r.tree.Apply(x, &r.effects)
 	r.replayed.add(payload)
 	if !checkDigest || !x.HasDigest {
 		return nil
 	}
-	// Txns missing from the end of an epoch leave no gap in the zxids. A session's
-	// start changes no znode, so a digest that first goes wrong there proves the loss.
-	if x.Type == jute.OpCreateSession && x.Zxid.Epoch() > before.Epoch() && r.agreed && x.Digest != r.tree.Digest() {
-		return fmt.Errorf("the tree digest shows that txns are missing between %v and %v", before, x.Zxid)
+	if err := r.losses.Compared(r.tree.Digest() == x.Digest); err != nil {
+		return err
 	}
-	r.CheckDigest(x.Zxid, x.Digest)
+	r.p.checkDigest(r.tree, x.Zxid, x.Digest)
 	return nil
 }
 
 func (r *recovery) CheckDigest(zxid jute.Zxid, want txn.Digest) {
-	r.agreed = r.tree.Digest() == want
+	r.losses.Start(r.tree.Digest() == want)
 	r.p.checkDigest(r.tree, zxid, want)
 }
 

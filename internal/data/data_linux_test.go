@@ -35,7 +35,7 @@ func newHistory(t *testing.T, snapshotAt jute.Zxid, runs ...span) history {
 			x := txn.Txn{Header: txn.Header{Session: 1, Zxid: zxid, Time: 1, Type: jute.OpCreate}, Ops: []txn.Op{
 				{Type: jute.OpCreate, Path: []byte("/" + zxid.String()), Data: []byte("value"), ACL: tree.OpenACL.Encoded, Version: int32(s.tree.Len())},
 			}}
-			h.must(s.apply(&x, false))
+			s.tree.Apply(&x, &s.effects)
 			batch := txn.NewBatch()
 			batch.Add(zxid, txn.AppendDigest(x.Ops[0].Append(x.Append(nil)), s.tree.Digest()))
 			h.must(store.Append([]*txn.Batch{batch}))
@@ -182,7 +182,7 @@ func TestVerifyFindsMissingTxns(t *testing.T) {
 	const epoch2 = 2 << 32
 	for missing, want := range map[string]string{
 		"log.3": "txn 0x5 cannot follow 0x2",
-		"log.5": "differs from the recorded digest at txn 0x200000001", // The zxids show no gap.
+		"log.5": "txns are missing between 0x4 and 0x200000001", // The zxids show no gap.
 	} {
 		h := newHistory(t, 0, span{first: 1, last: 2}, span{first: 3, last: 4}, span{first: 5, last: 6}, span{first: epoch2 + 1, last: epoch2 + 1})
 		h.must(os.Remove(h.path(missing)))

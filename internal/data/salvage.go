@@ -19,6 +19,14 @@ var errStop = errors.New("the scan has gone far enough")
 // salvage returns the newest state, not above through, that the files prove to
 // have existed. It never steps over a lost txn: what follows may depend on it.
 func (s *Source) salvage(through jute.Zxid) (*state, error) {
+	rebuilt, err := s.replayThrough(through)
+	if lost, is := errors.AsType[*storage.LostTxnsError](err); is { // The tree has gone past the loss by then.
+		return s.replayThrough(lost.After)
+	}
+	return rebuilt, err
+}
+
+func (s *Source) replayThrough(through jute.Zxid) (*state, error) {
 	if err := s.CheckSettled(); err != nil {
 		return nil, err
 	}
@@ -70,10 +78,8 @@ func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute
 			return nil
 		case next > through || doubtful || !txn.Follows(last, next):
 			return errStop
-		case from.Replay(rebuilt, last, e.Payload) != nil:
-			return errStop
 		}
-		return nil
+		return from.Replay(rebuilt, last, e.Payload)
 	})
 	from.Finish(rebuilt, rebuilt.tree.Zxid())
 	if errors.Is(err, errStop) {

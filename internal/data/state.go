@@ -21,7 +21,7 @@ type state struct {
 
 	checked    int
 	mismatches span
-	agreed     bool // With the last digest checked.
+	losses     storage.LossDetector
 }
 
 func (s *state) Reset() { *s = state{tree: tree.New(treeOptions)} }
@@ -32,32 +32,29 @@ func (s *state) Load(zxid jute.Zxid, sections *bufio.Reader) (err error) {
 	return err
 }
 
+// Replay refuses the same proof of lost txns as a starting server.
 func (s *state) Replay(payload []byte, checkDigest bool) error {
-	if err := s.txn.Decode(payload); err != nil {
+	x := &s.txn
+	if err := x.Decode(payload); err != nil {
 		return err
 	}
-	return s.apply(&s.txn, checkDigest)
-}
-
-// apply refuses, with the tree unchanged, the same proof of lost txns as a starting server.
-func (s *state) apply(x *txn.Txn, checkDigest bool) error {
-	checkDigest = checkDigest && x.HasDigest
-	startsEpoch := x.Type == jute.OpCreateSession && x.Zxid.Epoch() > s.tree.Zxid().Epoch()
-	if checkDigest && startsEpoch && s.agreed && x.Digest != s.tree.Digest() {
-		return fmt.Errorf("the tree digest shows that txns are missing between %v and %v", s.tree.Zxid(), x.Zxid)
-	}
+	s.losses.Step(s.tree.Zxid(), x, payload)
 	s.tree.Apply(x, &s.effects)
-	if checkDigest {
-		s.CheckDigest(x.Zxid, x.Digest)
+	if !checkDigest || !x.HasDigest {
+		return nil
 	}
-	return nil
+	return s.losses.Compared(s.agrees(x.Zxid, x.Digest))
 }
 
-func (s *state) CheckDigest(zxid jute.Zxid, want txn.Digest) {
+func (s *state) CheckDigest(zxid jute.Zxid, want txn.Digest) { s.losses.Start(s.agrees(zxid, want)) }
+
+func (s *state) agrees(zxid jute.Zxid, want txn.Digest) bool {
 	s.checked++
-	if s.agreed = s.tree.Digest() == want; !s.agreed {
+	agrees := s.tree.Digest() == want
+	if !agrees {
 		s.mismatches.add(zxid)
 	}
+	return agrees
 }
 
 func (s *state) Save(write func(storage.Snapshot) error) error {

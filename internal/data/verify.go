@@ -125,9 +125,6 @@ func (v *verifier) start() {
 		return
 	}
 	last := rebuilt.tree.Zxid()
-	if v.Synced > last {
-		v.report(fmt.Errorf("the logs end at %v, but once held %v", last, v.Synced))
-	}
 	v.report(rebuilt.digestProblem())
 	v.ok("a server would start at %v with %v; %d digests checked on the way", last, &rebuilt, rebuilt.checked)
 	if len(v.Logs) == 0 {

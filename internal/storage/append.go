@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"rookery/internal/txn"
 	"rookery/internal/vfs"
@@ -71,7 +72,7 @@ func (s *Store) startLog(first jute.Zxid) error {
 	a := &s.appender
 	var err error
 	if a.mark == nil {
-		if a.mark, err = s.openSyncMark(first); err != nil {
+		if a.mark, err = s.openOrCreate(filepath.Join(s.logDir, syncMarkName)); err != nil {
 			return err
 		}
 	}
@@ -98,6 +99,9 @@ func (s *Store) flush() error {
 		a.markBytes = mark.append(a.markBytes[:0])
 		if _, err := a.mark.WriteAt(a.markBytes, 0); err != nil {
 			return err
+		}
+		if isNew && s.snapDir != s.logDir {
+			_ = s.overwrite(filepath.Join(s.snapDir, syncMarkName), a.markBytes, false) // The log does not depend on that disk.
 		}
 	}
 	s.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"rookery/jute"
@@ -63,7 +64,7 @@ func (s *Store) DirSizes() (snapshots, logs int64, err error) {
 
 func (s *Store) dirSize(dir string) (total int64, err error) {
 	names, err := s.fs.List(dir)
-	for _, name := range names {
+	for _, name := range slices.DeleteFunc(names, isAside) {
 		file, openErr := s.fs.Open(filepath.Join(dir, name))
 		if openErr != nil {
 			err = errors.Join(err, unlessMissing(openErr)) // A purge may have removed it.

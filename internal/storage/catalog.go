@@ -85,6 +85,7 @@ func (s *Store) replaceCatalog(c catalog) {
 	defer s.mu.Unlock()
 	s.catalog = c
 	s.rewinds++
+	s.damaged.Store(false)
 }
 
 // History returns what is durable. It waits for no I/O.

@@ -22,7 +22,6 @@ const (
 	logPrefix      = "log."
 	snapshotPrefix = "snapshot."
 	tempPrefix     = "unfinished."
-	installPrefix  = "install."
 	initializeName = "initialize"
 	syncMarkName   = "synced"
 )

@@ -14,6 +14,8 @@ import (
 const (
 	acceptedEpochName = "acceptedEpoch"
 	currentEpochName  = "currentEpoch"
+	// ownEpochName holds the last acceptedEpoch that Rookery wrote or started on.
+	ownEpochName = "ownEpoch"
 )
 
 // LoadEpochs returns an ensemble member's epochs, and recreates a missing file
@@ -42,6 +44,9 @@ func (s *Store) LoadEpochs() (accepted, current jute.Epoch, err error) {
 			return 0, 0, err
 		}
 	}
+	if err := s.noteOwnEpoch(accepted); err != nil {
+		return 0, 0, err
+	}
 	if !hasCurrent {
 		if err := s.SetCurrentEpoch(current); err != nil {
 			return 0, 0, err
@@ -68,7 +73,30 @@ func (s *Store) readEpoch(name string, fallback jute.Epoch) (epoch jute.Epoch, f
 
 // SetAcceptedEpoch returns once the value is durable.
 func (s *Store) SetAcceptedEpoch(epoch jute.Epoch) error {
+	if err := s.fail(s.noteOwnEpoch(epoch)); err != nil {
+		return err
+	}
 	return s.fail(s.writeEpoch(acceptedEpochName, epoch))
+}
+
+// noteOwnEpoch spares an election the syncs, since a note that lags only makes recovery
+// more lenient. That must not happen to files that it has refused.
+func (s *Store) noteOwnEpoch(epoch jute.Epoch) error {
+	s.smallFileMu.Lock()
+	defer s.smallFileMu.Unlock()
+	if err := s.failed(); err != nil {
+		return err
+	}
+	return s.overwrite(filepath.Join(s.snapDir, ownEpochName), fmt.Appendf(nil, "%-10d\n", epoch), s.damaged.Load())
+}
+
+// javaMayHaveTruncated reports whether Java has met a new leader here since Rookery last
+// logged in an epoch. That leader may have taken txns back, and Java leaves the sync mark alone.
+func (s *Store) javaMayHaveTruncated(logged jute.Epoch) bool {
+	// A file that cannot be read counts as 0.
+	accepted, _, _ := s.readEpoch(acceptedEpochName, 0)
+	own, _, _ := s.readEpoch(ownEpochName, 0)
+	return accepted > max(own, logged)
 }
 
 // SetCurrentEpoch returns once the value is durable.

@@ -7,104 +7,169 @@ import (
 	"strings"
 
 	"rookery/internal/replication"
+	"rookery/jute"
 )
 
-// Install durably replaces the whole history with snap. After a crash meanwhile,
-// Recover finds either the old history or snap.
+// Install durably replaces the whole history with a leader's snap. After a crash meanwhile,
+// Recover finds either the old files or snap. Files that Recover found damaged are set aside.
 func (s *Store) Install(snap Snapshot, pace Pace) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
+	if s.damaged.Load() {
+		return s.replace(snap, pace, afterDamage)
+	}
+	return s.replace(snap, pace, byLeader)
+}
+
+func (s *Store) replace(snap Snapshot, pace Pace, how replacement) error {
 	if err := s.failed(); err != nil {
 		return err
 	}
-	if err := s.fail(s.install(snap, pace)); err != nil {
+	if err := s.fail(s.install(snap, pace, how)); err != nil {
 		return err
 	}
-	s.replaceCatalog(catalog{History: replication.History{Base: snap.Zxid()}})
+	installed := catalog{History: replication.History{Base: snap.Zxid()}}
+	s.markSynced(&installed)
+	s.replaceCatalog(installed)
 	s.log.Info("installed a snapshot in place of the history", "zxid", snap.Zxid().String())
 	return nil
 }
 
-func (s *Store) install(snap Snapshot, pace Pace) error {
+func (s *Store) install(snap Snapshot, pace Pace, how replacement) error {
 	if err := s.stopAppending(); err != nil {
+		return err
+	}
+	last, err := s.lastNamed()
+	if err != nil {
 		return err
 	}
 	temp, _, err := s.writeTemp(context.Background(), snap, pace)
 	if err != nil {
 		return err
 	}
-	final, last := s.snapshotFile(snap.Zxid()), s.History().Last()
-	if final.zxid >= last {
+	final := s.snapshotFile(snap.Zxid())
+	if how == byLeader && final.zxid >= last {
 		// It outranks every old file, so its name is the commit, to Java too.
 		if err := s.publish(temp, final.path); err != nil {
 			return err
 		}
-		return s.removeHistory(final)
+		return s.discardHistory(final, how)
 	}
-	// Old txns would be replayed over it, so it waits as install.ZXID.LAST until
-	// they are gone. That name is the commit, and Recover can finish from there.
-	pending := newDataFile(s.snapDir, installPrefix, final.zxid, strings.TrimSuffix(formatHex(last)+"."+final.suffix, "."))
+	// It waits as PREFIX.ZXID.LAST until the old files are gone, whose txns might be
+	// replayed over it. That name is the commit, and Recover can finish from there.
+	pending := newDataFile(s.snapDir, how.pendingPrefix, final.zxid, strings.TrimSuffix(formatHex(last)+"."+final.suffix, "."))
 	if err := s.publish(temp, pending.path); err != nil {
 		return err
 	}
-	return s.finishInstall(pending, final)
+	return s.finishInstall(pendingInstall{pending, how}, final)
 }
 
-func (s *Store) finishInstall(pending, final dataFile) error {
-	if err := s.removeHistory(dataFile{}); err != nil {
+// lastNamed returns the highest zxid in the history or in the name of one of its files.
+func (s *Store) lastNamed() (jute.Zxid, error) {
+	last := max(s.History().Last(), 0)
+	snapshots, logs, err := s.listHistory()
+	for _, file := range slices.Concat(snapshots, logs) {
+		last = max(last, file.zxid)
+	}
+	return last, err
+}
+
+// pendingInstall is a snapshot that is to replace the history.
+type pendingInstall struct {
+	dataFile
+	how replacement
+}
+
+func (s *Store) listPending() (all []pendingInstall, err error) {
+	for _, how := range replacements {
+		files, err := s.list(s.snapDir, how.pendingPrefix)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			if _, _, ours := cutZxid(file.suffix); ours {
+				all = append(all, pendingInstall{file, how})
+			}
+		}
+	}
+	return all, nil
+}
+
+func (s *Store) finishInstall(pending pendingInstall, final dataFile) error {
+	how := pending.how
+	if err := s.discardHistory(pending.dataFile, how); err != nil {
 		return err
 	}
-	return s.rename(pending.path, final.path)
+	if err := s.rename(pending.path, final.path); err != nil || how.asidePrefix == "" {
+		return err
+	}
+	s.log.Warn("the old snapshots and logs were set aside", "folder", newDataFile(s.snapDir, how.asidePrefix, final.zxid, "").path)
+	if err := s.pruneAsides(how, how.asidesKept, final.zxid); err != nil {
+		s.log.Error("cannot remove files that were set aside earlier", "error", err)
+	}
+	return nil
 }
 
-// removeHistory removes every log, and every snapshot but keep. Snapshots go
-// first, so that none is ever left without the logs that it needs.
-func (s *Store) removeHistory(keep dataFile) error {
+// discardHistory takes away every log, and every snapshot but successor. Snapshots
+// go first, so that none is ever left without the logs that it needs.
+func (s *Store) discardHistory(successor dataFile, how replacement) error {
 	snapshots, logs, err := s.listHistory()
 	if err != nil {
 		return err
 	}
-	snapshots = slices.DeleteFunc(snapshots, func(file dataFile) bool { return file == keep })
-	if err := s.removeAll(slices.Concat(snapshots, logs)); err != nil {
-		return err
-	}
-	return s.remove(s.syncMarkPath())
-}
-
-// resumeInstall finishes an Install that a crash cut short after its commit.
-func (s *Store) resumeInstall() error {
-	waiting, err := s.list(s.snapDir, installPrefix)
+	unusable, err := s.listPending()
 	if err != nil {
 		return err
 	}
-	for _, pending := range waiting {
-		if err := s.resume(pending); err != nil {
+	var paths []string
+	for _, pending := range unusable {
+		paths = append(paths, pending.path)
+	}
+	for _, file := range snapshots {
+		paths = append(paths, file.path)
+	}
+	paths = append(paths, s.syncMarkPaths()...)
+	for _, file := range logs {
+		paths = append(paths, file.path)
+	}
+	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return path == successor.path }) {
+		if err := s.discard(path, how, successor.zxid); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Store) resume(pending dataFile) error {
-	replaced, compression, ok := cutZxid(pending.suffix)
-	if !ok {
-		return nil
+// resumeInstall finishes an Install or a Restore that a crash cut short after its commit.
+func (s *Store) resumeInstall() error {
+	waiting, err := s.listPending()
+	if err != nil {
+		return err
 	}
 	snapshots, logs, err := s.listHistory()
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(slices.Concat(snapshots, logs), func(file dataFile) bool { return file.zxid > replaced }) {
-		// Java has run here since, and knew nothing of this file.
-		s.log.Warn("dropping an unfinished snapshot install that newer files have overtaken", "file", pending.path)
-		return s.remove(pending.path)
+	var unusable error
+	for _, pending := range waiting {
+		replaced, compression, _ := cutZxid(pending.suffix)
+		if slices.ContainsFunc(slices.Concat(snapshots, logs), func(file dataFile) bool { return file.zxid > replaced }) {
+			// Java has run here since, and knew nothing of this file.
+			s.log.Warn("dropping an unfinished snapshot install that newer files have overtaken", "file", pending.path)
+			if err := s.remove(pending.path); err != nil {
+				return err
+			}
+			continue
+		}
+		if _, err := s.readSnapshot(pending.dataFile, nil); err != nil {
+			unusable = fmt.Errorf("%s was to replace the history and is unusable: %w", pending.path, err)
+			continue
+		}
+		s.log.Warn("finishing an interrupted snapshot install", "file", pending.path)
+		if err := s.syncDirs(); err != nil {
+			return err
+		}
+		return s.finishInstall(pending, newDataFile(s.snapDir, snapshotPrefix, pending.zxid, compression))
 	}
-	if _, err := s.readSnapshot(pending, nil); err != nil {
-		return fmt.Errorf("%s was to replace the history and is unusable: %w", pending.path, err)
-	}
-	s.log.Warn("finishing an interrupted snapshot install", "file", pending.path)
-	if err := s.fs.SyncDir(s.snapDir); err != nil {
-		return err
-	}
-	return s.finishInstall(pending, newDataFile(s.snapDir, snapshotPrefix, pending.zxid, compression))
+	return unusable
 }

@@ -67,7 +67,7 @@ func OpenOffline(files vfs.FS, path, logDir string) (*Offline, error) {
 	for _, file := range logs {
 		o.Logs = append(o.Logs, File{file.path, file.zxid})
 	}
-	mark, err := s.readSyncMark()
+	mark, _, err := s.readSyncMark()
 	o.Synced = mark.last
 	return o, err
 }
@@ -124,7 +124,7 @@ func (o *Offline) Rehearse(state State) error {
 
 // CheckSettled returns an error if the files are about to be replaced by a leader's snapshot.
 func (o *Offline) CheckSettled() error {
-	pending, err := o.store.list(o.store.snapDir, installPrefix)
+	pending, err := o.store.listPending()
 	if len(pending) > 0 {
 		return fmt.Errorf("%s is replacing the other files; start Rookery once to let it finish", pending[0].path)
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-
-	"rookery/internal/replication"
 )
 
 // Recover rebuilds state from the newest usable snapshot and the logs after it,
@@ -25,16 +23,11 @@ func (s *Store) Recover(state State) error {
 		return err
 	}
 	if err := s.resumeInstall(); err != nil {
-		return err
+		return s.refuse(err)
 	}
 	w, err := s.replay(state)
-	if errors.Is(err, ErrNoDatabase) {
-		s.mu.Lock()
-		s.catalog.Base = replication.NoHistory
-		s.mu.Unlock()
-	}
 	if err != nil {
-		return err
+		return s.refuse(err)
 	}
 	if err := s.fail(s.settle(w, state)); err != nil {
 		return err
@@ -45,15 +38,22 @@ func (s *Store) Recover(state State) error {
 }
 
 // replay is the part of recovery that only reads.
-func (s *Store) replay(state State) (*walk, error) {
+func (s *Store) replay(state State) (_ *walk, err error) {
 	snapshots, logs, err := s.listHistory()
 	if err != nil {
 		return nil, err
 	}
-	w := &walk{store: s, through: endOfHistory}
-	if w.mark, err = s.readSyncMark(); err != nil {
+	mark, onlyCopy, err := s.readSyncMark()
+	if err != nil {
 		return nil, err
 	}
+	w := &walk{store: s, through: endOfHistory, mark: mark}
+	defer func() {
+		// What seems lost may lie whole in a snapshot that could not be read.
+		if err != nil {
+			err = errors.Join(err, w.unreadable)
+		}
+	}()
 	if !s.loadNewest(w, snapshots, state) {
 		state.Reset()
 		if err := s.mayStartEmpty(snapshots, logs); err != nil {
@@ -66,12 +66,7 @@ func (s *Store) replay(state State) (*walk, error) {
 		return nil, err
 	}
 	from.Finish(state, w.last())
-	marked := newDataFile(s.logDir, logPrefix, w.mark.log, "")
-	if w.mark.last > w.last() && len(snapshots) > 0 && !slices.Contains(logs, marked) {
-		return nil, fmt.Errorf("%w: %s is missing; it held txns through %v, and the rest ends at %v; restore it, or remove %s to go on without them",
-			ErrGap, marked.path, w.mark.last, w.last(), s.syncMarkPath())
-	}
-	return w, nil
+	return w, s.checkNothingLost(w, logs, onlyCopy)
 }
 
 // loadNewest sets where w starts, and reports whether any snapshot was usable.
@@ -85,6 +80,9 @@ func (s *Store) loadNewest(w *walk, snapshots []dataFile, state State) bool {
 		}
 		s.log.Warn("skipping an unusable snapshot", "file", file.path, "reason", err)
 		w.skip(file)
+		if isUnreadable(err) {
+			w.unreadable = err
+		}
 	}
 	return false
 }
@@ -131,9 +129,8 @@ func (s *Store) settle(w *walk, state State) error {
 	if err := s.removeAll(temps); err != nil {
 		return err
 	}
-	if w.mark.last > w.last() {
-		s.log.Warn("the txn log ends before a txn that was once synced", "synced", w.mark.last.String(), "recovered", w.last().String())
-		if err := s.remove(s.syncMarkPath()); err != nil {
+	if !w.reachedMark {
+		if err := s.removeSyncMark(); err != nil {
 			return err
 		}
 	}
@@ -154,6 +151,9 @@ func (s *Store) settle(w *walk, state State) error {
 	}
 	if err = errors.Join(err, s.syncDirs()); err != nil {
 		return err
+	}
+	if !w.reachedMark || w.mark.last < w.last() {
+		s.markSynced(&w.catalog)
 	}
 	if _, err := s.readSmallFile(s.initializePath()); err != nil {
 		return unlessMissing(err)

@@ -186,22 +186,6 @@ func TestSyncMarkTellsDamageFromATornWrite(t *testing.T) {
 	}
 }
 
-func TestCutLastRecordIsRepairedEvenIfItWasSynced(t *testing.T) {
-	d := newDisk(t)
-	s, _ := d.start()
-	must(t, s.Append(batchOf(plainPayload(1))))
-	must(t, s.Close())
-	d.cut("log.1", recordAt(1)-5)
-	for range 2 {
-		s, state := d.start()
-		wantEntries(t, state.entries, nil)
-		must(t, s.Close())
-	}
-	if !strings.Contains(d.logged.String(), "once synced") {
-		t.Errorf("the loss was not logged:\n%s", &d.logged)
-	}
-}
-
 func TestJavaTornRecordBeforeANewEpoch(t *testing.T) {
 	d := threeLogs(t)
 	d.zero("log.15", recordAt(9)+50, recordAt(10))
@@ -374,5 +358,5 @@ func TestPendingInstallThatJavaOvertookIsDropped(t *testing.T) {
 	d.write("install.5.14", d.read("snapshot.5"))
 	_, state := d.start()
 	wantEntries(t, state.entries, plainLedger(30).entries)
-	d.wantNames("log.1", "log.15", "log.b", "snapshot.0", "snapshot.5")
+	d.wantNames("log.1", "log.15", "log.b", "snapshot.0", "snapshot.5", syncMarkName)
 }

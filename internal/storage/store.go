@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"rookery/internal/replication"
 	"rookery/internal/txn"
 	"rookery/internal/vfs"
 	"rookery/jute"
@@ -37,6 +38,9 @@ var (
 	// The State is then empty, the history is replication.NoHistory, and only
 	// Install and the epochs work.
 	ErrNoDatabase = errors.New("no database")
+	// ErrDamaged is Recover's answer to files that show loss or damage, and not to those that
+	// it cannot read or that lie in the wrong place. The store is then as after ErrNoDatabase.
+	ErrDamaged = errors.New("the data files are damaged or incomplete")
 	// ErrGap says that txns are missing from a history.
 	ErrGap = errors.New("gap in the txn history")
 	// ErrClosed is returned after Close.
@@ -65,6 +69,8 @@ type Options struct {
 	// DataDir and LogDir are the configured directories, without version-2.
 	DataDir, LogDir string
 	Logger          *slog.Logger
+	// Member is set for a member of an ensemble.
+	Member bool
 	// NoSync leaves the log unsynced (forceSync=no).
 	NoSync bool
 	// TrustEmpty replays logs that have no snapshot (snapshot.trust.empty).
@@ -118,6 +124,7 @@ type Store struct {
 
 	appender    appender
 	roll        atomic.Bool
+	damaged     atomic.Bool   // From Recover's ErrDamaged until the history is replaced.
 	temps       atomic.Uint64 // Numbers the temporary snapshot files.
 	smallFileMu sync.Mutex
 
@@ -224,7 +231,7 @@ func (s *Store) fail(err error) error {
 func (s *Store) tip() (jute.Zxid, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failure == nil && s.rewinds == 0 {
+	if s.failure == nil && (s.rewinds == 0 || s.catalog.Base == replication.NoHistory) {
 		return 0, errNotRecovered
 	}
 	return s.catalog.Last(), s.failure

@@ -247,7 +247,7 @@ func TestPurge(t *testing.T) {
 	wantHistory(t, s, 0, 1, 30)
 
 	must(t, s.Purge(2))
-	d.wantNames("log.15", "log.b", "snapshot.13", "snapshot.19", "snapshot.1c")
+	d.wantNames("log.15", "log.b", "snapshot.13", "snapshot.19", "snapshot.1c", syncMarkName)
 	wantHistory(t, s, 22, 23, 30)
 	if _, err := readAll(s, 21, 30); !errors.Is(err, ErrGap) {
 		t.Errorf("reading below the base: got %v", err)
@@ -278,7 +278,7 @@ func TestTruncateAtAZxidThatNamesNoTxn(t *testing.T) {
 	must(t, s.Append(batchOf(plainPayloads(epoch1+1, epoch1+3)...)))
 	must(t, s.Truncate(epoch1))
 	wantHistory(t, s, 0, 1, 30)
-	d.wantNames("log.1", "log.15", "log.b", "snapshot.0")
+	d.wantNames("log.1", "log.15", "log.b", "snapshot.0", syncMarkName)
 }
 
 func TestReadLogStartsNearItsFirstTxn(t *testing.T) {

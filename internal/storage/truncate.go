@@ -36,6 +36,7 @@ func (s *Store) Truncate(zxid jute.Zxid) error {
 	if err := s.fail(s.rewind(w.from, zxid, doomed)); err != nil {
 		return err
 	}
+	s.markSynced(&w.catalog)
 	s.replaceCatalog(w.catalog)
 	s.log.Info("truncated the history", "zxid", zxid.String(), "snapshotsRemoved", len(doomed))
 	return nil
@@ -81,7 +82,7 @@ func (s *Store) rewind(kept snapshotInfo, zxid jute.Zxid, doomed []snapshotInfo)
 	if err := errors.Join(s.stopAppending(), s.syncFile(kept.path)); err != nil {
 		return err
 	}
-	if err := s.remove(s.syncMarkPath()); err != nil {
+	if err := s.removeSyncMark(); err != nil {
 		return err
 	}
 	for i, snapshot := range doomed {

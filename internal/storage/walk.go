@@ -22,6 +22,9 @@ type walk struct {
 	mark    syncMark
 	apply   func(payload []byte) error // May be nil.
 
+	unreadable  error // Why a snapshot was skipped whose content may be sound.
+	reachedMark bool
+
 	catalog  catalog
 	ends     []logEnd
 	repeated int // Txns passed over because a log holds them again.
@@ -42,6 +45,7 @@ func (w *walk) last() jute.Zxid { return w.catalog.Last() }
 func (w *walk) run(logs []dataFile) error {
 	w.catalog.Base = w.from.zxid
 	w.reach(w.from.zxid)
+	w.reachedMark = w.mark.last <= w.from.zxid
 	logs = w.store.neededLogs(logs, w.from.zxid)
 	for i := 0; i < len(logs) && w.last() < w.through; i++ {
 		if err := w.readLog(logs[i], logs[i+1:]); err != nil {
@@ -50,15 +54,13 @@ func (w *walk) run(logs []dataFile) error {
 	}
 	if n := len(w.skipped); n > 0 {
 		lost := w.skipped[n-1]
-		return fmt.Errorf("%w: %s is unusable, and the logs do not lead to its state at %v; "+
-			"restore it, or move it away to go on without whatever only it holds", ErrGap, lost.path, lost.zxid)
+		return fmt.Errorf("%w: %s is unusable, and the logs do not lead to its state at %v", ErrGap, lost.path, lost.zxid)
 	}
 	if w.from.end == unknownEnd {
 		w.from.end = w.last()
 	}
 	if w.last() < w.from.end {
-		return fmt.Errorf("%w: %s holds parts of the txns through %v, but the logs end at %v; "+
-			"restore the newest log, or move the snapshot away to go on without them", ErrGap, w.from.path, w.from.end, w.last())
+		return fmt.Errorf("%w: %s holds parts of the txns through %v, but the logs end at %v", ErrGap, w.from.path, w.from.end, w.last())
 	}
 	w.catalog.raiseBase(w.from.end)
 	return nil
@@ -113,6 +115,10 @@ func (w *walk) readLog(log dataFile, later []dataFile) error {
 		}
 		w.catalog.add(zxid, log.zxid, sc.start)
 		w.reach(zxid)
+		// In a later log, an error may only have borrowed the zxid that the mark names.
+		if zxid == w.mark.last && (w.mark.log == log.zxid || w.mark.log == 0 || !txn.MayBorrowZxid(payload)) {
+			w.reachedMark = true
+		}
 		if zxid >= w.through {
 			return nil
 		}
@@ -139,8 +145,8 @@ func (w *walk) endLog(sc *scanner, log dataFile, prev jute.Zxid, later []dataFil
 		return err
 	}
 	end := logEnd{dataFile: log, size: t.start, dropped: t.dataEnd - t.start, newest: len(later) == 0}
-	// When the next log has the very next zxid, this one has lost nothing.
-	continued := !end.newest && later[0].zxid == w.last()+1
+	// When the next log has the very next zxid, this one has lost nothing, unless that zxid is borrowed from what it lost.
+	continued := !end.newest && later[0].zxid == w.last()+1 && (t.isEmpty() || !w.store.mayBorrowName(later[0]))
 	var synced int64
 	switch {
 	case !end.newest && !continued:

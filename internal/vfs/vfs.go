@@ -38,7 +38,8 @@ type FS interface {
 	Open(name string) (File, error)
 	// OpenWrite opens an existing file for reading and writing.
 	OpenWrite(name string) (File, error)
-	// Rename atomically replaces to, which is in the same directory as from.
+	// Rename atomically replaces to, which is on the same volume as from. Until both
+	// directories are synced, a power cut may leave the file under either name, or under both.
 	Rename(from, to string) error
 	Remove(name string) error
 

@@ -217,14 +217,17 @@ func (m *FS) open(name string, writable bool) (vfs.File, error) {
 // Rename implements vfs.FS.
 func (m *FS) Rename(from, to string) error {
 	return m.editParent(Rename, to, func(parent *node, name string) error {
-		if m.find(filepath.Dir(from)) != parent {
-			return syscall.EXDEV
-		}
-		n := m.find(from)
-		if n == nil {
+		source, n := m.find(filepath.Dir(from)), m.find(from)
+		switch {
+		case n == nil:
 			return fs.ErrNotExist
+		case source == parent:
+			parent.edit(change{remove: filepath.Base(from), add: name, node: n})
+		default:
+			// A file system never loses both names, so the new one is durable first.
+			parent.entries[name], parent.syncedEntries[name] = n, n
+			source.edit(change{remove: filepath.Base(from)})
 		}
-		parent.edit(change{remove: filepath.Base(from), add: name, node: n})
 		return nil
 	})
 }
