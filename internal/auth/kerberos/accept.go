@@ -140,11 +140,7 @@ func (p *Principal) decrypt(token []byte) (*messages.APReq, error) {
 	// The name on the outside of a ticket is not signed. Only the key counts.
 	named := request.Ticket.SName.PrincipalNameString() + "@" + request.Ticket.Realm
 	request.Ticket.SName = p.name
-	key, err := p.keyFor(request.Ticket.EncPart)
-	if err == nil && request.Ticket.Decrypt(key) != nil {
-		err = errors.New("the key does not fit")
-	}
-	if err != nil {
+	if err := p.unseal(&request.Ticket); err != nil {
 		return nil, fmt.Errorf("%q cannot read a ticket for %.200q: %w", p, named, err)
 	}
 	sessionKey := request.Ticket.DecryptedEncPart.Key

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/jcmturner/gokrb5/v8/iana/flags"
 	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
 	"github.com/jcmturner/gokrb5/v8/iana/nametype"
+	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/types"
 )
@@ -88,23 +90,42 @@ func (c *Client) ask(service string) (granted *grant, err error) {
 	}()
 	p := c.principal
 	keys, readErr := p.currentKeys()
-	kdc := client.NewWithKeytab(p.name.PrincipalNameString(), p.realm, keys, c.config, client.DisablePAFXFAST(true))
-	defer kdc.Destroy()
-	// These are the steps of the library's own login, without its renewing goroutine.
-	request, err := messages.NewASReqForTGT(p.realm, c.config, p.name)
-	if err != nil {
-		return nil, err
-	}
-	login, err := kdc.ASExchange(p.realm, request, 0)
+	login, err := c.logIn(keys)
 	if err != nil {
 		return nil, errors.Join(err, readErr)
 	}
+	kdc := c.newSession(keys)
+	defer kdc.Destroy()
 	name := types.NewPrincipalName(nametype.KRB_NT_PRINCIPAL, service)
 	_, reply, err := kdc.TGSREQGenerateAndExchange(name, p.realm, login.Ticket, login.DecryptedEncPart.Key, false)
 	if err != nil {
 		return nil, err
 	}
 	return &grant{ticket: reply.Ticket, key: reply.DecryptedEncPart.Key, ends: reply.DecryptedEncPart.EndTime}, nil
+}
+
+func (c *Client) newSession(keys *keytab.Keytab) *client.Client {
+	p := c.principal
+	return client.NewWithKeytab(p.name.PrincipalNameString(), p.realm, keys, c.config, client.DisablePAFXFAST(true))
+}
+
+// missingVersion is the only way in which the library tells what number the KDC has for a key.
+var missingVersion = regexp.MustCompile(`matching key not found in keytab.* kvno: ([1-9]\d*) `)
+
+// logIn takes the steps of the library's own login, without its renewing goroutine.
+func (c *Client) logIn(keys *keytab.Keytab) (messages.ASRep, error) {
+	p := c.principal
+	request, err := messages.NewASReqForTGT(p.realm, c.config, p.name)
+	if err != nil {
+		return messages.ASRep{}, err
+	}
+	request.ReqBody.EType = heldFirst(keys, request.ReqBody.EType)
+	reply, err := c.newSession(keys).ASExchange(p.realm, request, 0)
+	if match := missingVersion.FindStringSubmatch(fmt.Sprint(err)); match != nil {
+		version, _ := strconv.ParseUint(match[1], 10, 32) // One that is too large fails as before.
+		return c.newSession(renumbered(keys, uint32(version))).ASExchange(p.realm, request, 0)
+	}
+	return reply, err
 }
 
 // Initiator is the client's side of one login.

@@ -6,11 +6,8 @@
 package kerberos
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,12 +42,6 @@ func (c Config) clockSkew() time.Duration {
 	}
 	return 5 * time.Minute
 }
-
-const (
-	maxKeytabBytes = 16 << 20
-	// rereadInterval is the least time between two reads of a keytab.
-	rereadInterval = time.Second
-)
 
 // Principal is a name with its keys. It is safe for concurrent use.
 type Principal struct {
@@ -90,61 +81,3 @@ func Open(name, path string, config Config) (*Principal, error) {
 func (p *Principal) Realm() string { return p.realm }
 
 func (p *Principal) String() string { return p.name.PrincipalNameString() + "@" + p.realm }
-
-func (p *Principal) readKeytab() (*keytab.Keytab, error) {
-	info, err := os.Stat(p.path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	if !info.Mode().IsRegular() || info.Size() > maxKeytabBytes {
-		return nil, fmt.Errorf("want a file of at most %d bytes", maxKeytabBytes)
-	}
-	content, err := os.ReadFile(p.path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	keys := keytab.New()
-	if keys.Unmarshal(content) != nil {
-		return nil, errors.New("it is damaged, or not a keytab")
-	}
-	if !slices.ContainsFunc(aesTypes, func(keyType int32) bool {
-		_, _, err := keys.GetEncryptionKey(p.name, p.realm, 0, keyType)
-		return err == nil
-	}) {
-		return nil, fmt.Errorf("it has no AES key for %q; `klist -ek` lists what it has", p)
-	}
-	return keys, nil
-}
-
-// currentKeys reads the keytab again, so that keys can change without a restart.
-// While the file is bad, the last good keys stay.
-func (p *Principal) currentKeys() (*keytab.Keytab, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Since(p.read) < rereadInterval {
-		return p.keys, nil
-	}
-	p.read = time.Now()
-	keys, err := p.readKeytab()
-	if err != nil {
-		return p.keys, fmt.Errorf("keytab %q: %w", p.path, err)
-	}
-	p.keys = keys
-	return keys, nil
-}
-
-// keyFor touches the disk only for a key that it does not have.
-func (p *Principal) keyFor(sealed types.EncryptedData) (types.EncryptionKey, error) {
-	p.mu.Lock()
-	keys := p.keys
-	p.mu.Unlock()
-	key, _, err := keys.GetEncryptionKey(p.name, p.realm, sealed.KVNO, sealed.EType)
-	if err == nil {
-		return key, nil
-	}
-	keys, readErr := p.currentKeys()
-	if key, _, err = keys.GetEncryptionKey(p.name, p.realm, sealed.KVNO, sealed.EType); err != nil {
-		return key, errors.Join(fmt.Errorf("the keytab has no key of version %d and type %d", sealed.KVNO, sealed.EType), readErr)
-	}
-	return key, nil
-}

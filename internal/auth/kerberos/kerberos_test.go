@@ -169,7 +169,7 @@ func TestBadTickets(t *testing.T) {
 		"only AES":                         firstToken(t, &rc4, alice, nil),
 		"not made with the ticket's key":   firstToken(t, &stolen, alice, nil),
 		`a ticket for "hbase/zk1@EXAMPLE.`: firstToken(t, issue(t, alice, principal(t, "hbase/zk1", "pw", 1), time.Hour), alice, nil),
-		"no key of version 2":              firstToken(t, issue(t, alice, principal(t, serviceName, "pw", 2), time.Hour), alice, nil),
+		"the ticket's has version 2":       firstToken(t, issue(t, alice, principal(t, serviceName, "other", 2), time.Hour), alice, nil),
 		"not valid now":                    firstToken(t, issue(t, alice, service, -time.Hour), alice, nil),
 		"another principal":                firstToken(t, good, named("root"), nil),
 		"belongs to another":               firstToken(t, good, alice, func(a *types.Authenticator) { a.CRealm = "OTHER" }),
