@@ -2,6 +2,9 @@ module rookery
 
 go 1.26.0
 
+// Java takes certificates with a negative serial number, and some authorities have one.
+godebug x509negativeserial=1
+
 require (
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/KimMachineGun/automemlimit v1.0.2

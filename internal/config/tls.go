@@ -161,6 +161,9 @@ func (r *reader) loadTLS(cause setting, prefix string, set *tlsSettings, options
 		if len(skipped) > 0 {
 			r.warnf("%[1]senabledProtocols and %[1]sciphersuites: %q are unknown or unsafe, and are left out", prefix, skipped)
 		}
+		for _, cause := range source.LeftOut() {
+			r.warnf("%v", cause)
+		}
 		if err := source.CheckDates(time.Now()); err != nil {
 			r.warnf("%v: %v", r.settings[prefix+"keyStore.location"], err)
 		}

@@ -2,8 +2,9 @@ package tlsconf
 
 import (
 	"crypto"
-	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -13,202 +14,143 @@ import (
 	keystore "github.com/pavlo-v-chernykh/keystore-go/v4"
 	"github.com/youmark/pkcs8"
 	"golang.org/x/text/encoding/charmap"
-	"software.sslmate.com/src/go-pkcs12"
 )
 
-// A format reads one kind of store.
-type format interface {
-	keys(storeFile) ([]tls.Certificate, error)
-	trusted(storeFile) ([]*x509.Certificate, error)
+// entries are what a store holds. None is parsed yet, so one that Go cannot use spoils no other.
+type entries struct {
+	keys         []keyEntry
+	certificates []certificateEntry
 }
 
-func (f storeFile) format() format {
+type keyEntry struct {
+	name string
+	open func() (crypto.PrivateKey, error)
+	// chain is nil if the key's certificates are to be found among the store's.
+	chain []certificateEntry
+}
+
+type certificateEntry struct {
+	name string
+	der  []byte
+	// trusted makes it an authority, if the store is a trust store.
+	trusted bool
+}
+
+func (f storeFile) entries() (entries, error) {
 	switch {
 	case strings.HasPrefix(f.content, "\xfe\xed\xfe\xed"):
-		return jksFormat{}
+		return readJKS(f)
 	case strings.Contains(f.content, "-----BEGIN "):
-		return pemFormat{}
+		return readPEM(f)
 	}
-	return pkcs12Format{}
+	return readPKCS12(f)
 }
 
-type jksFormat struct{}
+func parseKey(der []byte) (crypto.PrivateKey, error) {
+	key, err := x509.ParsePKCS8PrivateKey(der)
+	if err != nil {
+		return nil, fmt.Errorf("want an RSA, EC or Ed25519 key: %w", err)
+	}
+	return key, nil
+}
 
-func (jksFormat) open(f storeFile) (store keystore.KeyStore, password []byte, err error) {
+// sealedKey is an encrypted PKCS #8 key.
+type sealedKey struct {
+	Scheme pkix.AlgorithmIdentifier
+	Sealed []byte
+}
+
+func unsealKey(der []byte, p password) (crypto.PrivateKey, error) {
+	var key sealedKey
+	if !parseDER(der, &key) {
+		return nil, errBadParameters
+	}
+	plain, err := decrypt(key.Scheme, key.Sealed, p)
+	if errors.Is(err, errUnsupported) {
+		// The library has more of PBES2 for keys, such as scrypt.
+		if opened, libraryErr := pkcs8.ParsePKCS8PrivateKey(der, []byte(p.text)); libraryErr == nil {
+			return opened, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !parseDER(plain, new(struct{ Version int })) {
+		return nil, errWrongPassword
+	}
+	return parseKey(plain)
+}
+
+func readJKS(f storeFile) (found entries, err error) {
 	// The library takes each byte for one of Java's characters.
-	if password, err = charmap.ISO8859_1.NewEncoder().Bytes([]byte(f.password)); err != nil {
-		return store, nil, errors.New("a JKS password must be in Latin-1; change it with keytool -storepasswd")
-	}
-	store = keystore.New(keystore.WithOrderedAliases())
-	if err := store.Load(strings.NewReader(f.content), password); err != nil {
-		return store, nil, fmt.Errorf("the password is wrong or the JKS file is damaged: %w", err)
-	}
-	return store, password, nil
-}
-
-func (j jksFormat) keys(f storeFile) ([]tls.Certificate, error) {
-	store, password, err := j.open(f)
+	latin1, err := charmap.ISO8859_1.NewEncoder().Bytes([]byte(f.password))
 	if err != nil {
-		return nil, err
+		return found, errors.New("a JKS password must be in Latin-1; change it with keytool -storepasswd")
 	}
-	var chains []tls.Certificate
-	for _, alias := range store.Aliases() {
-		if !store.IsPrivateKeyEntry(alias) {
-			continue
-		}
-		entry, err := store.GetPrivateKeyEntry(alias, password)
-		if err != nil {
-			return nil, fmt.Errorf("the key %q must have the store's password: %w", alias, err)
-		}
-		chain, err := j.chain(entry)
-		if err != nil {
-			return nil, fmt.Errorf("the key %q: %w", alias, err)
-		}
-		chains = append(chains, chain)
+	store := keystore.New(keystore.WithOrderedAliases())
+	if err := store.Load(strings.NewReader(f.content), latin1); err != nil {
+		return found, fmt.Errorf("the password is wrong or the JKS file is damaged: %w", err)
 	}
-	return chains, nil
-}
-
-func (jksFormat) chain(entry keystore.PrivateKeyEntry) (chain tls.Certificate, err error) {
-	key, err := x509.ParsePKCS8PrivateKey(entry.PrivateKey)
-	if err != nil {
-		return chain, fmt.Errorf("want an RSA, EC or Ed25519 key: %w", err)
-	}
-	certificates := make([]*x509.Certificate, len(entry.CertificateChain))
-	for i, certificate := range entry.CertificateChain {
-		if certificates[i], err = x509.ParseCertificate(certificate.Content); err != nil {
-			return chain, err
-		}
-	}
-	chain, _, err = chainOf(key, certificates)
-	return chain, err
-}
-
-func (j jksFormat) trusted(f storeFile) ([]*x509.Certificate, error) {
-	store, _, err := j.open(f)
-	if err != nil {
-		return nil, err
-	}
-	var trusted []*x509.Certificate
 	for _, alias := range store.Aliases() {
 		if entry, err := store.GetTrustedCertificateEntry(alias); err == nil {
-			certificate, err := x509.ParseCertificate(entry.Certificate.Content)
-			if err != nil {
-				return nil, fmt.Errorf("the certificate %q: %w", alias, err)
-			}
-			trusted = append(trusted, certificate)
+			found.certificates = append(found.certificates, certificateEntry{fmt.Sprintf("the certificate %q", alias), entry.Certificate.Content, true})
+			continue
 		}
+		entry, err := store.GetPrivateKeyEntry(alias, latin1)
+		key := keyEntry{name: fmt.Sprintf("the key %q", alias), open: func() (crypto.PrivateKey, error) {
+			if err != nil {
+				return nil, fmt.Errorf("it must have the store's password: %w", err)
+			}
+			return parseKey(entry.PrivateKey)
+		}}
+		for _, certificate := range entry.CertificateChain {
+			key.chain = append(key.chain, certificateEntry{name: "a certificate of " + key.name, der: certificate.Content})
+		}
+		found.keys = append(found.keys, key)
 	}
-	return trusted, nil
+	return found, nil
 }
-
-type pkcs12Format struct{}
-
-func (pkcs12Format) explain(err error) error {
-	if errors.Is(err, pkcs12.ErrIncorrectPassword) {
-		return errors.New("the password is wrong")
-	}
-	return fmt.Errorf("it is not JKS or PEM, and cannot be used as PKCS12: %w", err)
-}
-
-func (pkcs12Format) chain(f storeFile) (tls.Certificate, []*x509.Certificate, error) {
-	key, first, others, err := pkcs12.DecodeChain([]byte(f.content), f.password)
-	if err != nil {
-		return tls.Certificate{}, nil, err
-	}
-	return chainOf(key, append([]*x509.Certificate{first}, others...))
-}
-
-func (p pkcs12Format) keys(f storeFile) ([]tls.Certificate, error) {
-	chain, _, err := p.chain(f)
-	if err != nil {
-		return nil, p.explain(err)
-	}
-	return []tls.Certificate{chain}, nil
-}
-
-func (p pkcs12Format) trusted(f storeFile) ([]*x509.Certificate, error) {
-	trusted, err := pkcs12.DecodeTrustStore([]byte(f.content), f.password)
-	if err == nil {
-		return trusted, nil
-	}
-	// One file may be both stores. The library then hides which certificates are
-	// marked as trusted, but keytool writes those apart from the key's own chain.
-	if _, rest, chainErr := p.chain(f); chainErr == nil {
-		return rest, nil
-	}
-	return nil, p.explain(err)
-}
-
-type pemFormat struct{}
 
 // pemMargin is what editors and YAML put before a line, and encoding/pem does not expect.
 var pemMargin = regexp.MustCompile(`(?m)^[ \t\x{feff}]+`)
 
-func (pemFormat) decode(f storeFile) (certificates []*x509.Certificate, keys []*pem.Block, err error) {
+func readPEM(f storeFile) (found entries, err error) {
 	rest := []byte(pemMargin.ReplaceAllString(f.content, ""))
 	// pem.Decode passes over a damaged block, so the blocks are counted.
 	for blocks := strings.Count(f.content, "-----BEGIN "); blocks > 0; blocks-- {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {
-			return nil, nil, errors.New("a PEM block is damaged or cut short")
+			return found, errors.New("a PEM block is damaged or cut short")
 		}
-		if strings.HasSuffix(block.Type, "PRIVATE KEY") {
-			keys = append(keys, block)
-		} else if block.Type == "CERTIFICATE" {
-			certificate, err := x509.ParseCertificate(block.Bytes)
-			if err != nil {
-				return nil, nil, fmt.Errorf("certificate %d: %w", len(certificates)+1, err)
+		switch {
+		case strings.HasSuffix(block.Type, "PRIVATE KEY"):
+			open := func() (crypto.PrivateKey, error) { return pemKey(block, f.password) }
+			found.keys = append(found.keys, keyEntry{name: fmt.Sprint("key ", len(found.keys)+1), open: open})
+		case strings.HasSuffix(block.Type, "CERTIFICATE"):
+			name := fmt.Sprint("certificate ", len(found.certificates)+1)
+			// OpenSSL puts more after a TRUSTED CERTIFICATE, which Java passes over too.
+			var first asn1.RawValue
+			if !parseDER(block.Bytes, &first) {
+				return found, fmt.Errorf("%s is damaged or cut short", name)
 			}
-			certificates = append(certificates, certificate)
+			found.certificates = append(found.certificates, certificateEntry{name, first.FullBytes, true})
 		}
 	}
-	return certificates, keys, nil
+	return found, nil
 }
 
-func (p pemFormat) keys(f storeFile) ([]tls.Certificate, error) {
-	certificates, blocks, err := p.decode(f)
-	if err != nil {
-		return nil, err
-	}
-	chains := make([]tls.Certificate, len(blocks))
-	for i, block := range blocks {
-		key, err := p.privateKey(block, f.password)
-		if err != nil {
-			return nil, err
-		}
-		if chains[i], _, err = chainOf(key, certificates); err != nil {
-			return nil, err
-		}
-	}
-	return chains, nil
-}
-
-func (pemFormat) privateKey(block *pem.Block, password string) (crypto.PrivateKey, error) {
-	const convert = "`openssl pkcs8 -topk8 -v2 aes-256-cbc` converts it"
+func pemKey(block *pem.Block, password string) (crypto.PrivateKey, error) {
 	switch {
 	case block.Headers["DEK-Info"] != "":
-		return nil, errors.New("its key has OpenSSL's old encryption; " + convert)
+		return nil, errors.New("it has OpenSSL's old encryption; `openssl pkcs8 -topk8 -v2 aes-256-cbc` converts it")
 	case block.Type == "RSA PRIVATE KEY":
 		return x509.ParsePKCS1PrivateKey(block.Bytes)
 	case block.Type == "EC PRIVATE KEY":
 		return x509.ParseECPrivateKey(block.Bytes)
 	case block.Type != "ENCRYPTED PRIVATE KEY":
-		return x509.ParsePKCS8PrivateKey(block.Bytes)
+		return parseKey(block.Bytes)
 	case password == "":
-		return nil, errors.New("its key is encrypted, and no password is set")
+		return nil, errors.New("it is encrypted, and no password is set")
 	}
-	if key, ok := asTripleDESKey(block.Bytes); ok {
-		return key.decrypt(password)
-	}
-	key, err := pkcs8.ParsePKCS8PrivateKey(block.Bytes, []byte(password))
-	if err != nil {
-		return nil, fmt.Errorf("%w; if the password is right, %s", err, convert)
-	}
-	return key, nil
-}
-
-func (p pemFormat) trusted(f storeFile) ([]*x509.Certificate, error) {
-	certificates, _, err := p.decode(f)
-	return certificates, err
+	return unsealKey(block.Bytes, newPassword(password))
 }

@@ -72,47 +72,96 @@ func readFile(path string) (string, error) {
 
 func (f storeFiles) parse() (*material, error) {
 	var loaded material
-	var err error
-	if f.keys.path != "" {
-		loaded.certificates, err = f.keys.format().keys(f.keys)
-		if err == nil && len(loaded.certificates) == 0 {
-			err = errors.New("it holds no private key")
+	for _, store := range []struct {
+		role string
+		file storeFile
+		take func(entries) (unusable []error, err error)
+	}{{"key store", f.keys, loaded.takeKeys}, {"trust store", f.trust, loaded.takeAuthorities}} {
+		if store.file.path == "" {
+			continue
+		}
+		var unusable []error
+		found, err := store.file.entries()
+		if err == nil {
+			unusable, err = store.take(found)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("key store %q: %w", f.keys.path, err)
+			return nil, fmt.Errorf("%s %q: %w", store.role, store.file.path, errors.Join(append(unusable, err)...))
 		}
-	}
-	if f.trust.path != "" {
-		trusted, err := f.trust.format().trusted(f.trust)
-		if err == nil && len(trusted) == 0 {
-			err = errors.New("it holds no trusted certificate")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("trust store %q: %w", f.trust.path, err)
-		}
-		loaded.authorities = x509.NewCertPool()
-		for _, certificate := range trusted {
-			loaded.authorities.AddCert(certificate)
+		for _, cause := range unusable {
+			loaded.leftOut = append(loaded.leftOut, fmt.Errorf("%s %q: leaving out %w", store.role, store.file.path, cause))
 		}
 	}
 	return &loaded, nil
 }
 
+// takeKeys needs only one key that works, as Java does.
+func (m *material) takeKeys(found entries) (unusable []error, err error) {
+	for _, entry := range found.keys {
+		candidates := entry.chain
+		if candidates == nil {
+			candidates = found.certificates
+		}
+		certificates, refused := parseCertificates(candidates)
+		unusable = append(unusable, refused...)
+		var chain tls.Certificate
+		key, err := entry.open()
+		if err == nil {
+			chain, err = chainOf(key, certificates)
+		}
+		if err != nil {
+			unusable = append(unusable, fmt.Errorf("%s: %w", entry.name, err))
+			continue
+		}
+		m.certificates = append(m.certificates, chain)
+	}
+	if len(m.certificates) == 0 {
+		return unusable, errors.New("it holds no private key that can be used")
+	}
+	return unusable, nil
+}
+
+// takeAuthorities leaves out those that Go cannot read, which lets nobody in who would not be anyway.
+func (m *material) takeAuthorities(found entries) (unusable []error, err error) {
+	trusted, unusable := parseCertificates(slices.DeleteFunc(found.certificates, func(c certificateEntry) bool { return !c.trusted }))
+	if len(trusted) == 0 {
+		return unusable, errors.New("it holds no trusted certificate that can be used; `keytool -importcert` adds one")
+	}
+	m.authorities = x509.NewCertPool()
+	for _, certificate := range trusted {
+		m.authorities.AddCert(certificate)
+	}
+	return unusable, nil
+}
+
+func parseCertificates(found []certificateEntry) (parsed []*x509.Certificate, unusable []error) {
+	for _, entry := range found {
+		certificate, err := x509.ParseCertificate(entry.der)
+		if err != nil {
+			unusable = append(unusable, fmt.Errorf("%s: %w", entry.name, err))
+			continue
+		}
+		parsed = append(parsed, certificate)
+	}
+	return parsed, unusable
+}
+
 // chainOf picks key's certificate and its issuers from certificates, which may
-// be in any order. It also returns those that are left.
-func chainOf(key crypto.PrivateKey, certificates []*x509.Certificate) (chain tls.Certificate, rest []*x509.Certificate, err error) {
+// be in any order.
+func chainOf(key crypto.PrivateKey, certificates []*x509.Certificate) (chain tls.Certificate, err error) {
 	signer, ok := key.(crypto.Signer)
 	if !ok {
-		return chain, nil, errors.New("its private key cannot sign; want an RSA, EC or Ed25519 key")
+		return chain, errors.New("it cannot sign; want an RSA, EC or Ed25519 key")
 	}
 	next := slices.IndexFunc(certificates, func(c *x509.Certificate) bool {
 		public, ok := c.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
 		return ok && public.Equal(signer.Public())
 	})
 	if next < 0 {
-		return chain, nil, errors.New("it holds no certificate for its private key")
+		return chain, errors.New("the store holds no certificate for its private key")
 	}
-	chain.PrivateKey, chain.Leaf, rest = key, certificates[next], slices.Clone(certificates)
+	chain.PrivateKey, chain.Leaf = key, certificates[next]
+	rest := slices.Clone(certificates)
 	for next >= 0 {
 		link := rest[next]
 		chain.Certificate, rest = append(chain.Certificate, link.Raw), slices.Delete(rest, next, next+1)
@@ -121,5 +170,5 @@ func chainOf(key crypto.PrivateKey, certificates []*x509.Certificate) (chain tls
 		}
 		next = slices.IndexFunc(rest, func(c *x509.Certificate) bool { return link.CheckSignatureFrom(c) == nil })
 	}
-	return chain, rest, nil
+	return chain, nil
 }

@@ -51,7 +51,7 @@ func TestStores(t *testing.T) {
 		"JKS":                           {content: jks.Bytes(), password: password},
 		"PKCS12 trust store":            {content: p12Trust, password: password, asTrust: true},
 		"PEM without its password":      {content: encrypted, want: "no password is set"},
-		"PEM with a wrong password":     {content: encrypted, password: password + "x", want: "incorrect password"},
+		"PEM with a wrong password":     {content: encrypted, password: password + "x", want: "password is wrong"},
 		"PKCS12 with a wrong password":  {content: p12, password: password + "x", want: "password is wrong"},
 		"JKS with a wrong password":     {content: jks.Bytes(), password: password + "x", want: "password is wrong"},
 		"no key":                        {content: certificatePEM, want: "no private key"},

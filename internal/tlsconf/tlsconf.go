@@ -54,6 +54,7 @@ type Source struct {
 type material struct {
 	certificates []tls.Certificate
 	authorities  *x509.CertPool
+	leftOut      []error
 }
 
 // Load reads the stores. No error holds a password.
@@ -98,6 +99,9 @@ func (s *Source) material(logger *slog.Logger) *material {
 	} else if s.current != before {
 		s.failure = ""
 		logger.Info("reloaded TLS stores", "keyStore", s.options.KeyStore.Path, "trustStore", s.options.TrustStore.Path)
+		for _, cause := range s.current.leftOut {
+			logger.Warn(cause.Error())
+		}
 	}
 	return s.current
 }
@@ -150,6 +154,13 @@ func (s *Source) Client(host string, remote net.Addr, logger *slog.Logger) *tls.
 		return s.verifyHost(context.Background(), leaf, host, remote)
 	}
 	return config
+}
+
+// LeftOut reports the keys and certificates in the stores that cannot be used.
+func (s *Source) LeftOut() []error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current.leftOut
 }
 
 // CheckDates reports a key store whose certificates peers would all refuse now.
