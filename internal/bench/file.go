@@ -1,7 +1,7 @@
 package bench
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,9 +16,6 @@ import (
 )
 
 const maxWorkloadFile = 1 << 20
-
-// octal matches what people mean as ten and YAML reads as eight.
-var octal = regexp.MustCompile(`^[-+]?0[0-9_]+$`)
 
 // LoadWorkload returns the built-in workload of that name, or else reads a
 // workload file in YAML or JSON. A mistake in it is reported with its line.
@@ -33,6 +29,9 @@ func LoadWorkload(nameOrFile string) (Workload, error) {
 	}
 	file, err := os.Open(nameOrFile)
 	if errors.Is(err, fs.ErrNotExist) {
+		if name := keyword(nameOrFile); slices.Contains(names, name) {
+			return LoadWorkload(name)
+		}
 		return Workload{}, fmt.Errorf("%q is neither a file nor one of the built-in workloads: %s", nameOrFile, strings.Join(names, ", "))
 	} else if err != nil {
 		return Workload{}, err
@@ -54,7 +53,7 @@ func LoadWorkload(nameOrFile string) (Workload, error) {
 
 func parseWorkload(text []byte, defaultName string) (Workload, error) {
 	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder := yaml.NewDecoder(strings.NewReader(plainYAML(text)))
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return Workload{}, errors.New("the file has no settings")
 	} else if err != nil {
@@ -89,62 +88,88 @@ func (p *workloadParser) eachPair(node *yaml.Node, use func(key string, value *y
 		return fmt.Errorf("line %d: expected lines of the form \"name: value\", with a space after the colon", node.Line)
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key := pair[0]
-		if earlier := p.lines[key.Value]; earlier > 0 {
-			return fmt.Errorf("line %d: %q is already set on line %d", key.Line, key.Value, earlier)
+		key, line := spelling(pair[0].Value), pair[0].Line
+		if earlier := p.lines[key]; earlier > 0 {
+			return fmt.Errorf("line %d: %q is already set on line %d", line, key, earlier)
 		}
-		p.lines[key.Value] = key.Line
-		if err := use(key.Value, pair[1]); err != nil {
+		p.lines[key] = line
+		if err := use(key, cmp.Or(pair[1].Alias, pair[1])); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// settingNames follows the order of Workload's fields.
+func settingNames() (names []string) {
+	for field := range reflect.TypeFor[Workload]().Fields() {
+		names = append(names, field.Tag.Get("yaml"))
+	}
+	return names
+}
+
+// spelling returns a file's key as the settings and operations are spelled.
+func spelling(key string) string {
+	for _, name := range settingNames() {
+		if sameSetting(key, name) {
+			return name
+		}
+	}
+	return keyword(key)
 }
 
 func (p *workloadParser) setting(key string, value *yaml.Node) error {
+	known := settingNames()
+	index := slices.Index(known, key)
+	if index < 0 {
+		return fmt.Errorf("line %d: unknown setting %q; use %s", p.lines[key], key, strings.Join(known, ", "))
+	}
 	if key == "mix" {
-		p.workload.Mix = map[string]float64{}
-		return p.eachPair(value, func(operation string, weight *yaml.Node) error {
-			var number float64
-			err := p.scalar(operation, weight, reflect.ValueOf(&number).Elem())
-			p.workload.Mix[operation] = number
-			return err
-		})
+		return p.mix(value)
 	}
-	var known []string
-	for field, target := range reflect.ValueOf(&p.workload).Elem().Fields() {
-		if field.Tag.Get("yaml") == key {
-			return p.scalar(key, value, target)
+	target, text := reflect.ValueOf(&p.workload).Elem().Field(index), keyword(value.Value)
+	switch key {
+	case "name":
+		text = strings.TrimSpace(value.Value)
+	case "rate":
+		text = strings.TrimSpace(strings.TrimSuffix(text, "/s"))
+	}
+	if target.Kind() == reflect.String {
+		if value.Kind != yaml.ScalarNode || value.ShortTag() == "!!null" {
+			return p.mistake(key, "a word", value)
 		}
-		known = append(known, field.Tag.Get("yaml"))
+		target.SetString(text)
+		return nil
 	}
-	return fmt.Errorf("line %d: unknown setting %q; use %s", p.lines[key], key, strings.Join(known, ", "))
-}
-
-func (p *workloadParser) scalar(key string, value *yaml.Node, target reflect.Value) error {
-	want, fits := "a word", value.ShortTag() != "!!null"
-	switch target.Kind() {
-	case reflect.Int:
-		want, fits = "a whole number above 0", value.ShortTag() == "!!int"
-	case reflect.Uint64:
-		want, fits = "a whole number", value.ShortTag() == "!!int"
-	case reflect.Float64:
-		want = "a number"
-	case reflect.Bool:
-		want = "true or false"
+	want, ok := decodeValue(text, target)
+	if ok && target.IsZero() && (target.Kind() == reflect.Int || key == "zipf_exponent") {
+		want, ok = want+" above 0", false // Zero would silently mean the default.
 	}
-	fits = fits && value.Decode(target.Addr().Interface()) == nil
-	if key == "zipf_exponent" {
-		want += " above 0"
-	}
-	if strings.HasSuffix(want, " above 0") && target.IsZero() {
-		fits = false // Zero would silently mean the default.
-	}
-	if target.Kind() != reflect.String && octal.MatchString(value.Value) {
-		want, fits = want+" with no 0 in front", false
-	}
-	if !fits {
-		return fmt.Errorf("line %d: %q must be %s, not %q", p.lines[key], key, want, value.Value)
+	if !ok {
+		return p.mistake(key, want, value)
 	}
 	return nil
+}
+
+// mix takes weights that are all percentages, or none: beside 90%, a bare 0.1 could be 10% or 0.1%.
+func (p *workloadParser) mix(node *yaml.Node) error {
+	p.workload.Mix = map[string]float64{}
+	var percentages bool
+	return p.eachPair(node, func(operation string, value *yaml.Node) error {
+		text, percentage := strings.CutSuffix(keyword(value.Value), "%")
+		if len(p.workload.Mix) > 0 && percentage != percentages {
+			return fmt.Errorf("line %d: only some of the weights have a %%; give it to all or to none", p.lines[operation])
+		}
+		percentages = percentage
+		var weight float64
+		if want, ok := decodeValue(strings.TrimSpace(text), reflect.ValueOf(&weight).Elem()); !ok {
+			return p.mistake(operation, want, value)
+		}
+		p.workload.Mix[operation] = weight
+		return nil
+	})
+}
+
+func (p *workloadParser) mistake(key, want string, value *yaml.Node) error {
+	return fmt.Errorf("line %d: %q must be %s, not %q", p.lines[key], key, want, value.Value)
 }

@@ -37,16 +37,33 @@ func TestWorkloadFileHoweverItIsSaved(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"clean":           sampleWorkload,
-		"CRLF and a BOM":  "\ufeff" + strings.ReplaceAll(sampleWorkload, "\n", "\r\n"),
-		"trailing spaces": strings.ReplaceAll(sampleWorkload, "\n", "  \n\n"),
-		"UTF-16":          utf16,
-		"document marks":  "---\n" + sampleWorkload + "---\n",
-		"JSON":            `{"sessions":200, "depth":4, "mix":{"get":90, "set":9.5}, "znodes":5000, "keys":"zipf", "seed":7}`,
+		"clean":                      sampleWorkload,
+		"CRLF and a BOM":             "\ufeff" + strings.ReplaceAll(sampleWorkload, "\n", "\r\n"),
+		"trailing spaces":            strings.ReplaceAll(sampleWorkload, "\n", "  \n\n"),
+		"UTF-16":                     utf16,
+		"capitals":                   strings.ToUpper(sampleWorkload),
+		"wide letters":               strings.Replace(sampleWorkload, "zipf", "ｚｉｐｆ", 1),
+		"tabs":                       strings.ReplaceAll(sampleWorkload, "  ", "\t"),
+		"a tab among spaces":         strings.Replace(sampleWorkload, "  set", "\tset", 1),
+		"no-break spaces":            strings.ReplaceAll(sampleWorkload, " ", "\u00a0"),
+		"a Latin-1 comment":          "# Gr\xf6\xdfe\n" + sampleWorkload,
+		"a code fence":               "```yaml\n" + sampleWorkload + "```\n",
+		"percentages":                strings.NewReplacer("90", "90%", "9.5", "9.5 %").Replace(sampleWorkload),
+		"quoted values":              `{"sessions":"200", "depth":" 4 ", "mix":{"get":"90", "set":"9.5"}, "znodes":'5000', "keys":" zipf ", "seed":"7", "watch":"False"}`,
+		"whole numbers as fractions": "// Exported.\n" + `{"sessions":200.0, "depth":4.0, "mix":{"get":90, "set":9.5}, "znodes":5e3, "keys":"zipf", "seed":7.0}`,
+		"other spellings":            sampleWorkload + "value-bytes: &size 100\nmaxValueBytes: *size\nScenario: Mix\nrate: 0/s\nwatch: No\n",
+		"document marks":             "---\n" + sampleWorkload + "---\n",
+		"JSON":                       `{"sessions":200, "depth":4, "mix":{"get":90, "set":9.5}, "znodes":5000, "keys":"zipf", "seed":7}`,
 	} {
 		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %#v, %v", name, got, err)
 		}
+	}
+}
+
+func TestWorkloadNameInJSONEscapes(t *testing.T) {
+	if got, err := load(t, `{"name": "Z\u00fcrich \ud83d\udc69\u200d\ud83d\udd2c"}`); err != nil || got.Name != "Zürich 👩\u200d🔬" {
+		t.Errorf("got %q, %v", got.Name, err)
 	}
 }
 
@@ -64,13 +81,20 @@ func TestWorkloadFileMistakes(t *testing.T) {
 		"\nsessions: -3":                         "line 2: sessions is -3",
 		"rate: .nan":                             "line 1: rate is NaN",
 		"rate: 010":                              `line 1: "rate" must be a number`,
-		"mix:\n  get: 90%":                       `line 2: "get" must be a number`,
+		"mix:\n  get: most":                      `line 2: "get" must be a number`,
+		"mix:\n  get: 90%\n  set: 0.1":           "line 3: only some of the weights have a %",
+		"sessions: 10.000":                       "no mark between its thousands",
+		`sessions: "010"`:                        "with no 0 in front",
+		"sessions: [4]":                          `line 1: "sessions" must be a whole number`,
+		"keys: [zipf]":                           `line 1: "keys" must be a word`,
+		"seed: 1e19":                             `line 1: "seed" must be a whole number`,
+		"value_bytes: 1\nValueBytes: 2":          `line 2: "value_bytes" is already set on line 1`,
 		"mix:\n  get: 1\n  read: 1":              "line 3: read is not an operation",
 		"mix:\n  get: -1":                        "line 2: get has the weight -1",
 		"mix: {get: 0}":                          "line 1: mix has no weight",
 		"mix: {}":                                "line 1: mix has no weight",
 		"mix:\n  delete: 1":                      "line 2: delete outweighs create",
-		"mix:\n\tget: 1":                         "line 2",
+		"mix:\n  get: 1\n set: 1":                "line 2",
 		"scenario: lock\nrate: 5":                "line 2: rate does not apply to scenario lock",
 		"scenario: locks":                        `line 1: scenario is "locks"`,
 		"keys: hot":                              `line 1: keys is "hot"`,
@@ -101,6 +125,9 @@ func TestBuiltins(t *testing.T) {
 	}
 	if standard != 14 {
 		t.Errorf("%d standard workloads; want 14", standard)
+	}
+	if got, err := LoadWorkload("Mixed"); err != nil || got.Name != "mixed" {
+		t.Errorf("Mixed gives %q, %v", got.Name, err)
 	}
 	_, err := LoadWorkload("reads")
 	wantError(t, err, "read-pipelined, read-sync")

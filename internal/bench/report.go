@@ -20,6 +20,7 @@ type Report struct {
 
 // Add reads the JSON of a Result, a Capacity or a Comparison.
 func (r *Report) Add(text []byte) error {
+	text = toUTF8(text) // PowerShell saves standard output as UTF-16.
 	var keys map[string]json.RawMessage
 	if err := json.Unmarshal(text, &keys); err != nil {
 		return fmt.Errorf("this is not a result in JSON: %w", err)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 
 	"rookery/internal/bench/script"
 	"rookery/internal/bench/stats"
@@ -153,7 +154,7 @@ func (w Workload) validate() error {
 	}
 	inFlight := int64(w.Sessions) * int64(w.Depth)
 	switch {
-	case printable(w.Name) != w.Name:
+	case strings.ContainsFunc(w.Name, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) }):
 		return badSetting("name", "has a control character")
 	case inFlight > maxInFlight || inFlight*int64(w.MaxValueBytes) > maxInFlightBytes:
 		return badSetting("depth", "times sessions puts %d values of up to %d bytes in flight; the limits are %d values and 4 GiB",
