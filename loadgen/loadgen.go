@@ -27,9 +27,11 @@ type Result struct {
 	// Ops counts the operations that succeeded, and Errors those that failed.
 	Ops, Errors int64
 	OpsPerSec   float64
-	// These are the latencies of the operations that succeeded.
+	// Unanswered counts the operations that were lost with a connection, or still waiting at the end.
+	Unanswered int64
+	// These are the latencies of the operations that succeeded, and of the unanswered ones as far as they had waited.
 	P50, P99, P999, Max time.Duration
-	// Warnings say in words what limits the meaning of these figures.
+	// Warnings say in words what limits the meaning of these figures, such as a server that stalled or took none of the load.
 	Warnings []string
 }
 
@@ -47,7 +49,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	}
 	micros := func(us float64) time.Duration { return time.Duration(us * float64(time.Microsecond)) }
 	return Result{
-		Ops: r.Ops, Errors: r.Errors, OpsPerSec: r.OpsPerSec, Warnings: r.Warnings,
+		Ops: r.Ops, Errors: r.Errors, OpsPerSec: r.OpsPerSec, Unanswered: r.Unanswered, Warnings: r.Warnings,
 		P50: micros(r.Latency.P50), P99: micros(r.Latency.P99), P999: micros(r.Latency.P999), Max: micros(r.Latency.Max),
 	}, err
 }

@@ -73,7 +73,7 @@ func newBenchMergeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return outputs.write(cmd, merged, bench.Report{Runs: []*bench.Result{merged}})
+			return errors.Join(merged.Failure(), outputs.write(cmd, merged, bench.Report{Runs: []*bench.Result{merged}}))
 		},
 	}
 	outputs.addFlags(cmd)

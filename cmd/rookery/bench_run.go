@@ -79,10 +79,7 @@ func newBenchRunCommand() *cobra.Command {
 			if result == nil {
 				return err
 			}
-			if err == nil && result.Ops == 0 {
-				err = errors.New("no operation succeeded")
-			}
-			return errors.Join(err, load.outputs.write(cmd, result, bench.Report{Runs: []*bench.Result{result}}))
+			return errors.Join(result.Failure(), err, load.outputs.write(cmd, result, bench.Report{Runs: []*bench.Result{result}}))
 		},
 	}
 	load.add(cmd, 30*time.Second)
@@ -99,7 +96,9 @@ func newBenchCapacityCommand() *cobra.Command {
 		Use:   "capacity",
 		Short: "Find the highest rate, or the most sessions, that keeps a latency target",
 		Long: "Double the load until it misses the latency target, then narrow the gap to 5%.\n" +
-			"This overloads the servers on purpose; --to sets a ceiling.",
+			"This overloads the servers on purpose; --to sets a ceiling.\n" +
+			"With --vary sessions, each added session brings its share of the rate. Given no rate,\n" +
+			"the sessions make 1,000 requests a second together, however many they are.",
 		Example: "  rookery bench capacity --servers zk1:2181,zk2:2181 --percentile 99 --latency 10ms --html capacity.html",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -113,10 +112,7 @@ func newBenchCapacityCommand() *cobra.Command {
 			if capacity == nil {
 				return err
 			}
-			if err == nil && capacity.Capacity == 0 {
-				err = errors.New("no load met the target")
-			}
-			return errors.Join(err, load.outputs.write(cmd, capacity, bench.Report{Capacities: []*bench.Capacity{capacity}}))
+			return errors.Join(capacity.Failure(), err, load.outputs.write(cmd, capacity, bench.Report{Capacities: []*bench.Capacity{capacity}}))
 		},
 	}
 	load.add(cmd, 10*time.Second)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"rookery/internal/bench/host"
@@ -20,6 +21,7 @@ const (
 	// Rate varies an open loop's operations a second.
 	Rate Dimension = "rate"
 	// Sessions varies the number of sessions. In an open loop, each keeps its share of the workload's rate.
+	// A mix with no rate runs at steadyRate, however many they are.
 	Sessions Dimension = "sessions"
 )
 
@@ -49,6 +51,8 @@ type Capacity struct {
 	TargetMicros float64   `json:"target_us"`
 	// Steps is the curve, in order of load.
 	Steps []Step `json:"steps"`
+	// Error is what cut the search short, if anything did.
+	Error string `json:"error,omitempty"`
 }
 
 // Step is one load that a search tried.
@@ -57,8 +61,10 @@ type Step struct {
 	// LatencyMicros is the latency at the target's percentile.
 	LatencyMicros float64 `json:"latency_us"`
 	// Missed says why the target was not met. It is empty if it was.
-	Missed string  `json:"missed,omitempty"`
-	Run    *Result `json:"run"`
+	Missed string `json:"missed,omitempty"`
+	// MissedFirst says why an earlier try of this load missed the target, if one did.
+	MissedFirst string  `json:"missed_first,omitempty"`
+	Run         *Result `json:"run"`
 }
 
 const (
@@ -68,40 +74,76 @@ const (
 	heldShare = 0.95
 	// fewestOps is the least that a step at the lowest rate should measure.
 	fewestOps = 10
+	// steadyRate is the operations a second that sample the latency in a search for sessions that was given no rate.
+	// In a closed loop each added session would flood the servers, and the search would find their throughput.
+	steadyRate = 1000
+)
+
+// The ways to miss a target.
+const (
+	missedErrors      = "errors"
+	missedConnections = "lost connections"
+	missedRate        = "rate not held"
+	missedLatency     = "too slow"
+	missedStall       = "stalled"
 )
 
 // FindCapacity doubles the load until it misses the target, then narrows the gap
 // to 5%. A load that misses is tried once more, so that one hiccup does not end
 // the climb. If the search is cut short, it returns its steps as well as the error.
 func FindCapacity(ctx context.Context, options CapacityOptions) (*Capacity, error) {
-	options.Workload, options.Vary, options.StartAt = options.Workload.withDefaults(), cmp.Or(options.Vary, Rate), time.Time{}
+	options.Workload, options.Vary, options.StartAt = options.Workload.withDefaults(), cmp.Or(Dimension(keyword(string(options.Vary))), Rate), time.Time{}
 	span, err := options.span()
 	if err != nil {
 		return nil, err
 	}
 	found := &Capacity{Vary: options.Vary, Percentile: options.Percentile, TargetMicros: float64(options.Latency) / 1e3, AtLeast: true}
 	err = span.search(func(load int) (bool, error) {
-		step, err := options.step(ctx, load)
-		if err == nil && step.Missed != "" {
-			step, err = options.step(ctx, load)
+		step, err := options.stepTwice(ctx, load)
+		if step.Run != nil {
+			found.add(step)
 		}
 		if err != nil {
 			return false, fmt.Errorf("at %s: %w", options.Vary.format(load), err)
-		}
-		found.Steps = append(found.Steps, step)
-		if step.Missed == "" {
-			found.Capacity = load
-		} else {
-			found.AtLeast = step.Run.Generator.Limited
 		}
 		return step.Missed == "", nil
 	})
 	if len(found.Steps) == 0 {
 		return nil, err
 	}
-	found.AtLeast = found.AtLeast || err != nil
+	if err != nil {
+		found.AtLeast, found.Error = true, err.Error()
+	}
 	slices.SortFunc(found.Steps, func(a, b Step) int { return a.Load - b.Load })
 	return found, err
+}
+
+func (c *Capacity) add(step Step) {
+	c.Steps = append(c.Steps, step)
+	if step.Missed == "" {
+		c.Capacity = step.Load
+		return
+	}
+	// A generator at its limit can be slow, but it causes no errors and breaks no connections.
+	c.AtLeast = step.Run.Generator.Limited && step.Missed != missedErrors && step.Missed != missedConnections
+}
+
+// Failure says why the search has no answer for the servers that were named, or is nil.
+func (c *Capacity) Failure() error {
+	if best := c.best(); best != nil {
+		return best.Failure()
+	}
+	return errors.New("no load met the target")
+}
+
+// best returns the run at the capacity, or nil.
+func (c *Capacity) best() *Result {
+	for _, step := range c.Steps {
+		if step.Load == c.Capacity {
+			return step.Run
+		}
+	}
+	return nil
 }
 
 // span is the loads that a search may try.
@@ -158,35 +200,65 @@ func (s span) search(meets func(load int) (bool, error)) error {
 	}
 }
 
+// stepTwice tries a load again if it misses. A second try that measures nothing leaves the first standing.
+func (o CapacityOptions) stepTwice(ctx context.Context, load int) (Step, error) {
+	first, err := o.step(ctx, load)
+	if err != nil || first.Missed == "" {
+		return first, err
+	}
+	second, err := o.step(ctx, load)
+	if second.Run == nil {
+		return first, err
+	}
+	second.MissedFirst = first.Missed
+	return second, err
+}
+
+// step returns a Step as well as an error if the load was measured and the clean-up then failed.
 func (o CapacityOptions) step(ctx context.Context, load int) (Step, error) {
-	w := &o.Workload
+	options := o.Options
+	w := &options.Workload
 	if o.Vary == Rate {
 		w.Rate = float64(load)
 	} else {
 		w.Sessions, w.Rate = load, w.Rate*float64(load)/float64(w.Sessions)
 	}
-	run, err := Run(ctx, o.Options)
-	if err != nil {
-		return Step{}, err
+	askedRate := w.Rate
+	if w.Scenario == Mix {
+		w.Rate = cmp.Or(askedRate, steadyRate)
+	}
+	run, runErr := Run(ctx, options)
+	if run == nil || run.Interrupted {
+		return Step{}, runErr
 	}
 	histogram, err := run.decode()
 	if err != nil {
 		return Step{}, err
 	}
 	latency := time.Duration(histogram.ValueAtPercentile(o.Percentile))
-	step := Step{Load: load, LatencyMicros: float64(latency) / 1e3, Run: run}
-	switch {
-	case run.Errors > 0:
-		step.Missed = "errors"
-	case run.Ops == 0 || run.Unsent > 0 || run.OpsPerSec < heldShare*w.Rate-1/run.Seconds:
-		step.Missed = "rate not held"
-	case latency > o.Latency:
-		step.Missed = "too slow"
-	}
+	step := Step{Load: load, LatencyMicros: float64(latency) / 1e3, Missed: o.missed(run, askedRate, latency), Run: run}
 	if o.OnStep != nil {
 		o.OnStep(step)
 	}
-	return step, nil
+	return step, runErr
+}
+
+func (o CapacityOptions) missed(run *Result, askedRate float64, latency time.Duration) string {
+	// Whatever had begun in this share of a closed loop's time would have missed the target.
+	stalledShare := (run.hiddenWaitMillis() - millis(o.Latency)) / 1e3 / run.Seconds
+	switch {
+	case run.Errors > 0:
+		return missedErrors
+	case run.Reconnects > 0 || run.Stranded > 0:
+		return missedConnections
+	case run.Ops == 0 || run.Unsent > 0 || run.OpsPerSec < heldShare*askedRate-1/run.Seconds:
+		return missedRate
+	case latency > o.Latency:
+		return missedLatency
+	case stalledShare > 1-o.Percentile/100:
+		return missedStall
+	}
+	return ""
 }
 
 func (d Dimension) format(load int) string {
@@ -208,19 +280,50 @@ func (c *Capacity) table() table {
 		if step.Run.Generator.Limited {
 			generator += ", the limit"
 		}
+		verdict := cmp.Or(step.Missed, "met")
+		if step.Missed == "" && step.MissedFirst != "" {
+			verdict = "met on the second try (first: " + step.MissedFirst + ")"
+		}
+		run := step.Run
 		t.Rows = append(t.Rows, []string{
-			c.Vary.format(step.Load), formatNumber(step.Run.OpsPerSec), formatMicros(step.Run.Latency.P50),
-			formatMicros(step.LatencyMicros), formatMicros(step.Run.Latency.Max), generator, cmp.Or(step.Missed, "met"),
+			c.Vary.format(step.Load), formatNumber(run.OpsPerSec), run.formatLatency(run.Latency.P50),
+			run.formatLatency(step.LatencyMicros), run.formatLatency(run.Latency.Max), generator, verdict,
 		})
 	}
+	t.Notes = c.notes()
+	return t
+}
+
+// notes gives the verdict, and the trouble in the two steps that it rests on.
+func (c *Capacity) notes() (notes []string) {
 	target := c.percentileName() + " within " + formatMicros(c.TargetMicros)
 	switch {
 	case c.Capacity == 0:
-		t.Notes = []string{fmt.Sprintf("No load that was tried kept %s.", target)}
+		notes = []string{fmt.Sprintf("No load that was tried kept %s.", target)}
+	case c.Error != "":
+		notes = []string{fmt.Sprintf("The highest load that kept %s was %s.", target, c.Vary.format(c.Capacity))}
 	case c.AtLeast:
-		t.Notes = []string{fmt.Sprintf("Capacity: at least %s with %s. The search or the generator ended before the servers did.", c.Vary.format(c.Capacity), target)}
+		notes = []string{fmt.Sprintf("Capacity: at least %s with %s. The search or the generator ended before the servers did.", c.Vary.format(c.Capacity), target)}
 	default:
-		t.Notes = []string{fmt.Sprintf("Capacity: %s with %s.", c.Vary.format(c.Capacity), target)}
+		notes = []string{fmt.Sprintf("Capacity: %s with %s.", c.Vary.format(c.Capacity), target)}
 	}
-	return t
+	if c.Error != "" {
+		reason, _, _ := strings.Cut(c.Error, "\n")
+		notes = append(notes, "The search was cut short "+reason+".")
+	}
+	if best := c.best(); best != nil && c.Vary == Sessions {
+		notes = append(notes, fmt.Sprintf("The load there: %v.", best.Settings.Workload))
+	}
+	for _, step := range c.Steps {
+		if step.Load < c.Capacity {
+			continue
+		}
+		for _, remark := range step.Run.remarks() {
+			notes = append(notes, "At "+c.Vary.format(step.Load)+": "+remark)
+		}
+		if step.Load > c.Capacity {
+			break
+		}
+	}
+	return notes
 }

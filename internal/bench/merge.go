@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,7 +32,7 @@ func Merge(results []*Result) (*Result, error) {
 	merged.Settings.Workload.Sessions, merged.Settings.Workload.Rate, merged.Settings.Threads = 0, 0, 0
 	var totals []Summary
 	var perSecond [][]Summary
-	var hosts []string
+	var hosts, connects []string
 	perOperation := map[string][]Summary{}
 	for i, r := range results {
 		if err := r.mergeableWith(results[:i]); err != nil {
@@ -39,6 +40,9 @@ func Merge(results []*Result) (*Result, error) {
 		}
 		merged.addCounts(r)
 		totals, hosts = append(totals, r.Summary), append(hosts, r.Machine.Host)
+		if !slices.Contains(connects, r.Settings.Servers) {
+			connects = append(connects, r.Settings.Servers)
+		}
 		for name, summary := range r.PerOperation {
 			perOperation[name] = append(perOperation[name], summary)
 		}
@@ -51,25 +55,60 @@ func Merge(results []*Result) (*Result, error) {
 	}
 	slices.Sort(hosts)
 	merged.Machine.Host = strings.Join(slices.Compact(hosts), ", ")
+	merged.Settings.Servers = strings.Join(connects, " and ")
 
 	var damage error
-	add := func(parts []Summary) Summary {
+	// Rates are over the longest run, or one that ended early would count as if it had kept up its own.
+	add := func(parts []Summary, seconds float64) Summary {
 		sum, err := addSummaries(parts)
 		damage = errors.Join(damage, err)
+		sum.spreadOver(seconds)
 		return sum
 	}
-	merged.Summary = add(totals)
+	merged.Summary = add(totals, merged.Seconds)
 	for name, parts := range perOperation {
-		merged.PerOperation[name] = add(parts)
+		merged.PerOperation[name] = add(parts, merged.Seconds)
 	}
 	for _, parts := range perSecond {
-		merged.PerSecond = append(merged.PerSecond, add(parts))
+		merged.PerSecond = append(merged.PerSecond, add(parts, 1))
 	}
+	if last := len(perSecond) - 1; last >= 0 {
+		merged.PerSecond[last].spreadOver(merged.Seconds - float64(last))
+	}
+	servers, perServer := joinServers(results)
+	for i, parts := range perServer {
+		servers[i].Summary = add(parts, merged.Seconds)
+	}
+	merged.PerServer = servers
 	if damage != nil {
 		return nil, damage
 	}
 	merged.judge()
 	return merged, nil
+}
+
+// joinServers adds up the counts of each address, and gathers its summaries. It returns none if a result has none.
+func joinServers(results []*Result) (servers []ServerResult, summaries [][]Summary) {
+	for _, r := range results {
+		if len(r.PerServer) == 0 {
+			return nil, nil
+		}
+		for _, part := range r.PerServer {
+			i := slices.IndexFunc(servers, func(s ServerResult) bool { return s.Address == part.Address })
+			if i < 0 {
+				i = len(servers)
+				servers, summaries = append(servers, ServerResult{Address: part.Address}), append(summaries, nil)
+			}
+			sum := &servers[i]
+			sum.SessionsPlanned += part.SessionsPlanned
+			sum.Sessions += part.Sessions
+			sum.SessionsAtEnd += part.SessionsAtEnd
+			sum.LongestStallMillis = max(sum.LongestStallMillis, part.LongestStallMillis)
+			sum.Refusal = cmp.Or(sum.Refusal, part.Refusal)
+			summaries[i] = append(summaries[i], part.Summary)
+		}
+	}
+	return servers, summaries
 }
 
 func (r *Result) mergeableWith(earlier []*Result) error {
@@ -87,6 +126,8 @@ func (r *Result) mergeableWith(earlier []*Result) error {
 			return fmt.Errorf("started %v apart from result %d; give every generator the same --start-at and --warmup", apart.Round(time.Millisecond), i+1)
 		case r.Settings.DurationSeconds != other.Settings.DurationSeconds:
 			return fmt.Errorf("has another duration than result %d", i+1)
+		case r.Settings.TLS != other.Settings.TLS:
+			return fmt.Errorf("differs from result %d on TLS", i+1)
 		case !reflect.DeepEqual(shape(r), shape(other)) || (r.Settings.Workload.Rate == 0) != (other.Settings.Workload.Rate == 0):
 			return fmt.Errorf("has another workload than result %d; only sessions, seed and an open loop's rate may differ", i+1)
 		}
@@ -99,6 +140,8 @@ func (r *Result) addCounts(other *Result) {
 	r.Reconnects += other.Reconnects
 	r.LongestGapMillis = max(r.LongestGapMillis, other.LongestGapMillis)
 	r.Unsent += other.Unsent
+	r.Stranded += other.Stranded
+	r.WarmupErrors += other.WarmupErrors
 	r.Generator = Generator{
 		Count: r.Generator.Count + other.Generator.Count, CPU: max(r.Generator.CPU, other.Generator.CPU),
 		LateSends: r.Generator.LateSends + other.Generator.LateSends, Limited: r.Generator.Limited || other.Generator.Limited,
@@ -111,24 +154,21 @@ func (r *Result) addCounts(other *Result) {
 	}
 }
 
-// addSummaries joins summaries of operations that ran side by side.
+// addSummaries joins summaries. The result has no rate.
 func addSummaries(parts []Summary) (Summary, error) {
-	latency := stats.NewHistogram()
-	var failures int64
-	var rate float64
+	sum := stats.Sum{Latency: stats.NewHistogram()}
 	for _, part := range parts {
 		histogram, err := part.decode()
 		if err != nil {
 			return Summary{}, err
 		}
-		if dropped := latency.Merge(histogram); dropped > 0 {
+		if dropped := sum.Latency.Merge(histogram); dropped > 0 {
 			return Summary{}, fmt.Errorf("a histogram in the result has %d latencies out of range", dropped)
 		}
-		failures, rate = failures+part.Errors, rate+part.OpsPerSec
+		sum.Errors += part.Errors
+		sum.Unanswered += part.Unanswered
 	}
-	sum := summarize(latency, failures, 0)
-	sum.OpsPerSec = rate
-	return sum, nil
+	return summarize(sum, 0), nil
 }
 
 // WriteIntervalLog writes each second's latencies, in nanoseconds, as an HdrHistogram interval log.

@@ -31,8 +31,7 @@ func steady(host string, count int, latency time.Duration) *Result {
 	second.Fail(stats.Get, "NoNode")
 	for range 2 {
 		total.Add(&second)
-		histogram, failures := second.Total()
-		r.PerSecond = append(r.PerSecond, summarize(histogram, failures, 1))
+		r.PerSecond = append(r.PerSecond, summarize(stats.Total(second), 1))
 	}
 	r.setTotals(&total)
 	return r
@@ -62,6 +61,7 @@ func TestMergeRefusesRunsThatDoNotAddUp(t *testing.T) {
 		"--start-at":        func(r *Result) { r.Start = r.Start.Add(time.Second) },
 		"another duration":  func(r *Result) { r.Settings.DurationSeconds++ },
 		"another workload":  func(r *Result) { r.Settings.Workload.ValueBytes++ },
+		"on TLS":            func(r *Result) { r.Settings.TLS = true },
 		"damaged":           func(r *Result) { r.Histogram = "AAAA" },
 	} {
 		other := steady("b", 5, time.Millisecond)

@@ -20,21 +20,42 @@ type Latency struct {
 	Max  float64 `json:"max"`
 }
 
-// Summary describes a set of operations. Ops and Latency cover those that succeeded.
+// Summary describes a set of operations. Ops counts those that succeeded.
 type Summary struct {
 	Ops       int64   `json:"ops"`
 	OpsPerSec float64 `json:"ops_per_sec"`
 	Errors    int64   `json:"errors"`
-	Latency   Latency `json:"latency_us"`
+	// Unanswered counts those that were lost with a connection, or still waiting at the end, sent or not.
+	Unanswered int64 `json:"unanswered"`
+	// Latency covers Ops, and the Unanswered with the time that they had waited.
+	Latency Latency `json:"latency_us"`
 	// Histogram holds the latencies in nanoseconds, in HdrHistogram's compressed base64 form.
 	Histogram string `json:"histogram"`
 }
+
+// ServerResult is one server's part in a Result. An operation counts for the server that its session was on when it ended.
+type ServerResult struct {
+	Address string `json:"address"`
+	// SessionsPlanned is its even share. The others count its sessions as the measurement began and ended.
+	SessionsPlanned int `json:"sessions_planned"`
+	Sessions        int `json:"sessions"`
+	SessionsAtEnd   int `json:"sessions_at_end"`
+	Summary
+	// LongestStallMillis is the longest that it answered none of a session's requests.
+	LongestStallMillis float64 `json:"longest_stall_ms"`
+	// Refusal is why a session that tried it first went to another server.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+func (s ServerResult) unused() bool { return s.Sessions == 0 && s.SessionsAtEnd == 0 && s.timed() == 0 }
 
 // Result is the outcome of a Run, or of several that were merged.
 type Result struct {
 	Summary
 	ErrorsByCode map[string]int64   `json:"errors_by_code"`
 	PerOperation map[string]Summary `json:"per_operation"`
+	// PerServer is empty in a saved result that has no such figures.
+	PerServer []ServerResult `json:"per_server"`
 	// PerSecond's last entry also covers the wait for the final replies.
 	PerSecond []Summary `json:"per_second"`
 
@@ -45,9 +66,13 @@ type Result struct {
 	// Reconnects counts lost connections. LongestGapMillis is the longest that one left its session unserved.
 	Reconnects       int64   `json:"reconnects"`
 	LongestGapMillis float64 `json:"longest_gap_ms"`
-	// Unsent counts an open loop's operations that were still waiting for a free session at the end.
-	Unsent    int64     `json:"unsent"`
-	Generator Generator `json:"generator"`
+	// Unsent counts an open loop's operations that were still waiting for room on their session at the end.
+	Unsent int64 `json:"unsent"`
+	// Stranded counts the sessions that still lacked an answer or a connection when the run gave up.
+	Stranded int `json:"stranded_sessions"`
+	// WarmupErrors counts the errors before the measurement.
+	WarmupErrors int64     `json:"warmup_errors"`
+	Generator    Generator `json:"generator"`
 	// Warnings say in words what limits the meaning of these figures.
 	Warnings []string `json:"warnings"`
 
@@ -61,7 +86,7 @@ type Generator struct {
 	Count int `json:"count"`
 	// CPU is the share of its threads' time that it spent on a processor, from 0 to about 1.
 	CPU float64 `json:"cpu"`
-	// LateSends counts open-loop operations that it sent over 1 ms late although a session was free.
+	// LateSends counts open-loop operations that it sent over 1 ms late although their session had room.
 	LateSends int64 `json:"late_sends"`
 	// Limited says that the figures show the generator's limit rather than the server's.
 	Limited bool `json:"limited"`
@@ -91,19 +116,22 @@ func thisMachine() Machine {
 	return Machine{Host: name, OS: runtime.GOOS, Arch: runtime.GOARCH, Processor: host.Model(), Cores: runtime.NumCPU()}
 }
 
-func summarize(latency *hdrhistogram.Histogram, errors int64, seconds float64) Summary {
-	encoded, err := latency.EncodeV2()
+func summarize(sum stats.Sum, seconds float64) Summary {
+	encoded, err := sum.Latency.EncodeV2()
 	if err != nil {
 		panic(err) // It writes only to memory.
 	}
-	s := Summary{Ops: latency.TotalCount(), Errors: errors, Histogram: string(encoded)}
+	s := Summary{Ops: sum.Latency.TotalCount() - sum.Unanswered, Errors: sum.Errors, Unanswered: sum.Unanswered, Histogram: string(encoded)}
 	s.spreadOver(seconds)
-	if s.Ops > 0 {
-		at := latency.ValueAtPercentilesSlice([]float64{50, 99, 99.9, 100})
+	if s.timed() > 0 {
+		at := sum.Latency.ValueAtPercentilesSlice([]float64{50, 99, 99.9, 100})
 		s.Latency = Latency{P50: float64(at[0]) / 1e3, P99: float64(at[1]) / 1e3, P999: float64(at[2]) / 1e3, Max: float64(at[3]) / 1e3}
 	}
 	return s
 }
+
+// timed returns how many latencies s holds.
+func (s Summary) timed() int64 { return s.Ops + s.Unanswered }
 
 func (s *Summary) spreadOver(seconds float64) {
 	if seconds > 0 {
@@ -121,53 +149,17 @@ func (s Summary) decode() (*hdrhistogram.Histogram, error) {
 
 // setTotals fills in everything that follows from the whole run's tally, once Seconds is known.
 func (r *Result) setTotals(total *stats.Tally) {
-	latency, errors := total.Total()
-	r.Summary = summarize(latency, errors, r.Seconds)
+	r.Summary = summarize(stats.Total(*total), r.Seconds)
 	r.ErrorsByCode, r.PerOperation = total.ByCode, map[string]Summary{}
 	if r.ErrorsByCode == nil {
 		r.ErrorsByCode = map[string]int64{}
 	}
 	for kind := range stats.Kinds {
-		if h := total.Latency[kind]; h != nil {
-			r.PerOperation[kind.String()] = summarize(h, total.Errors[kind], r.Seconds)
-		} else if total.Errors[kind] > 0 {
-			r.PerOperation[kind.String()] = summarize(stats.NewHistogram(), total.Errors[kind], r.Seconds)
+		if total.Latency[kind] != nil || total.Errors[kind] > 0 {
+			r.PerOperation[kind.String()] = summarize(total.Of(kind), r.Seconds)
 		}
 	}
 	if last := len(r.PerSecond) - 1; last >= 0 {
 		r.PerSecond[last].spreadOver(r.Seconds - float64(last))
-	}
-}
-
-// The generator is called the limit past these shares of its time, and of its sends.
-const (
-	busyShare = 0.9
-	lateShare = 0.01
-)
-
-// judge sets Limited and Warnings from the figures.
-func (r *Result) judge() {
-	r.Warnings = []string{}
-	warn := func(format string, args ...any) { r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...)) }
-	workload := r.Settings.Workload
-	if r.Generator.CPU > busyShare {
-		r.Generator.Limited = true
-		warn("the generator was the limit: it was %.0f%% busy; give it more --threads, or merge runs from several machines", 100*r.Generator.CPU)
-	}
-	if late := float64(r.Generator.LateSends) / float64(max(r.Ops+r.Errors, 1)); late > lateShare {
-		r.Generator.Limited = true
-		warn("the generator was the limit: it sent %.1f%% of the operations over 1 ms late, which adds to their latency; give it cores of its own", 100*late)
-	}
-	if r.Unsent > 0 && !r.Interrupted {
-		warn("the rate of %.10g/s was not held: %d operations were never sent, and their wait is not in the latencies", workload.Rate, r.Unsent)
-	}
-	if workload.Mix["delete"] == 0 && r.PerOperation["delete"].Ops > 0 {
-		warn("the run reached its create_limit of %d znodes, after which creates alternated with deletes", workload.CreateLimit)
-	}
-	if r.Latency.Max >= float64(stats.MaxLatency.Microseconds()) {
-		warn("latencies above %v were recorded as %[1]v", stats.MaxLatency)
-	}
-	if r.Interrupted {
-		warn("the run was interrupted after %.1f s", r.Seconds)
 	}
 }

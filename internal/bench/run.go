@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"time"
 
 	"rookery/internal/bench/engine"
@@ -51,6 +52,7 @@ type Progress struct {
 
 // Run puts a workload on the servers. If ctx ends during the measurement, or
 // the clean-up fails, it returns what was measured as well as the error.
+// A run that was measured can still have a Result.Failure.
 func Run(ctx context.Context, options Options) (*Result, error) {
 	r, err := newRunner(options)
 	if err != nil {
@@ -66,6 +68,8 @@ type runner struct {
 	newPoller func(slots int) (poll.Poller, error)
 	// atEdge is called as the measurement begins and again as it ends.
 	atEdge func()
+	// finalWait is 0 for the engine's default.
+	finalWait time.Duration
 }
 
 // spareDescriptors is for the pollers, the standard streams and output files.
@@ -128,7 +132,7 @@ func (r *runner) plan() (config engine.Config, scratchDirs int) {
 	w := r.Workload
 	config = engine.Config{
 		Dialer: r.dialer, Sessions: w.Sessions, Depth: w.Depth, Threads: r.Threads, Dialers: w.Dialers,
-		Rate: w.Rate, NewPoller: r.newPoller,
+		Rate: w.Rate, FinalWait: r.finalWait, NewPoller: r.newPoller,
 	}
 	switch w.Scenario {
 	case Fanout:
@@ -180,11 +184,12 @@ func (r *runner) measure(ctx context.Context, config engine.Config) (*Result, er
 			WarmupSeconds: r.Warmup.Seconds(), DurationSeconds: r.Duration.Seconds(),
 		},
 	}
-	var total stats.Tally
-	load.Start(engine.Schedule{Warmup: r.Warmup, Duration: r.Duration, Interval: func(index int, tally *stats.Tally) {
-		total.Add(tally)
-		latency, failures := tally.Total()
-		result.PerSecond = append(result.PerSecond, summarize(latency, failures, 1))
+	perServer := make([]stats.Tally, len(r.dialer.Servers))
+	load.Start(engine.Schedule{Warmup: r.Warmup, Duration: r.Duration, Interval: func(index int, tallies []stats.Tally) {
+		for server := range tallies {
+			perServer[server].Add(&tallies[server])
+		}
+		result.PerSecond = append(result.PerSecond, summarize(stats.Total(tallies...), 1))
 		r.Progress(Progress{Phase: "measuring", Second: index + 1, Last: result.PerSecond[index]})
 	}})
 	if err := wire.Sleep(ctx, time.Until(begin)); err != nil {
@@ -207,9 +212,29 @@ func (r *runner) measure(ctx context.Context, config engine.Config) (*Result, er
 	result.Seconds, result.Interrupted = totals.Elapsed.Seconds(), err != nil
 	result.Reconnects, result.LongestGapMillis = totals.Reconnects, millis(totals.LongestGap)
 	result.Unsent, result.Generator.LateSends = totals.Unsent, totals.Late
+	result.Stranded, result.WarmupErrors = totals.Stranded, totals.EarlyErrors
+	var total stats.Tally
+	for server := range perServer {
+		total.Add(&perServer[server])
+		summary := summarize(stats.Total(perServer[server]), result.Seconds)
+		result.PerServer = append(result.PerServer, r.serverResult(server, summary, totals.Servers[server]))
+	}
 	result.setTotals(&total)
 	result.judge()
 	return result, err
+}
+
+func (r *runner) serverResult(index int, summary Summary, totals engine.ServerTotals) ServerResult {
+	servers := r.dialer.Servers
+	result := ServerResult{
+		Address: servers[index], Summary: summary, LongestStallMillis: millis(totals.LongestStall),
+		SessionsPlanned: (r.Workload.Sessions - index + len(servers) - 1) / len(servers),
+		Sessions:        totals.Sessions, SessionsAtEnd: totals.SessionsAtEnd,
+	}
+	if totals.Refusal != nil {
+		result.Refusal = strings.TrimPrefix(totals.Refusal.Error(), result.Address+": ")
+	}
+	return result
 }
 
 func (r *runner) awaitStart(ctx context.Context) error {

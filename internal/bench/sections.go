@@ -16,9 +16,10 @@ import (
 type section struct {
 	Title, Lead string
 	Minor       bool
-	Table       table
-	Figures     []figure
-	Method      []string
+	// Servers comes before Table, and is shown only if it has rows.
+	Servers, Table table
+	Figures        []figure
+	Method         []string
 }
 
 type figure struct {
@@ -87,7 +88,9 @@ func (c *Comparison) overview() section {
 			X:     chart.Axis{Label: "ratio, with its 95% interval; the dashed line is equality", Format: formatRatio},
 		}
 		for _, contest := range c.Contests {
-			if len(contest.Sides) > i {
+			if contest.Error != "" {
+				bars.Bars = append(bars.Bars, chart.Bar{Name: contest.Workload.Name + " (" + contest.Measure + ")", Label: "failed"})
+			} else if len(contest.Sides) > i {
 				side := contest.Sides[i]
 				bars.Bars = append(bars.Bars, chart.Bar{
 					Name: contest.Workload.Name + " (" + contest.Measure + ")", Label: formatRatio(side.Ratio),
@@ -133,7 +136,7 @@ func (c Contest) section() (section, error) {
 			if err != nil {
 				return s, err
 			}
-			row = append(row, all.Latency.cells()...)
+			row = append(row, all.latencyCells()...)
 			latency.Series, throughput.Series = append(latency.Series, curve), append(throughput.Series, rates)
 		}
 		s.Table.Rows = append(s.Table.Rows, row)
@@ -168,16 +171,17 @@ func (c *Capacity) section() section {
 	return section{
 		Title: fmt.Sprintf("Capacity of %s for %s", first.Settings.Servers, first.Settings.Workload.Name),
 		Lead:  first.Machine.describe(first.Start), Table: c.table(), Figures: []figure{{Name: "capacity", chart: curve}},
-		Method: append(first.method(), fmt.Sprintf("That is the lowest step; the others differ only in %s. The load doubled until it missed the target "+
-			"twice running, and the gap was then narrowed to 5%%. A step also missed if it had errors or did not hold its rate.", c.Vary)),
+		Method: append(first.method(), fmt.Sprintf("That is the lowest step; the others differ in %s. The load doubled until it missed the target "+
+			"twice running, and the gap was then narrowed to 5%%. A step also missed if it had errors, lost a connection or did not hold its rate.", c.Vary)),
 	}
 }
 
 func runsOverview(runs []*Result) section {
-	t := table{Header: []string{"workload", "servers", "ops/s", "errors", "p50", "p99", "p99.9", "max"}}
+	t := table{Header: []string{"workload", "servers", "ops/s", "errors", "p50", "p99", "p99.9", "max", "warnings"}}
 	for _, r := range runs {
-		t.Rows = append(t.Rows, append(
-			[]string{r.Settings.Workload.Name, r.Settings.Servers, formatNumber(r.OpsPerSec), formatCount(r.Errors)}, r.Latency.cells()...))
+		t.Rows = append(t.Rows, slices.Concat(
+			[]string{r.Settings.Workload.Name, r.Settings.Servers, formatNumber(r.OpsPerSec), formatCount(r.Errors)},
+			r.latencyCells(), []string{strconv.Itoa(len(r.Warnings))}))
 	}
 	return section{Title: "Runs", Table: t}
 }
@@ -208,7 +212,8 @@ func (r *Result) section() (section, error) {
 	}
 	name := r.Settings.Workload.Name
 	return section{
-		Title: name + " on " + r.Settings.Servers, Lead: r.Machine.describe(r.Start), Table: r.table(), Method: r.method(),
+		Title: name + " on " + r.Settings.Servers, Lead: r.Machine.describe(r.Start),
+		Servers: r.serverTable(), Table: r.table(), Method: r.method(),
 		Figures: []figure{
 			{Name: name + "-latency", chart: latency}, {Name: name + "-throughput", chart: throughput}, {Name: name + "-history", chart: history},
 		},

@@ -54,32 +54,80 @@ func formatNumber(v float64) string {
 
 func formatCount(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
 
+// countOf gives a count with its noun, whose plural takes an s.
+func countOf(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return formatCount(n) + " " + noun
+}
+
 func formatValue(v float64, unit string) string { return formatNumber(v) + " " + unit }
 
 func formatMicros(us float64) string { return formatValue(us/1e3, unitTime) }
 
-func (l Latency) cells() []string {
-	return []string{formatMicros(l.P50), formatMicros(l.P99), formatMicros(l.P999), formatMicros(l.Max)}
+// formatLatency shows no figure where nothing was timed, since 0 would look fast.
+func (s Summary) formatLatency(us float64) string {
+	if s.timed() == 0 {
+		return "-"
+	}
+	return formatMicros(us)
+}
+
+func (s Summary) latencyCells() []string {
+	l := s.Latency
+	return []string{s.formatLatency(l.P50), s.formatLatency(l.P99), s.formatLatency(l.P999), s.formatLatency(l.Max)}
+}
+
+// summaryHeader names the cells of a Summary.
+var summaryHeader = []string{"ops", "ops/s", "errors", "p50", "p99", "p99.9", "max"}
+
+func (s Summary) cells() []string {
+	return append([]string{formatCount(s.Ops), formatNumber(s.OpsPerSec), formatCount(s.Errors)}, s.latencyCells()...)
 }
 
 // String describes s in a line.
 func (s Summary) String() string {
-	return fmt.Sprintf("%s, p50 %s, p99 %s, %s errors",
-		formatValue(s.OpsPerSec, unitRate), formatMicros(s.Latency.P50), formatMicros(s.Latency.P99), formatCount(s.Errors))
+	text := fmt.Sprintf("%s, p50 %s, p99 %s, %s errors",
+		formatValue(s.OpsPerSec, unitRate), s.formatLatency(s.Latency.P50), s.formatLatency(s.Latency.P99), formatCount(s.Errors))
+	if s.Unanswered > 0 {
+		text += ", " + formatCount(s.Unanswered) + " unanswered"
+	}
+	return text
 }
 
-// String returns the result as a table for a terminal.
-func (r *Result) String() string { return printable(r.title()) + "\n" + r.table().String() }
+// String returns the result as tables for a terminal.
+func (r *Result) String() string {
+	text := printable(r.title()) + "\n"
+	if servers := r.serverTable(); len(servers.Rows) > 0 {
+		text += servers.String() + "\n"
+	}
+	return text + r.table().String()
+}
 
 func (r *Result) title() string {
 	return fmt.Sprintf("%s on %s: %v", r.Settings.Workload.Name, r.Settings.Servers, r.Settings.Workload)
 }
 
-func (r *Result) table() table {
-	t := table{Header: []string{"operation", "ops", "ops/s", "errors", "p50", "p99", "p99.9", "max"}}
-	add := func(name string, s Summary) {
-		t.Rows = append(t.Rows, append([]string{name, formatCount(s.Ops), formatNumber(s.OpsPerSec), formatCount(s.Errors)}, s.Latency.cells()...))
+// serverTable has no rows for a single server, whose figures are the totals.
+func (r *Result) serverTable() table {
+	if len(r.PerServer) < 2 {
+		return table{}
 	}
+	t := table{Header: append([]string{"server", "sessions"}, summaryHeader...)}
+	for _, server := range r.PerServer {
+		sessions := formatCount(int64(server.Sessions))
+		if server.SessionsAtEnd != server.Sessions {
+			sessions += " to " + formatCount(int64(server.SessionsAtEnd))
+		}
+		t.Rows = append(t.Rows, append([]string{server.Address, sessions}, server.cells()...))
+	}
+	return t
+}
+
+func (r *Result) table() table {
+	t := table{Header: append([]string{"operation"}, summaryHeader...)}
+	add := func(name string, s Summary) { t.Rows = append(t.Rows, append([]string{name}, s.cells()...)) }
 	for _, name := range slices.Sorted(maps.Keys(r.PerOperation)) {
 		add(name, r.PerOperation[name])
 	}
@@ -87,16 +135,7 @@ func (r *Result) table() table {
 		add("all", r.Summary)
 	}
 	t.Notes = []string{fmt.Sprintf("Measured for %.1f s; the generator was %.0f%% busy.", r.Seconds, 100*r.Generator.CPU)}
-	for _, code := range slices.Sorted(maps.Keys(r.ErrorsByCode)) {
-		t.Notes = append(t.Notes, fmt.Sprintf("Errors with %s: %s.", code, formatCount(r.ErrorsByCode[code])))
-	}
-	if r.Reconnects > 0 {
-		t.Notes = append(t.Notes, fmt.Sprintf("Lost connections: %s. The longest gap in service was %s.",
-			formatCount(r.Reconnects), formatValue(r.LongestGapMillis, unitTime)))
-	}
-	for _, warning := range r.Warnings {
-		t.Notes = append(t.Notes, "Warning: "+warning+".")
-	}
+	t.Notes = append(t.Notes, r.remarks()...)
 	return t
 }
 
@@ -126,8 +165,8 @@ func (c *Comparison) table() table {
 		row := contest.cells()
 		t.Rows = append(t.Rows, row[:min(len(row), len(t.Header))])
 		for _, side := range contest.Sides {
-			if i := slices.IndexFunc(side.Runs, func(r *Result) bool { return len(r.Warnings) > 0 }); i >= 0 {
-				t.Notes = append(t.Notes, fmt.Sprintf("%s on %s: %s.", contest.Workload.Name, side.Target, side.Runs[i].Warnings[0]))
+			for _, remark := range distinctRemarks(side.Runs) {
+				t.Notes = append(t.Notes, fmt.Sprintf("%s on %s: %s", contest.Workload.Name, side.Target, remark))
 			}
 		}
 	}

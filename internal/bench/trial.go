@@ -172,8 +172,11 @@ func (t *trial) load(ctx context.Context) (sample, error) {
 	if err = errors.Join(err, usageErr); err != nil {
 		return sample{}, err
 	}
-	if result.Errors > 0 || result.Ops == 0 {
-		return sample{}, fmt.Errorf("%d operations succeeded and %d failed %v", result.Ops, result.Errors, result.ErrorsByCode)
+	if result.Errors > 0 {
+		err = fmt.Errorf("%d operations succeeded and %d failed %v", result.Ops, result.Errors, result.ErrorsByCode)
+	}
+	if err = errors.Join(err, result.Failure()); err != nil {
+		return sample{}, err
 	}
 	cpu := float64((after.CPU - before.CPU).Microseconds()) / (result.OpsPerSec * t.Duration.Seconds())
 	return sample{run: result, cpuMicrosPerOp: cpu, rssBytes: after.RSSBytes}, nil

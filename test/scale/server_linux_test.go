@@ -155,18 +155,20 @@ func (s *servers) drive(tree *script.Tree, kind stats.Kind, sessions, depth int)
 		var total stats.Tally
 		var intervals sync.WaitGroup
 		intervals.Add(int(duration / time.Second))
-		load.Start(engine.Schedule{Duration: duration, Interval: func(_ int, tally *stats.Tally) {
-			total.Add(tally)
+		load.Start(engine.Schedule{Duration: duration, Interval: func(_ int, tallies []stats.Tally) {
+			for server := range tallies {
+				total.Add(&tallies[server])
+			}
 			intervals.Done()
 		}})
 		must(s.b, load.Wait(s.b.Context()))
 		intervals.Wait()
-		latency, failures := total.Total()
-		if failures > 0 {
+		sum := stats.Total(total)
+		if sum.Errors > 0 {
 			s.b.Fatalf("%v failed: %v", kind, total.ByCode)
 		}
-		s.b.ReportMetric(float64(latency.TotalCount())/duration.Seconds(), kind.String()+"/s")
-		return int(latency.TotalCount())
+		s.b.ReportMetric(float64(sum.Latency.TotalCount())/duration.Seconds(), kind.String()+"/s")
+		return int(sum.Latency.TotalCount())
 	})
 }
 

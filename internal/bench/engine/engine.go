@@ -1,11 +1,12 @@
 // Package engine drives many sessions from a few goroutines and times what
 // they do. A Script decides what to send and whether each answer is right.
 //
-// A Worker owns its sessions, its Script and its Tally. Other goroutines reach
+// A Worker owns its sessions, its Script and its Tallies. Other goroutines reach
 // it only through its mailbox.
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,14 +36,25 @@ type Script interface {
 	// Reply checks the answer to r. s.LastZxid is still that of the reply before.
 	Reply(s *Session, r *Request, header jute.ReplyHeader, body []byte) error
 	Event(s *Session, event jute.EventType, path []byte) error
+	// Unfinished returns the operation that s has begun and not ended, other than Whole requests.
+	Unfinished(s *Session) (kind stats.Kind, start time.Duration, ok bool)
+}
+
+// PacedScript is a Script that an open loop can run: Next always sends one Whole request.
+type PacedScript interface {
+	Script
+	// Skip chooses an operation as Next does, and does not send it.
+	Skip() stats.Kind
 }
 
 // Config describes a load.
 type Config struct {
 	Dialer                            *wire.Dialer
 	Sessions, Depth, Threads, Dialers int
-	// Rate is operations a second over all sessions. Zero is a closed loop.
+	// Rate is operations a second over all sessions, and needs a PacedScript. Zero is a closed loop.
 	Rate float64
+	// FinalWait bounds the wait for the last replies. It defaults to DefaultFinalWait.
+	FinalWait time.Duration
 	// Floor is a zxid that a server must have reached to be used.
 	Floor     jute.Zxid
 	NewScript func(w *Worker) Script
@@ -53,20 +65,8 @@ type Config struct {
 type Schedule struct {
 	Warmup, Duration time.Duration
 	// Interval receives each measured second in order, on one goroutine. The last
-	// includes the wait for the final replies. The Tally is lent for the call.
-	Interval func(index int, tally *stats.Tally)
-}
-
-// Totals are the counts that do not belong to an interval.
-type Totals struct {
-	// Late counts open-loop sends that the generator itself delayed.
-	// Unsent ones found no free session before the end.
-	Late, Unsent int64
-	Reconnects   int64
-	// LongestGap is the longest that a session went unserved around a lost connection.
-	LongestGap time.Duration
-	// Elapsed runs from the end of the warm-up to the end of the run or the last counted reply.
-	Elapsed time.Duration
+	// includes the wait for the final replies. It is lent a Tally for each server.
+	Interval func(index int, tallies []stats.Tally)
 }
 
 // Engine is a set of open sessions.
@@ -84,15 +84,15 @@ type Engine struct {
 	failed context.Context
 	fail   context.CancelCauseFunc
 
-	tallies chan finishedTally
-	spare   chan *stats.Tally
+	intervals chan finishedInterval
+	spare     chan []stats.Tally
 
 	ready, drained, collecting, exited sync.WaitGroup
 }
 
-type finishedTally struct {
-	index int
-	tally *stats.Tally
+type finishedInterval struct {
+	index   int
+	tallies []stats.Tally
 }
 
 // Open connects every session and waits until the Scripts' first requests are answered.
@@ -100,9 +100,10 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	// Without an idle P the runtime takes a worker's away at every wait, and its monitor spins.
 	// Setting even the present number stops the runtime from lowering it in mid-run, once the process is pinned.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), config.Threads+1))
+	config.FinalWait = cmp.Or(config.FinalWait, DefaultFinalWait)
 	e := &Engine{
 		config: config, origin: time.Now(),
-		tallies: make(chan finishedTally, 4*config.Threads), spare: make(chan *stats.Tally, 4*config.Threads),
+		intervals: make(chan finishedInterval, 4*config.Threads), spare: make(chan []stats.Tally, 4*config.Threads),
 	}
 	var err error
 	if e.dialers, err = ants.NewPool(config.Dialers, ants.WithPanicHandler(func(cause any) { panic(cause) })); err != nil {
@@ -129,6 +130,8 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 }
 
 func (e *Engine) now() time.Duration { return time.Since(e.origin) }
+
+func (e *Engine) newTallies() []stats.Tally { return make([]stats.Tally, len(e.config.Dialer.Servers)) }
 
 func (e *Engine) await(ctx context.Context, group *sync.WaitGroup) error {
 	done := make(chan struct{})
@@ -192,24 +195,26 @@ func (e *Engine) Wait(ctx context.Context) error { return e.await(ctx, &e.draine
 // collect joins the workers' tallies, so that they spend no time merging.
 func (e *Engine) collect(schedule Schedule) {
 	type partial struct {
-		tally   stats.Tally
+		tallies []stats.Tally
 		workers int
 	}
 	open := map[int]*partial{}
 	next := 0
-	for finished := range e.tallies {
+	for finished := range e.intervals {
 		if open[finished.index] == nil {
-			open[finished.index] = &partial{}
+			open[finished.index] = &partial{tallies: e.newTallies()}
 		}
-		open[finished.index].tally.Add(finished.tally)
+		for server := range finished.tallies {
+			open[finished.index].tallies[server].Add(&finished.tallies[server])
+			finished.tallies[server].Reset()
+		}
 		open[finished.index].workers++
-		finished.tally.Reset()
 		select {
-		case e.spare <- finished.tally:
+		case e.spare <- finished.tallies:
 		default:
 		}
 		for ; open[next] != nil && open[next].workers == len(e.workers); next++ {
-			schedule.Interval(next, &open[next].tally)
+			schedule.Interval(next, open[next].tallies)
 			delete(open, next)
 		}
 	}
@@ -223,15 +228,11 @@ func (e *Engine) Close() Totals {
 	}
 	e.exited.Wait()
 	e.dialers.Release()
-	close(e.tallies)
+	close(e.intervals)
 	e.collecting.Wait()
-	var sum Totals
+	sum := Totals{Servers: make([]ServerTotals, len(e.config.Dialer.Servers))}
 	for _, w := range e.workers {
-		sum.Late += w.totals.Late
-		sum.Unsent += w.totals.Unsent
-		sum.Reconnects += w.totals.Reconnects
-		sum.LongestGap = max(sum.LongestGap, w.totals.LongestGap)
-		sum.Elapsed = max(sum.Elapsed, w.totals.Elapsed)
+		sum.add(w.totals)
 	}
 	return sum
 }

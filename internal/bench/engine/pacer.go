@@ -2,62 +2,85 @@ package engine
 
 import "time"
 
-// pacer is an open loop's timetable. Operations that are due and have no free
-// session stay in it, so a backlog takes no memory and keeps its send times.
+// pacer is an open loop's timetable. Operation n of the whole load belongs to
+// session n%Sessions, and no other may send it: a real client cannot pass its work
+// on when its server stalls. A session's backlog is the part of the timetable
+// that it has not reached, so it takes no memory and keeps its due times.
 type pacer struct {
-	first  time.Duration
-	period float64 // Nanoseconds.
-	issued int64
-	cursor int // The next session's slot.
-	// blocked says that every window was full. Delay up to unblockedAt is the server's doing.
-	blocked     bool
-	unblockedAt time.Duration
+	script   PacedScript
+	first    time.Duration
+	beat     float64 // Nanoseconds from one operation of the whole load to the next.
+	sessions int64   // Of the whole load. Each has one operation in a round.
+	// The session in slot is the next to be visited, when its operation of round is due.
+	round int64
+	slot  int
 }
 
-func (p *pacer) due() time.Duration { return p.first + time.Duration(float64(p.issued)*p.period) }
-
-// backlog returns how many operations are due by now and not yet sent.
-func (p *pacer) backlog(now time.Duration) int64 {
-	if now < p.due() {
-		return 0
-	}
-	return max(int64(float64(now-p.first)/p.period)+1-p.issued, 1)
+func (p *pacer) due(s *Session, round int64) time.Duration {
+	return p.first + time.Duration(float64(round*p.sessions+int64(s.Index))*p.beat)
 }
 
-// pace sends what is due and returns when it should be called again.
+// roundsIn returns how many whole rounds fit in d.
+func (p *pacer) roundsIn(d time.Duration) int64 {
+	return int64(float64(d) / (p.beat * float64(p.sessions)))
+}
+
+// pace sends what is due and returns when it should be called again, or never once the timetable has ended.
 func (w *Worker) pace() time.Duration {
 	p := w.pacer
-	if p.blocked {
-		p.blocked, p.unblockedAt = false, w.Now
-	}
-	backlog := p.backlog(min(w.Now, w.end-1))
+	horizon := min(w.Now, w.end-1)
 	// A pass visits few sessions, so that replies do not wait long behind sends.
 	const visitsPerPass = 64
-	share := backlog/int64(min(len(w.Sessions), visitsPerPass)) + 1
-	for visits, full := 0, 0; backlog > 0 && visits < visitsPerPass; {
-		s := &w.Sessions[p.cursor]
-		p.cursor = (p.cursor + 1) % len(w.Sessions)
-		count := min(int64(w.room(s)), share, backlog)
-		if count <= 0 {
-			if full++; full == len(w.Sessions) {
-				p.blocked = true
-				return never // A reply or a new connection ends the wait.
-			}
-			continue
+	for visits := 0; ; visits++ {
+		s := &w.Sessions[p.slot]
+		due := p.due(s, p.round)
+		if due >= w.end {
+			return never
 		}
-		visits, full, backlog = visits+1, 0, backlog-count
-		for range count {
-			w.issue(s)
+		if due > horizon || visits == visitsPerPass {
+			return due
+		}
+		w.sendDue(s)
+		p.slot++
+		if p.slot == len(w.Sessions) {
+			// A visit sends all that is due, so the last whole round stands for those before it.
+			p.slot, p.round = 0, max(p.round+1, p.roundsIn(horizon-p.first)-1)
 		}
 	}
-	return p.due()
 }
 
-func (w *Worker) issue(s *Session) {
-	due := w.pacer.due()
-	w.pacer.issued++
-	if due >= w.begin && w.Now-max(due, w.pacer.unblockedAt) > lateAfter {
-		w.totals.Late++
+// sendDue sends as much of what is due on s as its window takes.
+func (w *Worker) sendDue(s *Session) {
+	horizon := min(w.Now, w.end-1)
+	for room := w.room(s); ; room-- {
+		due := w.pacer.due(s, s.issued)
+		if due > horizon {
+			return
+		}
+		if room <= 0 {
+			s.blocked = true // A reply or a new connection ends the wait.
+			return
+		}
+		if s.blocked {
+			s.blocked, s.unblockedAt = false, w.Now
+		}
+		if due >= w.begin && w.Now-max(due, s.unblockedAt) > lateAfter {
+			w.totals.Late++
+		}
+		s.issued++
+		w.script.Next(s, due)
 	}
-	w.script.Next(s, due)
+}
+
+// abandonBacklog counts the operations of s that were due before stop and were never sent.
+func (w *Worker) abandonBacklog(s *Session, stop time.Duration) {
+	p := w.pacer
+	for due := p.due(s, s.issued); due < stop; due = p.due(s, s.issued) {
+		// A backlog can be billions long. Those that a histogram cannot tell apart share the longest of their waits.
+		wait := w.Now - due
+		count := max(p.roundsIn(min(wait/1000, stop-due)), 1)
+		w.tallies[s.server].Abandon(p.script.Skip(), wait, count)
+		w.totals.Unsent += count
+		s.issued += count
+	}
 }

@@ -21,6 +21,8 @@ type Request struct {
 	Key, Tag uint32
 	// Kind is charged with an error if the reply never comes.
 	Kind stats.Kind
+	// Whole says that the request is an operation by itself, whose wait counts even if the reply never comes.
+	Whole bool
 }
 
 // Session is one ZooKeeper session and its current connection.
@@ -40,7 +42,16 @@ type Session struct {
 	sent, answered  uint32
 	partial         []byte // A frame that has not arrived in full.
 	sentAt, heardAt time.Duration
+	waitingSince    time.Duration // The latest answer, or the send that ended an idle time.
 	unservedSince   time.Duration // Zero unless an outage is being timed.
+	// The newest lost requests went with the connection. They wait until there is another, as a retry would.
+	lost int
+
+	// In an open loop, issued counts the operations begun. blocked says that one
+	// is due and has no room. Delay up to unblockedAt is the server's doing.
+	issued      int64
+	blocked     bool
+	unblockedAt time.Duration
 }
 
 // InFlight returns the number of unanswered requests.
@@ -54,6 +65,9 @@ func (w *Worker) Begin(s *Session, r Request) []byte {
 	if w.writing != s {
 		w.flush()
 		w.writing = s
+		if s.InFlight() == 0 {
+			s.waitingSince = w.Now
+		}
 	}
 	if s.InFlight() == len(s.ring) {
 		panic("engine: a script has overrun its session's window")
@@ -83,6 +97,7 @@ func (w *Worker) Received(slot int, data []byte) {
 	s := &w.Sessions[slot]
 	w.readClock()
 	s.heardAt = w.Now
+	w.noteStall(s)
 	answeredBefore := s.answered
 	if err := w.consume(s, data); err != nil {
 		w.engine.fail(fmt.Errorf("%w from %s: %w", ErrWrongReply, w.engine.config.Dialer.Servers[s.server], err))
@@ -90,6 +105,7 @@ func (w *Worker) Received(slot int, data []byte) {
 		return
 	}
 	if s.answered != answeredBefore && s.linked {
+		s.waitingSince = w.Now
 		w.served(s)
 	}
 	w.refill(s)
@@ -173,6 +189,7 @@ func (w *Worker) notify(s *Session, body []byte) error {
 func (w *Worker) Closed(slot int) {
 	w.readClock()
 	s := &w.Sessions[slot]
+	w.noteStall(s)
 	if s.Up {
 		w.totals.Reconnects++
 		if s.unservedSince == 0 {
@@ -182,35 +199,12 @@ func (w *Worker) Closed(slot int) {
 			}
 		}
 		w.failInFlight(s, "ConnectionLoss")
+		s.lost = s.InFlight()
 	} else {
 		s.Session = wire.Session{LastZxid: s.LastZxid} // It was being closed.
 	}
 	w.unlink(s)
 	w.redial(s, s.server+1)
-}
-
-func (w *Worker) failInFlight(s *Session, code string) {
-	for n := s.answered; n != s.sent; n++ {
-		w.Failed(s.request(n+1).Kind, code)
-	}
-}
-
-// served notes that a server has just done something for s.
-func (w *Worker) served(s *Session) {
-	w.endGap(s)
-	if w.phase == draining {
-		w.totals.Elapsed = w.Now - w.begin
-	}
-}
-
-func (w *Worker) endGap(s *Session) {
-	if s.unservedSince == 0 {
-		return
-	}
-	if w.interval >= 0 {
-		w.totals.LongestGap = max(w.totals.LongestGap, w.Now-s.unservedSince)
-	}
-	s.unservedSince = 0
 }
 
 func (w *Worker) unlink(s *Session) {
@@ -249,8 +243,13 @@ func (w *Worker) adopt(s *Session, conn *wire.Conn, dialedAt time.Duration) {
 		return
 	}
 	w.readClock()
+	w.abandonNewest(s, s.lost)
+	s.lost = 0
+	if conn.Refusal != nil {
+		w.totals.Servers[conn.Refusal.Server].Refusal = conn.Refusal.Err
+	}
 	if s.ID != 0 && s.ID != conn.Session.ID {
-		w.Failed(stats.Reconnect, jute.SessionExpired.String())
+		w.Failed(s, stats.Reconnect, jute.SessionExpired.String())
 	}
 	s.Session, s.server, s.DialedAt = conn.Session, conn.Server, dialedAt
 	s.Up, s.linked, s.sentAt, s.heardAt = true, true, w.Now, w.Now
@@ -276,7 +275,8 @@ func (w *Worker) CloseSession(s *Session) {
 // Drop breaks the connection of s, which then resumes on the next server.
 func (w *Worker) Drop(s *Session) {
 	w.unlink(s)
-	w.redial(s, s.server+1)
+	s.server = (s.server + 1) % len(w.tallies) // Its wait is now that server's doing.
+	w.redial(s, s.server)
 }
 
 // sweep keeps idle sessions alive and leaves silent servers, at the times that real clients do.

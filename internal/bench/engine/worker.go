@@ -9,14 +9,16 @@ import (
 	"rookery/internal/bench/stats"
 )
 
+// DefaultFinalWait is how long after the end a load waits for its last replies.
+// For the first fifth of the wait, an open loop still sends what was due before the end.
+const DefaultFinalWait = 10 * time.Second
+
 const (
 	sweepEvery = 500 * time.Millisecond
 	// lateAfter is how far the generator may miss a send time before that counts against it.
 	lateAfter = time.Millisecond
-	// backlogGrace is how long after the end an open loop still sends what was due before it.
-	backlogGrace = 2 * time.Second
-	// finalWait bounds the wait for the last replies, and again the wait for sessions to close.
-	finalWait = 10 * time.Second
+	// closeWait bounds the wait for sessions to close.
+	closeWait = 10 * time.Second
 	// spareRequests is the room beyond Depth for requests that a Script sends unasked.
 	spareRequests = 4
 	never         = time.Duration(math.MaxInt64)
@@ -52,6 +54,7 @@ type Worker struct {
 	inFlight  int
 	nextSweep time.Duration
 	giveUp    time.Duration // When draining or closing stops waiting.
+	awaited   int           // The slot that draining last found unfinished, so that it need not search from the start.
 
 	// out holds requests for the session writing, the newest starting at frame.
 	out     []byte
@@ -59,9 +62,9 @@ type Worker struct {
 	writing *Session
 
 	begin, end  time.Duration // The measured period.
-	interval    int           // Of tally; -1 in the warm-up.
+	interval    int           // Of tallies; -1 in the warm-up.
 	intervalEnd time.Duration
-	tally       *stats.Tally
+	tallies     []stats.Tally // One for each server.
 	totals      Totals
 	pacer       *pacer // Nil in a closed loop.
 }
@@ -79,7 +82,8 @@ func newWorker(e *Engine, index int) (*Worker, error) {
 	w := &Worker{
 		Index: index, Sessions: make([]Session, count), engine: e, poller: poller,
 		mailbox: make(chan func(), 32), exited: make(chan struct{}),
-		depth: uint32(config.Depth), interval: -1, intervalEnd: never, tally: &stats.Tally{},
+		depth: uint32(config.Depth), interval: -1, intervalEnd: never, tallies: e.newTallies(),
+		totals: Totals{Servers: make([]ServerTotals, len(config.Dialer.Servers))},
 	}
 	ringSize := 1 << bits.Len(uint(config.Depth+spareRequests-1))
 	rings := make([]Request, count*ringSize)
@@ -140,20 +144,25 @@ func (w *Worker) readClock() {
 		}
 	}
 	if w.phase == running && w.Now >= w.end {
-		w.phase, w.giveUp = draining, w.Now+finalWait
+		w.phase, w.giveUp = draining, w.Now+w.engine.config.FinalWait
 	}
 }
 
 func (w *Worker) endInterval() {
 	if w.interval < 0 {
-		w.tally.Reset()
+		for server := range w.tallies {
+			w.tallies[server].Reset()
+		}
+		for slot := range w.Sessions {
+			w.totals.Servers[w.Sessions[slot].server].Sessions++
+		}
 		return
 	}
-	w.engine.tallies <- finishedTally{index: w.interval, tally: w.tally}
+	w.engine.intervals <- finishedInterval{index: w.interval, tallies: w.tallies}
 	select {
-	case w.tally = <-w.engine.spare:
+	case w.tallies = <-w.engine.spare:
 	default:
-		w.tally = &stats.Tally{}
+		w.tallies = w.engine.newTallies()
 	}
 }
 
@@ -171,24 +180,42 @@ func (w *Worker) advance() time.Duration {
 		}
 		return w.end
 	case draining:
-		backlog := w.pacer != nil && w.Now < w.end+backlogGrace && w.pacer.due() < w.end
-		if backlog {
-			w.pace()
+		next := never
+		if w.pacing() {
+			next = w.pace()
 		}
-		if (w.settled() && !backlog) || w.Now >= w.giveUp {
-			w.finish()
+		if w.Now < w.giveUp && (next != never || !w.settled() || w.unfinished()) {
+			return min(next, w.giveUp)
 		}
+		w.finish()
 	}
 	return never
+}
+
+// pacing says whether an open loop is sending.
+func (w *Worker) pacing() bool {
+	if w.pacer == nil {
+		return false
+	}
+	return w.phase == running || (w.phase == draining && w.Now < w.giveUp-w.engine.config.FinalWait*4/5)
+}
+
+// unfinished says whether an operation waits for something other than a reply, such as a notification.
+func (w *Worker) unfinished() bool {
+	for range w.Sessions {
+		if _, _, ok := w.script.Unfinished(&w.Sessions[w.awaited]); ok {
+			return true
+		}
+		w.awaited = (w.awaited + 1) % len(w.Sessions)
+	}
+	return false
 }
 
 func (w *Worker) start(at time.Duration, schedule Schedule) {
 	w.phase, w.begin, w.end = running, at+schedule.Warmup, at+schedule.Warmup+schedule.Duration
 	w.intervalEnd = w.begin
 	if config := w.engine.config; config.Rate > 0 {
-		// Workers take turns, so that together they keep an even beat.
-		beat := float64(time.Second) / config.Rate
-		w.pacer = &pacer{first: at + time.Duration(beat*float64(w.Index)), period: beat * float64(config.Threads)}
+		w.pacer = &pacer{script: w.script.(PacedScript), first: at, beat: float64(time.Second) / config.Rate, sessions: int64(config.Sessions)}
 	}
 	for slot := range w.Sessions {
 		w.refill(&w.Sessions[slot])
@@ -198,8 +225,11 @@ func (w *Worker) start(at time.Duration, schedule Schedule) {
 
 func (w *Worker) settled() bool { return w.connected == len(w.Sessions) && w.inFlight == 0 }
 
-// refill keeps a closed loop's window full.
+// refill uses the room on s: for its backlog in an open loop, and all of it in a closed one.
 func (w *Worker) refill(s *Session) {
+	if s.blocked && w.pacing() {
+		w.sendDue(s)
+	}
 	if w.phase != running || w.pacer != nil {
 		return
 	}
@@ -219,15 +249,14 @@ func (w *Worker) room(s *Session) int {
 func (w *Worker) finish() {
 	stop := min(w.Now, w.end)
 	w.totals.Elapsed = max(w.totals.Elapsed, stop-w.begin)
-	if w.pacer != nil {
-		w.totals.Unsent = w.pacer.backlog(stop - 1)
-	}
+	timedOut := w.phase == draining && w.Now >= w.giveUp
 	for slot := range w.Sessions {
 		s := &w.Sessions[slot]
-		if w.Now >= w.giveUp && w.phase == draining {
-			w.failInFlight(s, "Timeout")
+		w.totals.Servers[s.server].SessionsAtEnd++
+		w.abandon(s, timedOut)
+		if w.pacer != nil {
+			w.abandonBacklog(s, stop)
 		}
-		w.endGap(s)
 	}
 	w.endInterval()
 	w.phase, w.interval, w.intervalEnd = drained, -1, never
@@ -241,16 +270,10 @@ func (w *Worker) close() {
 	case running, draining:
 		w.finish()
 	}
-	w.phase, w.giveUp = closing, w.Now+finalWait
+	w.phase, w.giveUp = closing, w.Now+closeWait
 	for slot := range w.Sessions {
 		if s := &w.Sessions[slot]; s.Up {
 			w.CloseSession(s)
 		}
 	}
 }
-
-// Done counts an operation that began at start and has just succeeded.
-func (w *Worker) Done(kind stats.Kind, start time.Duration) { w.tally.Record(kind, w.Now-start) }
-
-// Failed counts an operation that has failed.
-func (w *Worker) Failed(kind stats.Kind, code string) { w.tally.Fail(kind, code) }

@@ -10,23 +10,26 @@ import (
 
 // Ramp replaces all of one worker's sessions with new ones, again and again,
 // and times each from its dial to its handshake.
-func Ramp(w *engine.Worker) engine.Script { return &ramp{newWaves(w)} }
+func Ramp(w *engine.Worker) engine.Script { return &ramp{newWaves(w, stats.Connect)} }
 
 // Storm breaks all of one worker's connections, again and again, and times each
 // session from the break until it has resumed and set its watch again.
 func Storm(tree *Tree) func(*engine.Worker) engine.Script {
-	return func(w *engine.Worker) engine.Script { return &storm{waves: newWaves(w), tree: tree} }
+	return func(w *engine.Worker) engine.Script { return &storm{waves: newWaves(w, stats.Reconnect), tree: tree} }
 }
 
 // waves sends all sessions away together, whenever all are back.
 type waves struct {
 	worker  *engine.Worker
+	kind    stats.Kind
 	away    []bool
 	missing int
 	start   time.Duration
 }
 
-func newWaves(w *engine.Worker) waves { return waves{worker: w, away: make([]bool, len(w.Sessions))} }
+func newWaves(w *engine.Worker, kind stats.Kind) waves {
+	return waves{worker: w, kind: kind, away: make([]bool, len(w.Sessions))}
+}
 
 func (w *waves) next(start time.Duration, sendAway func(*engine.Session)) {
 	if w.missing > 0 {
@@ -51,6 +54,10 @@ func (w *waves) back(s *engine.Session) bool {
 	return true
 }
 
+func (w *waves) Unfinished(s *engine.Session) (stats.Kind, time.Duration, bool) {
+	return w.kind, w.start, w.away[s.Slot]
+}
+
 func (w *waves) Event(_ *engine.Session, event jute.EventType, path []byte) error {
 	return unwatchedError(event, path)
 }
@@ -59,7 +66,7 @@ type ramp struct{ waves }
 
 func (r *ramp) Connected(s *engine.Session) {
 	if r.back(s) {
-		r.worker.Done(stats.Connect, s.DialedAt)
+		r.worker.Done(s, stats.Connect, s.DialedAt)
 	}
 }
 
@@ -84,9 +91,9 @@ func (st *storm) Next(_ *engine.Session, start time.Duration) { st.next(start, s
 
 func (st *storm) Reply(s *engine.Session, _ *engine.Request, header jute.ReplyHeader, _ []byte) error {
 	if returned := st.back(s); header.Code != jute.OK {
-		st.worker.Failed(stats.Reconnect, header.Code.String())
+		st.worker.Failed(s, stats.Reconnect, header.Code.String())
 	} else if returned {
-		st.worker.Done(stats.Reconnect, st.start)
+		st.worker.Done(s, stats.Reconnect, st.start)
 	}
 	return nil
 }

@@ -44,8 +44,9 @@ func (t ticket) before(other ticket) bool { return t-other < 0 }
 type contender struct {
 	prefix  []byte // "/SESSION-", which starts the names of its znodes.
 	watched []byte // The encoded path whose deletion it waits for, or empty.
-	start   time.Duration
-	busy    bool
+	// waiting lasts from start until the grant, through any lost connections. busy lasts until it has let go.
+	start         time.Duration
+	waiting, busy bool
 	// unsure says that it may have a znode which it knows nothing of.
 	unsure bool
 }
@@ -60,15 +61,33 @@ func (l *locker) begin(s *engine.Session, op jute.Op) []byte {
 
 func (l *locker) Connected(s *engine.Session) {
 	_, c := l.of(s)
-	*c = contender{prefix: fmt.Appendf(nil, "/%016x-", uint64(s.ID)), unsure: c.unsure || c.busy}
+	c.prefix = fmt.Appendf(nil, "/%016x-", uint64(s.ID))
+	if c.busy {
+		c.unsure = true
+		l.list(s)
+	}
+}
+
+func (l *locker) Unfinished(s *engine.Session) (stats.Kind, time.Duration, bool) {
+	_, c := l.of(s)
+	return stats.Lock, c.start, c.waiting
 }
 
 func (l *locker) Next(s *engine.Session, start time.Duration) {
+	if _, c := l.of(s); !c.busy {
+		c.start, c.waiting = start, true
+		l.queue(s)
+	}
+}
+
+// queue takes s, which has no place that it knows of, towards the lock if it is waiting for it.
+func (l *locker) queue(s *engine.Session) {
 	lock, c := l.of(s)
-	if c.busy {
+	c.busy = c.waiting
+	if !c.busy {
 		return
 	}
-	if c.busy, c.start = true, start; c.unsure {
+	if c.unsure {
 		l.list(s)
 		return
 	}
@@ -88,12 +107,12 @@ func (l *locker) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHe
 	case r.Op == jute.OpGetData && header.Code == jute.NoNode:
 		l.list(s)
 	case header.Code != jute.OK:
-		l.worker.Failed(stats.Lock, header.Code.String())
-		c.busy, c.unsure = false, true
+		l.worker.Failed(s, stats.Lock, header.Code.String())
+		c.waiting, c.busy, c.unsure = false, false, true
 	case r.Op == jute.OpCreate:
 		l.list(s)
 	case r.Op == jute.OpDelete:
-		c.busy = false
+		l.queue(s)
 	case r.Op == jute.OpGetChildren:
 		if err := l.takeOrWait(s, body); err != nil {
 			return fmt.Errorf("lock %q: %w", lock.path[4:], err)
@@ -142,7 +161,8 @@ func (l *locker) takeOrWait(s *engine.Session, body []byte) error {
 		if !c.unsure {
 			return fmt.Errorf("the list lacks the znode that session %v has just created", s.ID)
 		}
-		c.busy, c.unsure = false, false
+		c.unsure = false
+		l.queue(s)
 		return nil
 	}
 	_ = eachPlace(body, func(p place) { // The same bytes have passed above.
@@ -158,7 +178,10 @@ func (l *locker) takeOrWait(s *engine.Session, body []byte) error {
 	// An unsure session may be finding again a lock that it has already let go.
 	if lock.lastGranted.before(own.ticket) {
 		lock.lastGranted = own.ticket
-		l.worker.Done(stats.Lock, c.start)
+		if c.waiting {
+			l.worker.Done(s, stats.Lock, c.start)
+		}
+		c.waiting = false
 	} else if !c.unsure {
 		return fmt.Errorf("number %d got the lock after number %d, which had overtaken it", own.ticket, lock.lastGranted)
 	}

@@ -77,19 +77,21 @@ type mix struct {
 type mixSession struct {
 	created, deleted uint32
 	watchSpent       bool
+	// watchedAt is the mzxid of the watched key when the watch was set, or 0 while none is known to be.
+	watchedAt jute.Zxid
 }
 
-// armTag marks the unmeasured read that sets a watch on a new connection.
-const armTag = 1
+// watchTag marks a read that sets a watch. The first on a connection is not measured.
+const watchTag = 1
 
 func (m *mix) watchedKey(s *engine.Session) uint32 { return uint32(s.Index % m.tree.Znodes) }
 
 func (m *mix) Connected(s *engine.Session) {
 	own := &m.sessions[s.Slot]
 	// Creates and deletes that were in flight may or may not have happened. Cleanup finds what is left.
-	own.deleted, own.watchSpent = own.created, false
+	own.deleted, own.watchSpent, own.watchedAt = own.created, false, 0
 	if m.config.Watch {
-		m.read(s, engine.Request{Start: m.worker.Now, Op: jute.OpGetData, Key: m.watchedKey(s), Tag: armTag}, true)
+		m.read(s, engine.Request{Start: m.worker.Now, Op: jute.OpGetData, Key: m.watchedKey(s), Tag: watchTag}, true)
 	}
 }
 
@@ -97,22 +99,32 @@ func (m *mix) read(s *engine.Session, r engine.Request, watch bool) {
 	m.worker.End(jute.AppendBool(m.tree.appendKey(m.worker.Begin(s, r), r.Key), watch))
 }
 
+// kindOf chooses by the low half of draw. The high half is for the key.
+func (m *mix) kindOf(draw uint64) (kind stats.Kind) {
+	for draw&math.MaxUint32 >= m.kinds[kind] {
+		kind++
+	}
+	return kind
+}
+
+func (m *mix) Skip() stats.Kind { return m.kindOf(m.random.Uint64()) }
+
+// Unfinished has nothing to add: every operation is a Whole request.
+func (m *mix) Unfinished(*engine.Session) (stats.Kind, time.Duration, bool) { return 0, 0, false }
+
 func (m *mix) Next(s *engine.Session, start time.Duration) {
 	w, tree, draw := m.worker, m.tree, m.random.Uint64()
-	r := engine.Request{Start: start, Key: uint32((draw >> 32) * uint64(tree.Znodes) >> 32)}
+	r := engine.Request{Start: start, Whole: true, Kind: m.kindOf(draw), Key: uint32((draw >> 32) * uint64(tree.Znodes) >> 32)}
 	if m.keys != nil {
 		rank, _ := slices.BinarySearch(m.keys, draw>>32+1)
 		r.Key = uint32(rank)
-	}
-	for draw&math.MaxUint32 >= m.kinds[r.Kind] {
-		r.Kind++
 	}
 	switch r.Kind {
 	case stats.Get:
 		r.Op = jute.OpGetData
 		rearm := m.config.Watch && m.sessions[s.Slot].watchSpent
 		if rearm {
-			r.Key, m.sessions[s.Slot].watchSpent = m.watchedKey(s), false
+			r.Key, r.Tag, m.sessions[s.Slot].watchSpent = m.watchedKey(s), watchTag, false
 		}
 		w.End(jute.AppendBool(tree.appendKey(w.Begin(s, r), r.Key), rearm))
 	case stats.Set:
@@ -152,15 +164,13 @@ func (m *mix) createOrDelete(s *engine.Session, r engine.Request) {
 
 func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeader, body []byte) error {
 	if header.Code != jute.OK {
-		m.worker.Failed(r.Kind, header.Code.String())
+		m.worker.Failed(s, r.Kind, header.Code.String())
 		return nil
 	}
 	var err error
 	switch r.Kind {
 	case stats.Get:
-		if err = m.get(r.Key, body, s.LastZxid, header.Zxid); err == nil && r.Tag == armTag {
-			return nil
-		}
+		err = m.get(r.Key, body, s.LastZxid, header.Zxid)
 	case stats.Set:
 		err = m.set(r.Key, r.Tag, body, s.LastZxid, header.Zxid)
 	case stats.Exists:
@@ -168,10 +178,27 @@ func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeade
 	default:
 		err = m.checkRarer(s, r, body)
 	}
+	if m.config.Watch && err == nil && r.Kind <= stats.Exists && r.Key == m.watchedKey(s) {
+		err = m.checkWatch(s, r, (*rawStat)(body[len(body)-statSize:]))
+	}
 	if err != nil {
 		return fmt.Errorf("%v of %q: %w", r.Kind, m.appendPath(nil, s, r)[4:], err)
 	}
-	m.worker.Done(r.Kind, r.Start)
+	if r.Whole {
+		m.worker.Done(s, r.Kind, r.Start)
+	}
+	return nil
+}
+
+// checkWatch holds a Stat of the watched key to the promise that a session hears of a change before it sees it.
+func (m *mix) checkWatch(s *engine.Session, r *engine.Request, stat *rawStat) error {
+	own := &m.sessions[s.Slot]
+	if own.watchedAt != 0 && stat.mzxid() > own.watchedAt {
+		return fmt.Errorf("the change at %v was seen before the notification of it", stat.mzxid())
+	}
+	if r.Kind == stats.Get && r.Tag == watchTag && !own.watchSpent {
+		own.watchedAt = stat.mzxid()
+	}
 	return nil
 }
 
@@ -207,7 +234,7 @@ func (m *mix) Event(s *engine.Session, event jute.EventType, path []byte) error 
 	if !m.config.Watch || own.watchSpent || event != jute.NodeDataChanged || !bytes.Equal(path, m.expected[4:]) {
 		return unwatchedError(event, path)
 	}
-	own.watchSpent = true
+	own.watchSpent, own.watchedAt = true, 0
 	return nil
 }
 

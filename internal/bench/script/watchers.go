@@ -40,9 +40,12 @@ type group struct {
 	path        []byte // Encoded.
 	size, armed int
 	// behind counts the members that the change has yet to reach; 0 between rounds.
-	behind  int
-	start   time.Duration
-	writing bool
+	behind int
+	round  uint32 // Counted from 1.
+	// unreached is a member's slot. The change has reached all before it.
+	unreached int
+	start     time.Duration
+	writing   bool
 	// registered says whether the writer's latest list has the ephemeral child.
 	registered bool
 }
@@ -60,6 +63,8 @@ type member struct {
 	// notified says that the next read must show a version above this one.
 	notified bool
 	version  uint32
+	// reachedIn is the latest round whose change has come to it.
+	reachedIn uint32
 }
 
 const instanceName = "/instance"
@@ -90,9 +95,22 @@ func (ws *watchers) Connected(s *engine.Session) {
 	}
 	ws.arm(s)
 	if g.behind > 0 {
-		ws.worker.Failed(ws.kind, "ConnectionLoss")
+		ws.worker.Failed(s, ws.kind, "ConnectionLoss")
+		ws.worker.Unanswered(s, ws.kind, g.start)
 		ws.endRound(index)
 	}
+}
+
+// Unfinished gives a round to the first member that its change has not reached.
+func (ws *watchers) Unfinished(s *engine.Session) (stats.Kind, time.Duration, bool) {
+	_, g := ws.groupOf(s)
+	if g.behind == 0 {
+		return 0, 0, false
+	}
+	for ws.members[g.unreached].reachedIn == g.round {
+		g.unreached += len(ws.groups)
+	}
+	return ws.kind, g.start, s.Slot == g.unreached
 }
 
 func (ws *watchers) arm(s *engine.Session) {
@@ -117,11 +135,13 @@ func (ws *watchers) endRound(index int) {
 	}
 }
 
-// reached notes that the round's change has come to one more member.
-func (ws *watchers) reached(index int) {
-	g := &ws.groups[index]
-	if g.behind--; g.behind == 0 {
-		ws.worker.Done(ws.kind, g.start)
+// reached notes that the round's change has come to s. The round counts for the server of the last member.
+func (ws *watchers) reached(s *engine.Session) {
+	index, g := ws.groupOf(s)
+	ws.members[s.Slot].reachedIn = g.round
+	g.behind--
+	if g.behind == 0 {
+		ws.worker.Done(s, ws.kind, g.start)
 		ws.endRound(index)
 	}
 }
@@ -134,6 +154,7 @@ func (ws *watchers) Next(s *engine.Session, start time.Duration) {
 		return
 	}
 	g.behind, g.start, g.writing = g.size, start, true
+	g.round, g.unreached = g.round+1, index
 	r := engine.Request{Start: start, Kind: ws.kind, Key: ws.members[index].version}
 	switch {
 	case ws.kind == stats.Fanout:
@@ -168,11 +189,11 @@ func (ws *watchers) Reply(s *engine.Session, r *engine.Request, header jute.Repl
 	}
 	g.writing = false
 	if header.Code != jute.OK {
-		ws.worker.Failed(ws.kind, header.Code.String())
+		ws.worker.Failed(s, ws.kind, header.Code.String())
 		ws.endRound(index)
 		return nil
 	}
-	if ws.members[s.Slot] == (member{state: armed, version: r.Key}) {
+	if m := ws.members[s.Slot]; m.state == armed && m.version == r.Key {
 		return fmt.Errorf("the reply to a change of %q came before the notification of it", g.path[4:])
 	}
 	if r.Op == jute.OpSetData {
@@ -214,16 +235,16 @@ func (ws *watchers) armedBy(s *engine.Session, header jute.ReplyHeader, body []b
 		return fmt.Errorf("the read after a notification shows no change from version %d", m.version)
 	}
 	notified := m.notified
-	*m = member{state: armed, version: version}
+	m.state, m.notified, m.version = armed, false, version
 	g.armed++
 	if ws.kind == stats.Discover && notified && g.behind > 0 {
-		ws.reached(index)
+		ws.reached(s)
 	}
 	return nil
 }
 
 func (ws *watchers) Event(s *engine.Session, event jute.EventType, path []byte) error {
-	index, g := ws.groupOf(s)
+	_, g := ws.groupOf(s)
 	m, want := &ws.members[s.Slot], jute.NodeDataChanged
 	if ws.kind == stats.Discover {
 		want = jute.NodeChildrenChanged
@@ -234,7 +255,7 @@ func (ws *watchers) Event(s *engine.Session, event jute.EventType, path []byte) 
 	m.state, m.notified = fired, true
 	g.armed--
 	if ws.kind == stats.Fanout && g.behind > 0 {
-		ws.reached(index)
+		ws.reached(s)
 	} else {
 		ws.arm(s)
 	}

@@ -43,10 +43,11 @@ func NewHistogram() *hdrhistogram.Histogram { return hdrhistogram.New(100, int64
 
 // Tally is what one goroutine saw in one interval.
 type Tally struct {
-	// Latency holds nil for a kind that has never occurred.
-	Latency [Kinds]*hdrhistogram.Histogram
-	Errors  [Kinds]int64
-	ByCode  map[string]int64
+	// Latency covers the operations that succeeded and the Unanswered ones.
+	// It holds nil for a kind that has never occurred.
+	Latency            [Kinds]*hdrhistogram.Histogram
+	Errors, Unanswered [Kinds]int64
+	ByCode             map[string]int64
 
 	// Requests sent together and answered together have one latency, so
 	// each kind keeps a run of equal values out of its histogram until it ends.
@@ -68,9 +69,19 @@ func (t *Tally) Record(kind Kind, latency time.Duration) {
 
 func (t *Tally) endRun(kind Kind, next time.Duration) {
 	if r := t.runs[kind]; r.count > 0 {
-		_ = t.histogram(kind).RecordValues(int64(min(max(r.latency, 0), MaxLatency)), r.count) // Clamped, so in range.
+		t.recordValues(kind, r.latency, r.count)
 	}
 	t.runs[kind] = run{latency: next}
+}
+
+// Abandon counts operations that got no answer in the time that they waited.
+func (t *Tally) Abandon(kind Kind, wait time.Duration, count int64) {
+	t.Unanswered[kind] += count
+	t.recordValues(kind, wait, count)
+}
+
+func (t *Tally) recordValues(kind Kind, latency time.Duration, count int64) {
+	_ = t.histogram(kind).RecordValues(int64(min(max(latency, 0), MaxLatency)), count) // Clamped, so in range.
 }
 
 func (t *Tally) histogram(kind Kind) *hdrhistogram.Histogram {
@@ -101,6 +112,7 @@ func (t *Tally) Add(other *Tally) {
 			t.histogram(kind).Merge(h) // Both have one range, so nothing is dropped.
 		}
 		t.Errors[kind] += other.Errors[kind]
+		t.Unanswered[kind] += other.Unanswered[kind]
 	}
 	for code, n := range other.ByCode {
 		t.countCode(code, n)
@@ -117,14 +129,34 @@ func (t *Tally) Reset() {
 	*t = Tally{Latency: t.Latency}
 }
 
-// Total returns the latencies and errors of all kinds together, of a Tally filled by Add.
-func (t *Tally) Total() (latency *hdrhistogram.Histogram, errors int64) {
-	latency = NewHistogram()
-	for kind, h := range t.Latency {
-		if h != nil {
-			latency.Merge(h)
+// Sum is the operations of any number of kinds and Tallies together.
+type Sum struct {
+	Latency            *hdrhistogram.Histogram
+	Errors, Unanswered int64
+}
+
+// Total adds up all kinds, of Tallies filled by Add.
+func Total(tallies ...Tally) Sum {
+	sum := Sum{Latency: NewHistogram()}
+	for i := range tallies {
+		for kind := range Kinds {
+			sum.add(&tallies[i], kind)
 		}
-		errors += t.Errors[kind]
 	}
-	return latency, errors
+	return sum
+}
+
+// Of returns one kind, of a Tally filled by Add.
+func (t *Tally) Of(kind Kind) Sum {
+	sum := Sum{Latency: NewHistogram()}
+	sum.add(t, kind)
+	return sum
+}
+
+func (s *Sum) add(t *Tally, kind Kind) {
+	if h := t.Latency[kind]; h != nil {
+		s.Latency.Merge(h)
+	}
+	s.Errors += t.Errors[kind]
+	s.Unanswered += t.Unanswered[kind]
 }

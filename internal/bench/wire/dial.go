@@ -59,6 +59,14 @@ type Conn struct {
 	Session Session
 	// Server is the index in Dialer.Servers of the other end.
 	Server int
+	// Refusal is nil unless the server that was tried first gave no session.
+	Refusal *Refusal
+}
+
+// Refusal is why one of Dialer.Servers gave no session.
+type Refusal struct {
+	Server int
+	Err    error
 }
 
 // Connect tries every server in turn, beginning with first, and goes round
@@ -69,6 +77,9 @@ func (d *Dialer) Connect(ctx context.Context, first int, resume Session, patienc
 		var failures []error
 		for i := range d.Servers {
 			conn, err := d.dial(ctx, (first+i)%len(d.Servers), resume)
+			if err == nil && i > 0 {
+				conn.Refusal = &Refusal{Server: first % len(d.Servers), Err: failures[0]}
+			}
 			if err == nil || errors.Is(err, ErrExpired) || errors.Is(err, ErrAuthFailed) {
 				return conn, err
 			}

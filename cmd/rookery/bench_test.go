@@ -1,0 +1,52 @@
+package main
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"rookery/internal/bench/fake"
+)
+
+func TestBenchSavesAndFailsARunThatMissedAServer(t *testing.T) {
+	var addresses []string
+	for _, serve := range []func(net.Listener){
+		fake.New(fake.Options{}).Serve,
+		func(listener net.Listener) {
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				conn.Close()
+			}
+		},
+	} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { listener.Close() })
+		go serve(listener)
+		addresses = append(addresses, listener.Addr().String())
+	}
+	workload, saved := filepath.Join(t.TempDir(), "reads.yaml"), filepath.Join(t.TempDir(), "run.json")
+	if err := os.WriteFile(workload, []byte("{sessions: 2, depth: 64, znodes: 1, rate: 1000}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	load := []string{"--servers", strings.Join(addresses, ","), "--workload", workload, "--warmup", "0s", "--duration", "50ms"}
+	for _, args := range [][]string{
+		append([]string{"bench", "run", "--json", saved}, load...),
+		{"bench", "merge", saved},
+		append([]string{"bench", "capacity", "--vary", "sessions", "--to", "2", "--rate", "0", "--latency", "1m"}, load...),
+	} {
+		var output strings.Builder
+		cmd := newRootCommand()
+		cmd.SetArgs(args)
+		cmd.SetOut(&output)
+		cmd.SetErr(&output)
+		err := cmd.ExecuteContext(t.Context())
+		want := addresses[1] + " took none of the load"
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(output.String(), want) {
+			t.Errorf("%s: want %q in the error and the output; got %v and\n%s", args[1], want, err, &output)
+		}
+	}
+}
