@@ -61,6 +61,8 @@ type Pipeline struct {
 	heard    heard
 	locals   localSessions
 	readOnly readOnlyMode
+	// incomplete is the store's mark that the history may lack acknowledged txns.
+	incomplete atomic.Bool
 
 	term    atomic.Pointer[term]
 	serving chan struct{} // Closed at the start of the first term.
@@ -135,6 +137,9 @@ func (p *Pipeline) Serving() <-chan struct{} { return p.serving }
 
 // Replica returns the pipeline as a quorum drives it.
 func (p *Pipeline) Replica() (replication.Replica, error) { return newReplica(p) }
+
+// Initialized reports whether the operator left the file that lets a server vote with whatever it has.
+func (p *Pipeline) Initialized() bool { return p.store.Initialized() }
 
 // Retire makes a leader take no more writes, and waits a short while for those that it has.
 // Close should follow. On any other server it does nothing.

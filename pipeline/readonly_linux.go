@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"rookery/internal/admin"
+	"rookery/internal/replication"
 	"rookery/jute"
 )
 
@@ -28,7 +29,8 @@ func (p *Pipeline) allowReadOnly() {
 	timer = time.AfterFunc(max(2*time.Second, p.config.Tick), func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if m.timer == timer {
+		// A tree that has lost txns is not merely stale: it shows a state from before what its clients saw here.
+		if m.timer == timer && !p.incomplete.Load() && p.store.History().Base != replication.NoHistory {
 			p.newTerm(admin.ReadOnly, 0).begin(func() {})
 		}
 	})

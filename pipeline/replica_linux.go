@@ -24,6 +24,11 @@ type replica struct {
 
 func newReplica(p *Pipeline) (*replica, error) {
 	accepted, current, err := p.store.LoadEpochs()
+	if err != nil {
+		return nil, err
+	}
+	incomplete, err := p.store.Incomplete()
+	p.incomplete.Store(incomplete)
 	p.allowReadOnly()
 	return &replica{p: p, quorumCanWait: storage.AtFullSpeed, accepted: accepted, current: current}, err
 }
@@ -53,6 +58,15 @@ func (r *replica) setEpoch(held *jute.Epoch, store func(jute.Epoch) error, epoch
 	defer r.mu.Unlock()
 	*held = epoch
 	return nil
+}
+
+func (r *replica) Incomplete() bool { return r.p.incomplete.Load() }
+
+func (r *replica) SetIncomplete(incomplete bool) error {
+	r.p.forbidReadOnly()
+	defer r.p.allowReadOnly()
+	r.p.incomplete.Store(incomplete)
+	return r.p.store.SetIncomplete(incomplete)
 }
 
 func (r *replica) Append(batch *txn.Batch)         { r.p.log.append(batch) }

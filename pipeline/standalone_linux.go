@@ -4,6 +4,7 @@ import (
 	"rookery/internal/admin"
 	"rookery/internal/replication"
 	"rookery/internal/txn"
+	"rookery/jute"
 )
 
 // ServeAlone serves as a standalone server: a leader whose quorum is its own log.
@@ -17,10 +18,12 @@ func (p *Pipeline) ServeAlone() {
 	p.lead(admin.Standalone, first, quorumOfOne{log: p.log})
 }
 
-// quorumOfOne has no learners to answer and no epoch to use up, so only Propose is ever called.
+// quorumOfOne has no learners to answer and no epoch to use up, so only these two methods are ever called.
 type quorumOfOne struct {
 	replication.Leader
 	log *logStage
 }
 
 func (q quorumOfOne) Propose(batch *txn.Batch) { q.log.append(batch) }
+
+func (quorumOfOne) Confirm(_ jute.Zxid, confirmed func()) { confirmed() }

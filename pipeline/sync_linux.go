@@ -1,4 +1,7 @@
 package pipeline
 
-// answerSync has a local sync answered once all that was sequenced before it is applied.
-func (s *sequencer) answerSync() { s.p.apply.push(applyWork{answer: synced, after: s.last}) }
+// answerSync has a local sync answered once a quorum has confirmed this leader, and all that was sequenced before it is applied.
+func (s *sequencer) answerSync() {
+	answer := applyWork{answer: synced, after: s.last, term: s.term}
+	s.quorum.Confirm(s.last, func() { s.p.apply.push(answer) })
+}

@@ -222,7 +222,7 @@ func (c *contact) dial() {
 func (p *Peer) dialElection(addr string) (*channel, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, p.options.ConnectTimeout)
 	defer cancel()
-	socket, err := p.dialer.DialContext(ctx, "tcp", addr)
+	socket, err := p.dialer.DialContext(ctx, p.options.Network, addr)
 	if err != nil {
 		return nil, err
 	}

@@ -140,6 +140,10 @@ func (t *term) AnswerSync(link replication.LinkID) {
 	t.inbox.Push(func(n *core.Node) { n.AnswerSync(t.epoch, link) })
 }
 
+func (t *term) Confirm(last jute.Zxid, confirmed func()) {
+	t.inbox.Push(func(n *core.Node) { n.Confirm(t.epoch, last, confirmed) })
+}
+
 func (t *term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
 	t.inbox.Push(func(n *core.Node) { n.AnswerRevalidate(t.epoch, link, session, valid) })
 }

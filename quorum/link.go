@@ -82,7 +82,7 @@ func (p *Peer) serveLearner(conn *channel, announce func(*core.Node, replication
 
 // dial is bounded by the state machine's patience, since a Java leader accepts only once it has loaded its data.
 func (l *link) dial(addr string) {
-	socket, err := l.peer.dialer.DialContext(l.ctx, "tcp", addr)
+	socket, err := l.peer.dialer.DialContext(l.ctx, l.peer.options.Network, addr)
 	if err != nil {
 		l.fail(fmt.Errorf("%w: %w", core.ErrUnreachable, err))
 		return

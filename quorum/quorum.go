@@ -42,6 +42,10 @@ type Options struct {
 	InitLimit, SyncLimit int
 	// ObserverMasterPort, if not zero, is where a follower serves observers, and where an observer looks for one.
 	ObserverMasterPort int
+	// Initialized is the operator's word that this server may vote with the history that it has, even none.
+	Initialized bool
+	// Network is "tcp4" to keep off IPv6. Empty means "tcp".
+	Network string
 	// ListenOnAllIPs binds the ports on every interface, not only on the own line's host.
 	ListenOnAllIPs bool
 	TCPKeepAlive   bool
@@ -130,6 +134,7 @@ func Start(options Options) (*Peer, error) {
 		return nil, errors.New("a quorum peer needs certificates for sslQuorum or portUnification")
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.Network = cmp.Or(options.Network, "tcp")
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultConnectTimeout)
 
 	p := &Peer{options: options, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}, sizes: noProposals}
@@ -175,7 +180,7 @@ func (p *Peer) run() {
 		ID: p.options.ID, Members: p.options.Members, Next: p.options.Next, Store: p.options.Store,
 		Tick: p.options.Tick, InitLimit: p.options.InitLimit, SyncLimit: p.options.SyncLimit,
 		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp, ObserverMasters: p.options.ObserverMasterPort != 0,
-		Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
+		Initialized: p.options.Initialized, Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
 	}, 0)
 	defer func() {
 		node.Stop()

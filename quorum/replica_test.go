@@ -41,6 +41,7 @@ type memory struct {
 	log               []record
 	committed         jute.Zxid
 	accepted, current jute.Epoch
+	incomplete        bool
 	onLogged          func(jute.Zxid)
 	mayRest           func() bool
 	config            string
@@ -102,6 +103,17 @@ func (m *memory) SetAcceptedEpoch(epoch jute.Epoch) error {
 func (m *memory) SetCurrentEpoch(epoch jute.Epoch) error {
 	defer m.locked()()
 	m.current = epoch
+	return m.diskErr
+}
+
+func (m *memory) Incomplete() bool {
+	defer m.locked()()
+	return m.incomplete
+}
+
+func (m *memory) SetIncomplete(incomplete bool) error {
+	defer m.locked()()
+	m.incomplete = incomplete
 	return m.diskErr
 }
 

@@ -26,8 +26,8 @@ func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(
 		ID: settings.ServerID, Members: e.Members, Next: e.Next, Store: store,
 		Tick: settings.Tick, InitLimit: e.InitLimit, SyncLimit: e.SyncLimit,
 		ListenOnAllIPs: e.ListenOnAllIPs, TCPKeepAlive: e.TCPKeepAlive, ConnectTimeout: e.ConnectTimeout,
-		ObserverMasterPort: e.ObserverMasterPort,
-		SSLQuorum:          e.SSLQuorum, PortUnification: e.PortUnification, TLS: e.TLS, SASL: e.SASL,
+		ObserverMasterPort: e.ObserverMasterPort, Initialized: s.pipeline.Initialized(), Network: settings.Network(),
+		SSLQuorum: e.SSLQuorum, PortUnification: e.PortUnification, TLS: e.TLS, SASL: e.SASL,
 		MaxBuffer: settings.MaxBuffer, Replica: replica, Logger: logger, OnFatal: s.stop,
 	})
 	if err != nil {

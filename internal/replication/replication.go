@@ -26,8 +26,8 @@ type Span struct {
 	First, Last jute.Zxid
 }
 
-// NoHistory is the Base of a replica that found no data and may not assume that it is
-// new (db.autocreate=false). It neither votes nor leads until a SNAP has filled it.
+// NoHistory is the Base of a replica that found its data damaged, or found none and may not
+// assume that it is new (db.autocreate=false). It neither votes nor leads until a SNAP has filled it.
 const NoHistory jute.Zxid = -1
 
 // History is the shape of what a replica holds on disk: a state at Base, and
@@ -64,6 +64,10 @@ type Disk interface {
 	// SetAcceptedEpoch and SetCurrentEpoch return once the value is durable.
 	SetAcceptedEpoch(jute.Epoch) error
 	SetCurrentEpoch(jute.Epoch) error
+	// Incomplete is true if the history may lack txns that this server once acknowledged.
+	Incomplete() bool
+	// SetIncomplete returns once the value is durable.
+	SetIncomplete(bool) error
 
 	// Append queues a batch for the log and takes over one reference. It never
 	// blocks. The function given to OnLogged reports progress.
@@ -133,8 +137,12 @@ type Replica interface {
 type Leader interface {
 	// Propose takes over one reference, and sees to Disk.Append and Disk.Commit.
 	Propose(*txn.Batch)
-	// AnswerSync sends SYNC right after the COMMIT of everything proposed so far.
+	// AnswerSync sends SYNC right after the COMMIT of everything proposed so far,
+	// once a quorum has shown that it still follows this leader.
 	AnswerSync(LinkID)
+	// Confirm is AnswerSync for the leader's own clients, after the txn last, which need not be proposed yet.
+	// It calls confirmed, which must not block, before the Commit of any later txn. Calls keep their order.
+	Confirm(last jute.Zxid, confirmed func())
 	// AnswerRevalidate sends the verdict on a resumed session.
 	AnswerRevalidate(link LinkID, session jute.SessionID, valid bool)
 	// Exhausted says that the epoch's last counter is used. The leader commits

@@ -43,23 +43,6 @@ func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
 	l.Replica.Append(batch.Retain())
 }
 
-// AnswerSync is replication.Leader's.
-func (n *Node) AnswerSync(epoch jute.Epoch, link replication.LinkID) {
-	l, to := n.leaderOf(epoch), n.learnerOn(link)
-	if l == nil || to == nil {
-		return
-	}
-	if l.paused() {
-		l.deferred = append(l.deferred, deferred{sync: link})
-		return
-	}
-	if len(to.syncs) == 0 || to.syncs[len(to.syncs)-1].after != l.proposed {
-		to.syncs = append(to.syncs, pendingSyncs{after: l.proposed})
-	}
-	to.syncs[len(to.syncs)-1].count++
-	l.tellCommitted(to)
-}
-
 // AnswerRevalidate is replication.Leader's.
 func (n *Node) AnswerRevalidate(epoch jute.Epoch, link replication.LinkID, session jute.SessionID, valid bool) {
 	if n.leaderOf(epoch) != nil {
@@ -111,6 +94,7 @@ func (l *leader) commit() {
 	for _, from := range l.learners {
 		through = l.raise(through, from.acknowledged)
 	}
+	l.confirmThrough(through)
 	if l.phase == broadcasting && l.Next != nil && through >= l.Next.Version {
 		l.commitChange()
 		return

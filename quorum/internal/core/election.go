@@ -36,6 +36,10 @@ type election struct {
 
 	resendAt, decideAt Instant
 	resendEvery        time.Duration
+	// abstaining is true while an incomplete server withholds its vote, and explained once it has said so.
+	abstaining, explained bool
+	// backed is true if the Node settled by its own vote, and did not join what others had settled on.
+	backed bool
 }
 
 // peer is what is known of another server from the election port.
@@ -45,6 +49,8 @@ type peer struct {
 	said   wire.Notification
 	saidAt Instant
 	heard  bool
+	// lookingUntil is when its last word of looking for a leader grows stale.
+	lookingUntil Instant
 	// down means that it could not be dialled. lost means that it was our leader
 	// and has said nothing since. Neither is worth waiting for.
 	down, lost bool
@@ -76,7 +82,9 @@ func (n *Node) State() wire.State {
 
 // canVote is false for a voter that has lost its data, and may have lost txns that it acknowledged.
 // A server that is not a member repeats the best vote, since a change that it has not heard of may need it.
-func (n *Node) canVote() bool { return !n.isObserver() && n.own.Zxid != replication.NoHistory }
+func (n *Node) canVote() bool {
+	return !n.isObserver() && n.own.Zxid != replication.NoHistory && !n.abstaining
+}
 
 // standDown leaves the Node's role and works out its own vote. It reports whether the Node still runs.
 func (n *Node) standDown() bool {
@@ -104,22 +112,32 @@ func (n *Node) look(reason error) {
 		n.round = 0 // Java's voters would not follow it into a later round.
 	}
 	n.vote, n.decideAt, n.trustUntil = n.own, never, 0
+	n.abstaining, n.explained = false, false
 	n.counters.Elections++
 	n.Logger.Info("role changed", "role", wire.Looking.String(), "round", n.round, "reason", reason.Error())
 
 	// A peer that noticed the same failure a moment sooner has already sent its vote.
 	for _, p := range n.peers {
 		p.heard = p.heard && p.said.State == wire.Looking && n.now-p.saidAt < finalizeWait
-		if p.heard && n.counts(p) {
-			n.adopt(p.said)
-		}
 	}
+	if n.mustAbstain() {
+		n.abstain()
+	}
+	n.adoptHeard()
 	n.resendEvery = firstVoterResend
 	if !n.isVoter() {
 		n.resendEvery = firstObserverResend
 	}
 	n.tellVoters()
 	n.tally()
+}
+
+func (n *Node) adoptHeard() {
+	for _, p := range n.peers {
+		if p.heard && p.said.State == wire.Looking && n.counts(p) {
+			n.adopt(p.said)
+		}
+	}
 }
 
 func (n *Node) tell(id membership.ServerID) {
@@ -200,11 +218,19 @@ func (n *Node) Notify(from membership.ServerID, said wire.Notification) {
 	said.Config = nil
 	p := n.peer(from)
 	repeated := p.heard && p.said.Vote == said.Vote && p.said.Round == said.Round
-	*p = peer{id: from, said: said, saidAt: n.now, heard: true}
+	*p = peer{id: from, said: said, saidAt: n.now, heard: true, lookingUntil: p.lookingUntil}
+	if said.State == wire.Looking {
+		p.lookingUntil = n.now + takingPart
+	}
+	n.noteHistory(p)
+	if n.stopped {
+		return
+	}
 	if n.State() != wire.Looking {
 		n.notifySettled(p)
 		return
 	}
+	n.reviewAbstention()
 	if n.counts(p) && said.State == wire.Looking {
 		switch {
 		case n.adopt(said):
@@ -250,7 +276,7 @@ func (n *Node) counts(p *peer) bool {
 }
 
 func (n *Node) beats(a, b wire.Vote) bool {
-	order := cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Zxid, b.Zxid), cmp.Compare(a.Leader, b.Leader))
+	order := cmp.Or(compareHistories(a, b), cmp.Compare(a.Leader, b.Leader))
 	return n.Members.CanLead(a.Leader) && (order > 0 || !n.Members.CanLead(b.Leader))
 }
 
@@ -271,12 +297,14 @@ func (n *Node) adopt(said wire.Notification) (changed bool) {
 // tally ends the election if it can.
 func (n *Node) tally() {
 	if leader := n.settledLeader(); leader != nil {
-		n.round, n.vote = leader.said.Round, leader.said.Vote
+		n.round, n.vote, n.backed = leader.said.Round, leader.said.Vote, false
 		n.settle()
 		return
 	}
+	n.reviewAbstention()
 	// A proposed membership matters only if the winner holds it.
-	if !n.canVote() || !n.Members.IsVoter(n.vote.Leader) || !n.Members.IsQuorum(n.agrees) || (n.vote.Leader == n.ID && !n.isQuorum(n.agrees)) {
+	if !n.canVote() || !n.Members.IsVoter(n.vote.Leader) || !n.mayBack(n.vote) ||
+		!n.Members.IsQuorum(n.agrees) || (n.vote.Leader == n.ID && !n.isQuorum(n.agrees)) {
 		n.decideAt = never
 		return
 	}
@@ -284,6 +312,7 @@ func (n *Node) tally() {
 		return !m.Observer && !n.agrees(m.ID) && !n.peer(m.ID).down && !n.peer(m.ID).lost
 	}
 	if n.now >= n.decideAt || !slices.ContainsFunc(n.Members.Members, awaited) {
+		n.backed = true
 		n.settle()
 		return
 	}
@@ -346,5 +375,6 @@ func (n *Node) expireElection() {
 		n.resendEvery = min(2*n.resendEvery, slowestResend)
 		n.tellVoters()
 	}
+	n.sayWhyNoVote()
 	n.tally()
 }

@@ -38,6 +38,10 @@ const (
 	snapshotPlease jute.Zxid = -2
 )
 
+// A standalone server acknowledged every txn of epoch 0, so none of them is a leader's to take back.
+var errStandaloneHistory = errors.New("the ensemble began without the data that this server held when it was standalone; " +
+	"to keep that data, stop the others, empty them, and start this one first; to give it up, empty this one")
+
 // follower is the Node while it follows or observes.
 type follower struct {
 	*Node
@@ -124,7 +128,7 @@ func (f *follower) leave(cause error) {
 	} else {
 		f.failedJoins++
 	}
-	if errors.Is(cause, errReconfigDisabled) {
+	if errors.Is(cause, errReconfigDisabled) || errors.Is(cause, errStandaloneHistory) {
 		f.Logger.Error("cannot follow the leader", "peer", int64(f.leader), "reason", cause.Error())
 	}
 	if f.master != f.leader {
@@ -193,6 +197,8 @@ func (f *follower) acceptEpoch(epoch jute.Epoch) error {
 		current = wire.AlreadyAccepted
 	} else if !f.storeAcceptedEpoch(epoch) {
 		return nil
+	} else if f.mayHaveForgotten() && !f.backed {
+		current = wire.AlreadyAccepted // It cannot vouch that the leader's history is the newest.
 	}
 	f.epoch, f.stage = epoch, accepted
 	f.send(wire.Message{Type: wire.AckEpoch, Zxid: last, Data: wire.AckEpochData(current)})
@@ -203,6 +209,12 @@ func (f *follower) beginSync(m *wire.Message) error {
 	f.Logger.Info("syncing with the leader", "sync", m.Type.String(), "peer", int64(f.master), "last", f.appended.String(), "zxid", m.Zxid.String())
 	if m.Zxid < 0 || m.Zxid.Epoch() > f.epoch || (f.appended == replication.NoHistory && m.Type != wire.Snap) {
 		return errUnexpected(m)
+	}
+	if m.Type == wire.Trunc && m.Zxid < f.appended && f.appended.Epoch() == 0 {
+		return errStandaloneHistory
+	}
+	if f.appended == replication.NoHistory && !f.storeIncomplete(true) {
+		return nil
 	}
 	// The zxid of a DIFF is only a promise, and is not recorded.
 	if m.Type != wire.Diff {
@@ -323,6 +335,10 @@ func (f *follower) acknowledge(logged jute.Zxid) {
 }
 
 func (f *follower) serve() {
+	// By now it has been sent whatever it once acknowledged, committed or not.
+	if f.incomplete && (!f.flush() || !f.storeIncomplete(false)) {
+		return
+	}
 	f.stage = joined
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
 	if f.ObserverMasters && !f.isObserver() {

@@ -28,6 +28,10 @@ type leader struct {
 	deferred []deferred
 	// exhausted means that the epoch has no zxid left.
 	exhausted bool
+	// wanted is the last round that a sync waits for.
+	wanted round
+	// ownSyncs are those of this server's clients. The sequencer's credits bound them.
+	ownSyncs []ownSync
 }
 
 func newLeader(n *Node) *leader {
@@ -67,7 +71,7 @@ func (l *leader) advance() {
 		return
 	}
 	if l.phase == synchronising && l.hasQuorum(func(v *learner) bool { return v.stage >= synced }) {
-		if !l.finishChange() {
+		if !l.finishChange() || !l.storeIncomplete(false) {
 			return
 		}
 		l.phase = broadcasting
@@ -148,6 +152,9 @@ func (l *leader) admit(to *learner) {
 		to.stage = joined
 		l.report()
 		l.letServe(to)
+		if l.confirmed < l.asked {
+			l.ask(to)
+		}
 	}
 }
 

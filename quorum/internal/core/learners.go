@@ -39,14 +39,9 @@ type learner struct {
 	// It has owed the ACK of awaited since awaitedAt.
 	awaited   jute.Zxid
 	awaitedAt Instant
-	// syncs has at most one entry for each uncommitted batch.
-	syncs []pendingSyncs
-}
-
-// pendingSyncs are SYNC packets that must directly follow the COMMIT of one zxid.
-type pendingSyncs struct {
-	after jute.Zxid
-	count int
+	// syncs has at most two entries for each uncommitted batch.
+	syncs  []pendingSyncs
+	echoed round
 }
 
 // Accepted reports a new link on the quorum port. The host bounds their number.
@@ -112,6 +107,9 @@ func (n *Node) forget(l *learner, cause error) {
 func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
 	switch {
 	case m.Type == wire.Ping && l.stage >= synced:
+		if n.leading != nil {
+			n.leading.echoed(l, round(m.Zxid))
+		}
 		return nil
 	case n.relaying != nil:
 		return n.relaying.receive(l, m)

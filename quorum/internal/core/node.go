@@ -95,6 +95,8 @@ type Config struct {
 	NearlyCaughtUp int64
 	// ObserverMasters makes a follower serve observers, and an observer turn to followers.
 	ObserverMasters bool
+	// Initialized is the operator's word that this server may vote with the history that it has.
+	Initialized bool
 
 	Replica replication.Replica
 	Host    Host
@@ -110,6 +112,7 @@ type Node struct {
 
 	// accepted and current change only after the disk has.
 	accepted, current jute.Epoch
+	incomplete        bool
 
 	election
 	// learners are the links accepted, oldest first.
@@ -144,6 +147,10 @@ func Start(config Config, now Instant) *Node {
 	if last := n.Replica.History().Last(); last > 0 {
 		// A standalone server's counter may have carried into epochs that nobody accepted.
 		n.accepted = max(n.accepted, last.Epoch())
+	}
+	n.incomplete = n.Replica.Incomplete()
+	if n.Initialized && !n.storeIncomplete(false) {
+		return n
 	}
 	n.publishConfig()
 	n.look(errors.New("the server has started"))

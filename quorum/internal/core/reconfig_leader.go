@@ -91,6 +91,7 @@ func (l *leader) commitChange() {
 	case stays:
 		l.releaseThrough(l.readable())
 		if l.checkSupport() {
+			l.advanceRounds() // The new voters alone may be enough.
 			l.resume()
 		}
 	case l.flush():

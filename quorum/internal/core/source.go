@@ -19,6 +19,7 @@ type source struct {
 	epoch     jute.Epoch
 	nextPing  Instant
 	sequencer replication.Sequencer
+	confirmation
 
 	proposed, committed, logged jute.Zxid
 	// window holds the batches that are not yet both committed and logged, which the
@@ -62,7 +63,7 @@ func (s *source) ping() {
 		if err := s.checkAlive(to); err != nil {
 			s.forget(to, err)
 		} else if to.stage >= announced {
-			s.Host.Send(to.link, wire.Message{Type: wire.Ping, Zxid: max(s.proposed, jute.NewZxid(s.epoch, 0))})
+			s.ask(to)
 		}
 	}
 }
@@ -95,7 +96,7 @@ func (s *source) releaseThrough(zxid jute.Zxid) {
 // tellCommitted keeps each SYNC in its exact place. A Java learner matches
 // commits and syncs against its oldest open request only.
 func (s *source) tellCommitted(to *learner) {
-	for ; len(to.syncs) > 0 && to.syncs[0].after <= s.committed; to.syncs = to.syncs[1:] {
+	for ; len(to.syncs) > 0 && to.syncs[0].after <= s.committed && s.confirms(to.syncs[0].syncPoint); to.syncs = to.syncs[1:] {
 		s.tellThrough(to, to.syncs[0].after)
 		for range to.syncs[0].count {
 			s.Host.Send(to.link, wire.Message{Type: wire.Sync})

@@ -30,6 +30,8 @@ const (
 	nextNotStored          bug = "the proposed membership not stored"
 	servedBeforeUpToDate   bug = "held clients served before UPTODATE"
 	servedBeforeSync       bug = "held clients served before the sync"
+	syncNotConfirmed       bug = "a sync answered without a quorum"
+	emptyMemberVotes       bug = "an emptied member votes"
 	// riggedElection alone must do no harm.
 	riggedElection bug = "a stale server wins"
 )
@@ -73,6 +75,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		ackBeforeFsync, epochBeforeHistory, acceptedEpochNotSynced, voteBeforeDrain, truncateNotSynced,
 		snapshotNotSynced, truncateIgnored, holeInDiff, observersCount, staleLeader,
 		oldQuorumAlone, newQuorumAlone, nextNotStored, servedBeforeUpToDate, servedBeforeSync,
+		syncNotConfirmed, emptyMemberVotes,
 	} {
 		t.Run(string(planted), func(t *testing.T) {
 			for seed := range uint64(maxSeeds) {

@@ -20,6 +20,7 @@ type disk struct {
 	base, durable     *entry
 	baseZxid          jute.Zxid
 	accepted, current jute.Epoch
+	incomplete        bool
 
 	appended, committed, applied *entry
 	writing                      bool
@@ -107,6 +108,12 @@ func (d *disk) SetCurrentEpoch(epoch jute.Epoch) error {
 		return err
 	}
 	return d.store("log", d.sync)
+}
+
+func (d *disk) Incomplete() bool { return d.incomplete }
+
+func (d *disk) SetIncomplete(incomplete bool) error {
+	return d.store("incomplete", func() { d.incomplete = incomplete })
 }
 
 func (d *disk) Append(batch *txn.Batch) {

@@ -28,6 +28,8 @@ type server struct {
 	booting bool
 	// likeJava hides that this learner truncates exactly, so leaders treat it as they do Java.
 	likeJava bool
+	// wiped lasts from the loss of its disk until it serves again.
+	wiped, initialized bool
 
 	inbox       []func()
 	draining    bool
@@ -46,9 +48,9 @@ type server struct {
 	next     jute.Zxid
 	roster   replication.Roster
 	changed  jute.Zxid
-	// uplink is set while it follows. syncs holds the commit that each open sync must directly follow.
+	// uplink is set while it follows. syncs are those of its clients that have no answer yet.
 	uplink *end
-	syncs  []*entry
+	syncs  []openSync
 }
 
 func newServer(w *world, id membership.ServerID) *server {
@@ -82,7 +84,7 @@ func (s *server) boot() {
 	s.node = core.Start(core.Config{
 		ID: s.id, Members: s.members, Next: s.proposal, Store: store, Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
 		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp, ObserverMasters: w.observerMasters,
-		Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
+		Initialized: s.initialized, Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
 	}, w.now)
 	s.booting = false
 	s.post(func() {})
@@ -181,13 +183,6 @@ func (s *server) write(count int) {
 	}
 }
 
-// sync forwards a client's sync, if the server follows.
-func (s *server) sync() {
-	if after := s.askLeader(0); after != nil {
-		s.syncs = append(s.syncs, after)
-	}
-}
-
 // service is the server as a replication.Service and Learner.
 type service struct{ s *server }
 
@@ -211,7 +206,7 @@ func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Se
 		w.failf("%w: server %d leads epoch %d without %v", errLost, s.id, first.Epoch(), earlier.zxid)
 	}
 	w.leaders[first.Epoch()] = s
-	s.serving, s.quorum, s.proposed, s.next = true, quorum, d.applied, first
+	s.serving, s.wiped, s.quorum, s.proposed, s.next = true, false, quorum, d.applied, first
 	s.changed = 0
 	s.beginTerm()
 	s.answerClient(first.Epoch(), d.applied)
@@ -227,7 +222,7 @@ func (v service) Follow(observer bool, leader replication.Uplink) replication.Le
 		if board, shared := leader.(switchboard); shared {
 			leader = board.end
 		}
-		s.serving, s.uplink = true, leader.(*end)
+		s.serving, s.wiped, s.uplink = true, false, leader.(*end)
 		s.answerClient(s.disk.current, s.disk.committed)
 		s.world.show(s, s.disk.committed)
 	}
@@ -241,16 +236,6 @@ func (v service) StopServing() {
 
 func (v service) MoveClientPort(string)       {}
 func (v service) SetConfig([]byte, jute.Zxid) {}
-
-func (v service) Synced() {
-	s := v.s
-	if len(s.syncs) == 0 || s.syncs[0] != s.disk.committed {
-		s.world.failf("%w: server %d got a SYNC out of place, after %v", errProtocol, s.id, s.disk.committed.zxid)
-		return
-	}
-	s.syncs = s.syncs[1:]
-	s.world.seen["SYNC"]++
-}
 
 func (v service) Revalidated(jute.SessionID, bool) {}
 func (v service) Touches() []replication.Touch     { return nil }
@@ -286,6 +271,10 @@ func (t term) Exhausted()               { t.post(func() { t.node.Exhausted(t.epo
 
 func (t term) AnswerSync(link replication.LinkID) {
 	t.post(func() { t.node.AnswerSync(t.epoch, link) })
+}
+
+func (t term) Confirm(last jute.Zxid, confirmed func()) {
+	t.post(func() { t.node.Confirm(t.epoch, last, confirmed) })
 }
 
 func (t term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {

@@ -20,7 +20,7 @@ var (
 var (
 	errLost     = errors.New("a committed txn is lost")
 	errDiverged = errors.New("histories differ")
-	errStale    = errors.New("a held client gets a stale read, or not every change once")
+	errStale    = errors.New("a client gets a stale read, or not every change once")
 	errProtocol = errors.New("a rule of the protocol is broken")
 	errStuck    = errors.New("no progress after the faults stopped")
 )
@@ -108,7 +108,7 @@ func (w *world) strike(victim *server) {
 		return
 	}
 	outage := w.upTo(tick << w.rand.IntN(5))
-	switch w.rand.IntN(15) {
+	switch w.rand.IntN(16) {
 	case 0, 1, 2:
 		victim.crash()
 	case 3:
@@ -144,6 +144,10 @@ func (w *world) strike(victim *server) {
 		}
 	case 14:
 		victim.stop()
+	case 15:
+		if w.canLoseADisk() {
+			victim.wipe()
+		}
 	}
 }
 
@@ -217,7 +221,7 @@ func TestSimulation(t *testing.T) {
 	}
 	t.Logf("%d seeds: %v", *seeds, seen)
 	for _, what := range []string{
-		"DIFF", "TRUNC", "SNAP", "SYNC", "rollover", "truncate too far", "unreadable log", "cut between disk steps",
+		"DIFF", "TRUNC", "SNAP", "SYNC", "own sync", "wiped", "rollover", "truncate too far", "unreadable log", "cut between disk steps",
 		"reconfig", "reconfig finished by a later leader", "told of a successor", "INFORMANDACTIVATE",
 		"held client answered", "held through SNAP", "held through TRUNC",
 		"relayed DIFF", "relayed SNAP", "relayed SYNC", "relayed INFORMANDACTIVATE",

@@ -177,7 +177,9 @@ func (w *world) show(s *server, e *entry) {
 
 // checkCommitted runs after every step.
 func (w *world) checkCommitted() {
-	if !w.members.IsQuorum(func(id membership.ServerID) bool { return w.server(id).disk.durable.extends(w.committed) }) {
+	if !w.members.IsQuorum(func(id membership.ServerID) bool {
+		return w.server(id).wiped || w.server(id).disk.durable.extends(w.committed)
+	}) {
 		w.failf("%w: %v is not on the disks of a quorum", errLost, w.committed.zxid)
 	}
 }
