@@ -59,8 +59,7 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 		return false
 	}
 	if seen, ours := request.LastZxidSeen, max(p.marks.applied.get(), t.epochStart); seen > ours {
-		c.conn.Close(fmt.Errorf("the client has seen zxid %v and this server only %v; it must try another", seen, ours))
-		return false
+		return c.turnAwayFromTheFuture(t, request, ours)
 	}
 	c.term, c.hasReadOnly = t, request.HasReadOnly
 	if !t.credits.Available() {
@@ -68,19 +67,16 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 		return false
 	}
 
-	op, keyed := opResume, true
-	if c.session = request.Session; c.session == 0 {
-		c.session, op = p.ids.Next(), jute.OpCreateSession
-	} else {
-		var valid bool
-		if valid, keyed = p.passwords.Check(c.session, request.Password); !valid {
-			c.conn.Commit(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
-			c.conn.Finish(errWrongPassword)
-			return true
-		}
+	op := opResume
+	if request.Session == 0 {
+		op = jute.OpCreateSession
 	}
-	if c.oldPassword = !keyed || !p.passwords.IssueKeyed; c.oldPassword {
-		p.oldPasswords.Add(1)
+	if refusal := c.choosePassword(request); errors.Is(refusal, errWrongPassword) {
+		c.refuseFor(refusal)
+		return true
+	} else if refusal != nil {
+		c.conn.Close(refusal)
+		return false
 	}
 	timeout := min(max(millis(request.TimeoutMillis), p.config.MinSessionTimeout), p.config.MaxSessionTimeout)
 	c.timeoutMillis = int32(timeout / time.Millisecond)
@@ -106,6 +102,40 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 	return true
 }
 
+// turnAwayFromTheFuture is connect for a client that has seen more than this server has. In an ensemble another
+// member may have that. A standalone server has lost it, with the session, and its client would try again for ever.
+func (c *client) turnAwayFromTheFuture(t *term, request *jute.ConnectRequest, ours jute.Zxid) bool {
+	reason := fmt.Errorf("the client has seen zxid %v and this server only %v", request.LastZxidSeen, ours)
+	if t.mode != admin.Standalone || request.Session == 0 {
+		c.conn.Close(fmt.Errorf("%w; it must try another", reason))
+		return false
+	}
+	c.term, c.hasReadOnly, c.session = t, request.HasReadOnly, request.Session
+	c.refuseFor(fmt.Errorf("%w; it was told that its session has expired", reason))
+	return true
+}
+
+// choosePassword gives a new session its id, checks the password of an old one, and notes which kind the reply carries.
+func (c *client) choosePassword(request *jute.ConnectRequest) error {
+	p := c.shard.p
+	passwords := p.passwords.Load()
+	kind := passwords.ForNew()
+	if c.session = request.Session; c.session == 0 {
+		c.session = p.ids.Next(passwords.Agreed())
+	} else if kind = passwords.Check(c.session, request.Password); kind == session.Invalid {
+		return errWrongPassword
+	} else if !p.locals.enabled() || !p.locals.has(c.session) { // A local session never meets another server.
+		kind = passwords.ForResumed(c.session, kind)
+	}
+	if kind == session.Invalid {
+		return errNotServing
+	}
+	if c.oldPassword = kind == session.Java; c.oldPassword {
+		p.oldPasswords.Add(1)
+	}
+	return nil
+}
+
 func (c *client) accept() {
 	if c.phase != opening { // The createSession was a local session's upgrade.
 		return
@@ -114,16 +144,22 @@ func (c *client) accept() {
 		c.conn.Close(errSessionEnded)
 		return
 	}
-	password := c.shard.p.passwords.Issue(c.session)
+	kind := session.Keyed
+	if c.oldPassword {
+		kind = session.Java
+	}
+	password := c.shard.p.passwords.Load().Issue(c.session, kind)
 	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{TimeoutMillis: c.timeoutMillis, Session: c.session, Password: password[:]}))
 	c.phase = serving
 	c.touch()
 }
 
 // refuse tells the client that its session has expired.
-func (c *client) refuse() {
+func (c *client) refuse() { c.refuseFor(errSessionEnded) }
+
+func (c *client) refuseFor(reason error) {
 	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
-	c.conn.Finish(errSessionEnded)
+	c.conn.Finish(reason)
 }
 
 func (c *client) appendConnectReply(reply jute.ConnectReply) []byte {

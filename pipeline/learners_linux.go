@@ -80,7 +80,11 @@ func (s *sequencer) sequenceForwarded(f *forwarded) {
 			s.propose()
 			s.quorum.AnswerSync(f.link)
 		default:
-			s.sequenceWrite(packet.session, f.link, packet.request, s.identities(packet.who), s.standingOf(packet.session, f.link))
+			standing := jute.SessionMoved
+			if string(packet.who) != replication.SessionMovedIdentities {
+				standing = s.standingOf(packet.session, f.link)
+			}
+			s.sequenceWrite(packet.session, f.link, packet.request, s.identities(packet.who), standing)
 		}
 	}
 	f.credits.Return(f.cost())

@@ -39,7 +39,7 @@ type Pipeline struct {
 	authority *auth.Authority
 	store     *storage.Store
 	ids       *session.IDs
-	passwords session.Passwords
+	passwords atomic.Pointer[session.Passwords]
 	audit     *audit.Log // Nil unless audit.enable is set.
 
 	// lock guards tree, which is replaced only out of service.
@@ -90,10 +90,6 @@ func Open(options Options) (*Pipeline, error) {
 	p := &Pipeline{
 		config: c, logger: options.Logger, onFatal: options.OnFatal,
 		ids: session.NewIDs(uint8(c.ServerID), time.Now()), serving: make(chan struct{}), failed: make(chan struct{}),
-		passwords: session.Passwords{
-			Secret: c.SessionSecret, IssueKeyed: c.SessionPasswords == session.KeyedOnly,
-			RefuseJava: c.SessionPasswords == session.KeyedOnly,
-		},
 	}
 	for _, limit := range []*rate.Sometimes{&p.warnings.digest, &p.warnings.largeReply, &p.warnings.quota, &p.warnings.closed} {
 		limit.First, limit.Interval = 5, 10*time.Second
@@ -112,7 +108,10 @@ func Open(options Options) (*Pipeline, error) {
 	p.inspector.gate.Lock() // A command may arrive as soon as the port is open.
 	defer p.inspector.gate.Unlock()
 	p.monitor = admin.NewMonitor(&p.inspector, c, p.logger)
-	if err = p.recoverTree(); err == nil && c.Audit {
+	if err = p.recoverTree(); err == nil {
+		err = p.openKeyring()
+	}
+	if err == nil && c.Audit {
 		p.audit, err = audit.Open(c.AuditFile, p.logger)
 	}
 	if err == nil {

@@ -52,7 +52,7 @@ func (unplugged) Send(_ replication.LinkID, m wire.Message) {
 }
 
 func (unplugged) Switchboard(replication.LinkID) core.Switchboard {
-	return &switchboard{leader: newOutbox(), touched: map[jute.SessionID]int32{}}
+	return newSwitchboard(newOutbox())
 }
 
 // FuzzPeerPackets gives a server's readers and state machine what arrives on each of
@@ -107,7 +107,7 @@ func FuzzPeerPackets(f *testing.F) {
 			} else {
 				node.Accepted(acceptedLink)
 			}
-			feed(node, acceptedLink, wire.NewLearnerReader(in, minLearnerPacketLimit, func(b []byte) error { wire.CountQuestions(b); return nil }).Read)
+			feed(node, acceptedLink, wire.NewLearnerReader(in, minLearnerPacketLimit, func(b []byte) error { newSwitchboard(newOutbox()).Forwarded(acceptedLink, b); return nil }).Read)
 		}
 		node.SetTime(time.Minute)
 		node.Expire()

@@ -95,7 +95,7 @@ func (h host) Leader(epoch jute.Epoch) replication.Leader {
 func (h host) Uplink(id replication.LinkID) replication.Uplink { return h.links[id].out }
 
 func (h host) Switchboard(id replication.LinkID) core.Switchboard {
-	return &switchboard{leader: h.links[id].out, touched: map[jute.SessionID]int32{}}
+	return newSwitchboard(h.links[id].out)
 }
 
 func (h host) Complain(message string, args ...any) { h.complain(message, args...) }

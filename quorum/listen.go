@@ -1,12 +1,15 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -21,7 +24,9 @@ const (
 	// together. More wait in the kernel's backlog.
 	maxConnections = 512 + maxUnintroduced
 	rebindInterval = 500 * time.Millisecond
-	acceptPause    = 50 * time.Millisecond
+	// slowestLookUp is how often a listener looks its own name up again, unless a tick is shorter.
+	slowestLookUp = 2 * time.Second
+	acceptPause   = 50 * time.Millisecond
 )
 
 // listen binds the ports of this server's line, and frees those that it no longer has.
@@ -73,27 +78,76 @@ func (p *Peer) listenOn(o *port, name, addr string, introduce introduction, pati
 	if p.options.ListenOnAllIPs {
 		addr = ":" + number
 	}
-	config := net.ListenConfig{KeepAlive: p.keepAlive()}
-	listener, err := config.Listen(ctx, "tcp", addr)
+	listener, err := p.bind(ctx, addr)
 	if err != nil && !patient && !mayResolveLater(hostname, err) {
 		return fmt.Errorf("cannot listen on the %s port %s: %w", name, addr, err)
 	}
 	p.routines.Go(func() {
 		defer close(closed)
-		for reported := ""; err != nil; listener, err = config.Listen(ctx, "tcp", addr) {
-			if err.Error() != reported {
+		slots, callers := semaphore.NewWeighted(maxConnections), new(lobby)
+		for reported := ""; ; listener, err = p.bind(ctx, addr) {
+			if err == nil {
+				bound := listener
+				p.routines.Go(func() { p.accept(ctx, bound, name, introduce, slots, callers) })
+				p.awaitNewAddress(ctx, addr, bound)
+				_ = bound.Close()
+				reported = ""
+			} else if err.Error() != reported {
 				reported = err.Error()
 				p.options.Logger.Warn("cannot listen yet, and will keep trying", "port", name, "address", addr, "reason", reported)
 			}
-			if !sleep(ctx, rebindInterval) {
+			if ctx.Err() != nil || (err != nil && !sleep(ctx, rebindInterval)) {
 				return
 			}
 		}
-		p.routines.Go(func() { p.accept(ctx, listener, name, introduce) })
-		<-ctx.Done()
-		_ = listener.Close()
 	})
 	return nil
+}
+
+func (p *Peer) bind(ctx context.Context, addr string) (net.Listener, error) {
+	addresses, err := p.resolve(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	if len(addresses) > 0 {
+		_, number, _ := net.SplitHostPort(addr)
+		addr = net.JoinHostPort(addresses[0].String(), number)
+	}
+	config := net.ListenConfig{KeepAlive: p.keepAlive()}
+	return config.Listen(ctx, p.options.Network, addr)
+}
+
+// resolve returns the addresses of addr's host, those of IPv4 first, or none if that is not a name.
+func (p *Peer) resolve(ctx context.Context, addr string) ([]netip.Addr, error) {
+	hostname, _, _ := net.SplitHostPort(addr)
+	if _, err := netip.ParseAddr(hostname); err == nil || hostname == "" {
+		return nil, nil
+	}
+	addresses, err := p.options.lookUp(ctx, strings.Replace(p.options.Network, "tcp", "ip", 1), hostname)
+	for i := range addresses {
+		addresses[i] = addresses[i].Unmap()
+	}
+	slices.SortStableFunc(addresses, func(a, b netip.Addr) int { return cmp.Compare(a.BitLen(), b.BitLen()) })
+	return addresses, err
+}
+
+// awaitNewAddress returns when ctx ends, or when the name in addr has come to mean another address of this machine.
+// A name that fails to resolve, or that points elsewhere for a while, changes nothing.
+func (p *Peer) awaitNewAddress(ctx context.Context, addr string, listener net.Listener) {
+	bound := listener.Addr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	for sleep(ctx, min(p.options.Tick, slowestLookUp)) {
+		addresses, _ := p.resolve(ctx, addr)
+		if len(addresses) > 0 && !slices.Contains(addresses, bound) && isOwnAddress(addresses[0]) {
+			p.options.Logger.Info("this server's name has a new address; moving there", "name", addr, "from", bound.String(), "to", addresses[0].String())
+			return
+		}
+	}
+}
+
+// isOwnAddress asks the kernel, which also knows of whole ranges such as 127.0.0.0/8. Nothing can connect to a UDP socket.
+func isOwnAddress(address netip.Addr) bool {
+	socket, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(address, 0)))
+	return err == nil && socket.Close() == nil
 }
 
 // mayResolveLater recognises a name that is not in the DNS yet, or still has its old address.
@@ -105,13 +159,15 @@ func mayResolveLater(hostname string, listenErr error) bool {
 	return unresolved || errors.Is(listenErr, syscall.EADDRNOTAVAIL)
 }
 
-func (p *Peer) accept(ctx context.Context, listener net.Listener, name string, introduce introduction) {
-	slots, callers := semaphore.NewWeighted(maxConnections), new(lobby)
+func (p *Peer) accept(ctx context.Context, listener net.Listener, name string, introduce introduction, slots *semaphore.Weighted, callers *lobby) {
 	for slots.Acquire(ctx, 1) == nil {
 		conn, err := listener.Accept()
 		if err != nil {
-			// Running out of descriptors passes, and must not take the server out of its ensemble.
 			slots.Release(1)
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			// Running out of descriptors passes, and must not take the server out of its ensemble.
 			sleep(ctx, acceptPause)
 			continue
 		}

@@ -79,7 +79,7 @@ func (o *outbox) push(item outgoing) {
 func (o *outbox) Forward(packets []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.closed {
+	if o.closed || len(packets) == 0 {
 		return
 	}
 	if n := len(o.forwarded); n == 0 || o.forwarded[n-1].Len() >= forwardChunk {

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,6 +45,8 @@ type Options struct {
 	ObserverMasterPort int
 	// Initialized is the operator's word that this server may vote with the history that it has, even none.
 	Initialized bool
+	// JavaPasswords asks the ensemble for Java's session passwords.
+	JavaPasswords bool
 	// Network is "tcp4" to keep off IPv6. Empty means "tcp".
 	Network string
 	// ListenOnAllIPs binds the ports on every interface, not only on the own line's host.
@@ -65,6 +68,9 @@ type Options struct {
 	// OnFatal is called at most once, on a goroutine of its own, when the disk has
 	// failed and the Peer has left the ensemble. It may call Close.
 	OnFatal func(error)
+
+	// lookUp resolves this server's own name. Nil is the system's resolver.
+	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
 const (
@@ -113,7 +119,8 @@ type Peer struct {
 type event func(*core.Node)
 
 // Start binds the election and quorum ports and begins to look for a leader. If the
-// server's own host name does not resolve to this machine yet, it binds them later.
+// server's own host name does not resolve to this machine yet, it binds them later,
+// and it moves them whenever the name does.
 func Start(options Options) (*Peer, error) {
 	if options.Members == nil || options.Replica == nil {
 		return nil, errors.New("a quorum peer needs Members and a Replica")
@@ -134,6 +141,9 @@ func Start(options Options) (*Peer, error) {
 		return nil, errors.New("a quorum peer needs certificates for sslQuorum or portUnification")
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if options.lookUp == nil {
+		options.lookUp = net.DefaultResolver.LookupNetIP
+	}
 	options.Network = cmp.Or(options.Network, "tcp")
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultConnectTimeout)
 
@@ -180,7 +190,8 @@ func (p *Peer) run() {
 		ID: p.options.ID, Members: p.options.Members, Next: p.options.Next, Store: p.options.Store,
 		Tick: p.options.Tick, InitLimit: p.options.InitLimit, SyncLimit: p.options.SyncLimit,
 		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp, ObserverMasters: p.options.ObserverMasterPort != 0,
-		Initialized: p.options.Initialized, Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
+		Initialized: p.options.Initialized, JavaPasswords: p.options.JavaPasswords,
+		Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
 	}, 0)
 	defer func() {
 		node.Stop()

@@ -42,6 +42,7 @@ type memory struct {
 	committed         jute.Zxid
 	accepted, current jute.Epoch
 	incomplete        bool
+	keyring           replication.Keyring
 	onLogged          func(jute.Zxid)
 	mayRest           func() bool
 	config            string
@@ -116,6 +117,19 @@ func (m *memory) SetIncomplete(incomplete bool) error {
 	m.incomplete = incomplete
 	return m.diskErr
 }
+
+func (m *memory) Keyring() replication.Keyring {
+	defer m.locked()()
+	return m.keyring
+}
+
+func (m *memory) SetKeyring(keyring replication.Keyring) error {
+	defer m.locked()()
+	m.keyring = keyring
+	return m.diskErr
+}
+
+func (m *memory) PrepareKeyring(keyring *replication.Keyring) { keyring.Secret[0] = 1 }
 
 func (m *memory) add(zxid jute.Zxid, payload []byte) {
 	sum := crc32.Update(m.log[len(m.log)-1].Sum, crc32.IEEETable, payload)

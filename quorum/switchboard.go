@@ -23,6 +23,12 @@ type switchboard struct {
 	syncs, verdicts []replication.LinkID
 	// touched has each session once, and is emptied by each of the leader's pings.
 	touched map[jute.SessionID]int32
+	// owners has the link on which each live session last resumed, if it has through this follower.
+	owners map[jute.SessionID]replication.LinkID
+}
+
+func newSwitchboard(leader *outbox) *switchboard {
+	return &switchboard{leader: leader, touched: map[jute.SessionID]int32{}, owners: map[jute.SessionID]replication.LinkID{}}
 }
 
 func (s *switchboard) Forward(packets []byte) { s.forward(0, packets) }
@@ -33,20 +39,50 @@ func (s *switchboard) Forwarded(from replication.LinkID, packets []byte) bool {
 
 // forward refuses what would make the leader drop this follower.
 func (s *switchboard) forward(from replication.LinkID, packets []byte) bool {
-	syncs, verdicts, wellFormed := wire.CountQuestions(packets)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if from != 0 && (!wellFormed || len(s.syncs)+len(s.verdicts) > maxAwaited || s.leader.forwarding.Load() > maxRelayed) {
+	if from != 0 && !wellFormed(packets) {
 		return false
 	}
-	for range syncs {
-		s.syncs = append(s.syncs, from)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if from != 0 && (len(s.syncs)+len(s.verdicts) > maxAwaited || s.leader.forwarding.Load() > maxRelayed) {
+		return false
 	}
-	for range verdicts {
-		s.verdicts = append(s.verdicts, from)
+	for rest := packets; len(rest) > 0; {
+		var f wire.Forwarded
+		f, rest, _ = wire.NextForwarded(rest)
+		switch {
+		case f.Resumes:
+			s.verdicts, s.owners[f.Session] = append(s.verdicts, from), from
+		case f.Op == jute.OpSync:
+			s.syncs = append(s.syncs, from)
+		case s.hasMoved(&f, from):
+			s.leader.Forward(packets[:len(packets)-len(rest)-len(f.Packet)])
+			s.leader.Forward(f.AppendRefusal(nil))
+			packets = rest
+		}
 	}
 	s.leader.Forward(packets)
 	return true
+}
+
+func wellFormed(packets []byte) (ok bool) {
+	for ok = true; ok && len(packets) > 0; {
+		_, packets, ok = wire.NextForwarded(packets)
+	}
+	return ok
+}
+
+// hasMoved does for this follower and its observers what the leader does for the rest: to it they are one
+// server. As on a leader, a client that has asked to close its session may do so from anywhere.
+func (s *switchboard) hasMoved(f *wire.Forwarded, from replication.LinkID) bool {
+	owner, resumed := s.owners[f.Session]
+	return resumed && owner != from && f.Op != jute.OpCloseSession
+}
+
+func (s *switchboard) SessionEnded(session jute.SessionID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.owners, session)
 }
 
 func (s *switchboard) NextSync() replication.LinkID    { return s.next(&s.syncs) }

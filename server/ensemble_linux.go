@@ -6,6 +6,7 @@ import (
 
 	"rookery/internal/config"
 	"rookery/internal/replication"
+	"rookery/internal/session"
 	"rookery/quorum"
 )
 
@@ -27,7 +28,8 @@ func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(
 		Tick: settings.Tick, InitLimit: e.InitLimit, SyncLimit: e.SyncLimit,
 		ListenOnAllIPs: e.ListenOnAllIPs, TCPKeepAlive: e.TCPKeepAlive, ConnectTimeout: e.ConnectTimeout,
 		ObserverMasterPort: e.ObserverMasterPort, Initialized: s.pipeline.Initialized(), Network: settings.Network(),
-		SSLQuorum: e.SSLQuorum, PortUnification: e.PortUnification, TLS: e.TLS, SASL: e.SASL,
+		JavaPasswords: settings.SessionPasswords == session.JavaOnly,
+		SSLQuorum:     e.SSLQuorum, PortUnification: e.PortUnification, TLS: e.TLS, SASL: e.SASL,
 		MaxBuffer: settings.MaxBuffer, Replica: replica, Logger: logger, OnFatal: s.stop,
 	})
 	if err != nil {

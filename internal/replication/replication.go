@@ -15,6 +15,10 @@ import (
 // and never reused, so an answer cannot reach a later connection.
 type LinkID uint64
 
+// SessionMovedIdentities is the encoded list of identities on a request that an observer master has
+// refused, since it has seen the session resume on another server. No login gives a client its one scheme.
+const SessionMovedIdentities = "\x00\x00\x00\x01" + "\x00\x00\x00\x0dsession moved" + "\x00\x00\x00\x00"
+
 // Touch says that a session was heard from.
 type Touch struct {
 	Session       jute.SessionID
@@ -130,6 +134,7 @@ type Service interface {
 type Replica interface {
 	Disk
 	Service
+	Keys
 }
 
 // Leader is the quorum as the sequence stage sees it. One goroutine calls it,

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 
+	"rookery/internal/replication"
 	"rookery/jute"
 )
 
@@ -26,35 +27,86 @@ const (
 	KeyedOnly
 )
 
-// Passwords says which passwords a server gives out and takes. The zero value behaves as Java does.
+// Kind says how a password is made.
+type Kind uint8
+
+const (
+	// Invalid is no password of the session.
+	Invalid Kind = iota
+	// Java follows from the session id alone.
+	Java
+	// Keyed follows from the id and a secret: the keyring's if the id says so, and else the operator's.
+	Keyed
+)
+
+// Passwords says which passwords a server gives out and takes. It is never changed in place.
+// The zero value behaves as Java does.
 type Passwords struct {
-	// Secret, if set, makes passwords keyed by it valid. Every member needs the same one.
-	Secret                 []byte
-	IssueKeyed, RefuseJava bool
+	Keyring replication.Keyring
+	Policy  Policy
+	// OperatorSecret is from rookery.sessionSecretFile, or nil.
+	OperatorSecret []byte
 }
 
-// Issue returns the password to give the owner of id.
-func (p *Passwords) Issue(id jute.SessionID) Password {
-	if p.IssueKeyed {
-		return p.keyed(id)
+// Agreed reports whether the keyring keys the passwords of new sessions.
+func (p *Passwords) Agreed() bool {
+	return p.Keyring.Stage == replication.KeyedPasswords && p.Policy != JavaOnly
+}
+
+// ForNew returns the kind of password that a new session gets. Its id must be keyed if Agreed.
+func (p *Passwords) ForNew() Kind {
+	if p.Agreed() || p.Policy == KeyedOnly {
+		return Keyed
+	}
+	return Java
+}
+
+// ForResumed returns the kind to give a session that has shown a valid one. It is Invalid while this
+// server may give only Java's, and other members would still refuse that.
+func (p *Passwords) ForResumed(id jute.SessionID, shown Kind) Kind {
+	beganKeyed := KeyedSerial(id) != 0
+	switch {
+	case p.Policy == KeyedOnly:
+		return Keyed
+	case beganKeyed && p.Keyring.Stage == replication.JavaPasswords, !beganKeyed && p.Policy == JavaOnly:
+		return Java
+	case p.Policy == JavaOnly:
+		return Invalid
+	}
+	return shown
+}
+
+// Issue returns the session's password of a kind that ForNew or ForResumed gave.
+func (p *Passwords) Issue(id jute.SessionID, kind Kind) Password {
+	if kind == Keyed {
+		return keyedPassword(p.secretOf(id), id)
 	}
 	return javaPassword(id)
 }
 
-// Check reports whether given opens the session, and if so whether it is the keyed kind.
-func (p *Passwords) Check(id jute.SessionID, given []byte) (valid, keyed bool) {
-	if len(p.Secret) > 0 {
-		if want := p.keyed(id); hmac.Equal(want[:], given) {
-			return true, true
-		}
+// Check returns the kind of password that given is for the session.
+func (p *Passwords) Check(id jute.SessionID, given []byte) Kind {
+	matches := func(want Password) bool { return hmac.Equal(want[:], given) }
+	onlyKeyed := p.Policy == KeyedOnly || (p.Keyring.Stage == replication.KeyedPasswords && KeyedSerial(id) > p.Keyring.OpenThrough)
+	switch secret := p.secretOf(id); {
+	case secret != nil && matches(keyedPassword(secret, id)):
+		return Keyed
+	case !onlyKeyed && matches(javaPassword(id)):
+		return Java
 	}
-	want := javaPassword(id)
-	return hmac.Equal(want[:], given) && !p.RefuseJava, false
+	return Invalid
 }
 
-// keyed must never change: clients hold its results across upgrades.
-func (p *Passwords) keyed(id jute.SessionID) Password {
-	mac := hmac.New(sha256.New, p.Secret)
+func (p *Passwords) secretOf(id jute.SessionID) []byte {
+	if KeyedSerial(id) != 0 && p.Keyring.HasSecret() {
+		return p.Keyring.Secret[:]
+	}
+	return p.OperatorSecret
+}
+
+// keyedPassword must never change: clients hold its results across upgrades.
+func keyedPassword(secret []byte, id jute.SessionID) Password {
+	mac := hmac.New(sha256.New, secret)
 	mac.Write(jute.AppendInt64([]byte("rookery session password "), id))
 	return Password(mac.Sum(nil)[:PasswordSize])
 }

@@ -16,10 +16,8 @@ func TestPasswordMatchesJava(t *testing.T) {
 		-0x7effffabcdef0001: "af8e54ff47fc82a31870ef413fdf0b36",
 	} {
 		var passwords Passwords
-		got := passwords.Issue(id)
-		own, _ := passwords.Check(id, got[:])
-		other, _ := passwords.Check(id+1, got[:])
-		if hex.EncodeToString(got[:]) != want || !own || other {
+		got := passwords.Issue(id, passwords.ForNew())
+		if hex.EncodeToString(got[:]) != want || passwords.Check(id, got[:]) != Java || passwords.Check(id+1, got[:]) != Invalid {
 			t.Errorf("session %v has password %x, want %s", id, got, want)
 		}
 	}
@@ -27,13 +25,13 @@ func TestPasswordMatchesJava(t *testing.T) {
 
 func TestIDsCarryTheServerAndSkipThoseInUse(t *testing.T) {
 	ids := NewIDs(200, time.UnixMilli(0x1234))
-	if got := uint64(ids.Next()); got != 0xc800000012340001 {
+	if got := uint64(ids.Next(false)); got != 0xc800000012340001 {
 		t.Errorf("first id is %#x", got)
 	}
-	inUse := ids.Next() + 1000
+	inUse := ids.Next(false) + 1000
 	ids.Avoid(inUse)
 	ids.Avoid(inUse + 1<<56) // Another server's.
-	if got := ids.Next(); got != inUse+1 {
+	if got := ids.Next(false); got != inUse+1 {
 		t.Errorf("got %v, want %v", got, inUse+1)
 	}
 }
@@ -86,29 +84,5 @@ func TestOnlyTheLatestRouteMayWrite(t *testing.T) {
 	got = append(got, tracker.Check(1, Local))
 	if want := []jute.Code{jute.OK, jute.SessionMoved, jute.SessionMoved, jute.OK, jute.SessionExpired}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func TestKeyedPasswordsKeepTheirValueAndNeedTheSecret(t *testing.T) {
-	const id jute.SessionID = 0x100000000000001
-	passwords := Passwords{Secret: []byte("0123456789abcdef"), IssueKeyed: true, RefuseJava: true}
-	keyed, java := passwords.Issue(id), javaPassword(id)
-	if got, want := hex.EncodeToString(keyed[:]), "f8162fdec0e1c9f0a912f55b242c279e"; got != want {
-		t.Errorf("the password is %s, want %s", got, want)
-	}
-	for _, tt := range []struct {
-		name      string
-		passwords Passwords
-		given     Password
-		want      bool
-	}{
-		{"keyed", passwords, keyed, true},
-		{"Java's once refused", passwords, java, false},
-		{"Java's until then", Passwords{Secret: passwords.Secret}, java, true},
-		{"keyed by another secret", Passwords{Secret: []byte("another")}, keyed, false},
-	} {
-		if valid, _ := tt.passwords.Check(id, tt.given[:]); valid != tt.want {
-			t.Errorf("%s: valid is %v", tt.name, valid)
-		}
 	}
 }

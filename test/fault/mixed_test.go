@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"rookery/test/internal/cluster"
+	"rookery/test/internal/workload"
 )
 
 func TestHeldConnectionsUnderLoadBesideJava(t *testing.T) { holdUnderLoad(t, cluster.Java) }
@@ -13,3 +14,8 @@ func TestHeldConnectionsUnderLoadBesideJava(t *testing.T) { holdUnderLoad(t, clu
 func TestHeldWatchesFireOnceForWhatJavaSends(t *testing.T) { holdThroughSyncs(t, cluster.Java) }
 
 func TestHeldConnectionLosesASessionThatMovedToJava(t *testing.T) { holdLostSessions(t, cluster.Java) }
+
+func TestSyncNeedsAQuorumOfJavaFollowers(t *testing.T) {
+	t.Parallel()
+	workload.SyncNeedsAQuorum(t, cluster.Java)
+}

@@ -3,9 +3,7 @@
 package fault
 
 import (
-	"bytes"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,50 +24,6 @@ func saveFile(t *testing.T, path string, content []byte) string {
 		t.Fatal(err)
 	}
 	return path
-}
-
-func TestSessionPasswordsChangeInStages(t *testing.T) {
-	t.Parallel()
-	const secret = "0123456789abcdef"
-	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{})
-	moveTo := func(stage, secret string) {
-		s.Stop()
-		s.Config.Settings = []string{
-			"rookery.sessionPasswords=" + stage, "rookery.sessionSecretFile=" + saveFile(t, filepath.Join(t.TempDir(), "secret"), []byte(secret)),
-		}
-		s.Start(cluster.Rookery)
-		s.AwaitServing()
-	}
-	resume := func(with zktest.Options, wantPassword []byte) zktest.Options {
-		t.Helper()
-		c := zktest.ConnectWith(t, s.Addr, with)
-		if !c.Has("/lock") || (wantPassword != nil && !bytes.Equal(c.Password, wantPassword)) {
-			t.Errorf("%v: the session lost its node, or got the password %x; want %x", s.Config.Settings, c.Password, wantPassword)
-		}
-		return c.Resume()
-	}
-	wantRefused := func(with zktest.Options) {
-		t.Helper()
-		if _, err := zktest.Dial(s.Addr, with); !errors.Is(err, zktest.ErrSessionExpired) {
-			t.Errorf("%v: error = %v; want the session refused", s.Config.Settings, err)
-		}
-	}
-
-	owner := s.Connect()
-	owner.Create("/lock", "", jute.Ephemeral)
-	java := owner.Resume()
-	moveTo("require", secret)
-	keyed := s.Connect().Resume()
-	moveTo("require", "\ufeff"+secret+"\r\n")
-	wantRefused(java)
-	resume(keyed, keyed.Password)
-	if strings.Contains(s.Log(), secret) {
-		t.Error("the log shows the secret")
-	}
-	moveTo("require", secret+"x")
-	wantRefused(keyed)
-	moveTo("java", secret)
-	wantRefused(keyed)
 }
 
 func TestAuditLogNamesWhoAskedOnce(t *testing.T) {

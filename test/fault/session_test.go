@@ -125,3 +125,8 @@ func TestEveryServerSeesAWriteAfterSync(t *testing.T) {
 		}
 	}
 }
+
+func TestSyncNeedsAQuorum(t *testing.T) {
+	t.Parallel()
+	workload.SyncNeedsAQuorum(t, cluster.Rookery)
+}

@@ -19,6 +19,8 @@ func TestDataDirGoesBackAndForth(t *testing.T) {
 			s := cluster.Standalone(t, cluster.Java, cluster.Config{
 				Settings:   []string{saslProvider, "extendedTypesEnabled=true", "enforceQuota=true", "snapCount=200", "snapshot.compression.method=" + compression},
 				Properties: []string{"znode.container.checkIntervalMs=50"},
+				// Its sessions are resumed on Java.
+				RookerySettings: []string{"rookery.sessionPasswords=java"},
 			})
 			for turn, next := range []cluster.Kind{cluster.Rookery, cluster.Java, cluster.Rookery} {
 				inSnapshot := plant(s, fmt.Sprint("/snapshot", turn))

@@ -25,7 +25,11 @@ type loaded struct {
 }
 
 func startLoaded(t *testing.T, kind cluster.Kind) *loaded {
-	e := &loaded{t: t, Ensemble: cluster.StartEnsemble(t, kind, 3, 0, cluster.Config{})}
+	return startLoadedWith(t, kind, cluster.Config{})
+}
+
+func startLoadedWith(t *testing.T, kind cluster.Kind, config cluster.Config) *loaded {
+	e := &loaded{t: t, Ensemble: cluster.StartEnsemble(t, kind, 3, 0, config)}
 	addrs := e.Addrs()
 	for i := range addrs {
 		e.holders = append(e.holders, workload.Hold(t, slices.Concat(addrs[i:], addrs[:i]), fmt.Sprint("/held", i), 0))
@@ -57,20 +61,54 @@ func (e *loaded) replace(s *cluster.Server, kind cluster.Kind) {
 	e.load.AwaitProgress()
 }
 
+// replaceAll takes the leader last.
+func (e *loaded) replaceAll(kind cluster.Kind) {
+	leader, followers := e.Settle()
+	for _, s := range followers {
+		e.replace(s, kind)
+	}
+	if now, _ := e.Settle(); now != leader {
+		e.t.Errorf("replacing followers moved the lead from %v to %v", leader, now)
+	}
+	e.replace(leader, kind)
+}
+
+// TestRollingSwapFromJavaAndBack follows "Move from Java ZooKeeper" and "Move back" in docs/ensemble.md.
 func TestRollingSwapFromJavaAndBack(t *testing.T) {
 	t.Parallel()
 	e := startLoaded(t, cluster.Java)
-	for _, kind := range []cluster.Kind{cluster.Rookery, cluster.Java} {
-		leader, followers := e.Settle()
-		for _, s := range followers {
-			e.replace(s, kind)
-		}
-		if now, _ := e.Settle(); now != leader {
-			t.Errorf("replacing followers moved the lead from %v to %v", leader, now)
-		}
-		e.replace(leader, kind)
+	e.replaceAll(cluster.Rookery)
+	e.AwaitKeyedPasswords()
+	e.WantNoTakeover()
+	keyed := workload.Hold(t, e.Addrs(), "/keyed", 0)
+
+	for _, s := range e.Servers {
+		s.Config.RookerySettings = []string{"rookery.sessionPasswords=java"}
 	}
-	e.verify()
+	e.replaceAll(cluster.Rookery)
+	keyed.Check(e.Servers[0].Connect())
+	e.replaceAll(cluster.Java)
+	keyed.AwaitAnswer()
+	if _, held := e.verify()["/keyed"]; !held {
+		t.Error("a session that began with a keyed password has lost its node")
+	}
+}
+
+func TestPasswordsStayJavasWhileAMemberIsJava(t *testing.T) {
+	for _, leading := range kinds {
+		t.Run(string(leading)+" leads", func(t *testing.T) {
+			t.Parallel()
+			e := cluster.StartLedBy(t, cluster.Config{}, leading, cluster.Rookery, leading.Other())
+			rookery := e.Servers[0]
+			owner := rookery.Connect()
+			for _, s := range e.Servers {
+				zktest.ConnectWith(t, s.Addr, owner.Resume())
+			}
+			if keyed := rookery.Figure("rookery_keyed_passwords"); keyed != "0" {
+				t.Errorf("rookery_keyed_passwords is %q", keyed)
+			}
+		})
+	}
 }
 
 func TestEachKindSyncsTheOther(t *testing.T) {

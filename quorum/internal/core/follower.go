@@ -56,6 +56,7 @@ type follower struct {
 	stage            stage
 	epoch            jute.Epoch
 	service          replication.Learner
+	sharesKeyring    bool
 
 	// appended is the last txn held, durable or not. Before NEWLEADER, committed
 	// is only the leader's word, and another leader may take it back with TRUNC.
@@ -159,11 +160,17 @@ func (f *follower) receive(m *wire.Message) error {
 		if err != nil {
 			return err
 		}
+		if f.relaying != nil && !valid {
+			f.relaying.board.SessionEnded(session)
+		}
 		if f.relaying == nil || !f.relaying.passVerdict(m) {
 			f.service.Revalidated(session, valid)
 		}
 	case m.Type == wire.LeaderInfo && f.stage == greeting && m.Zxid > 0:
+		f.sharesKeyring = wire.OffersKeyring(m.Data)
 		return f.acceptEpoch(m.Zxid.Epoch())
+	case m.Type == wire.Keyring && f.stage >= synced:
+		return f.takeKeyring(m.Data)
 	case (m.Type == wire.Diff || m.Type == wire.Trunc || m.Type == wire.Snap) && f.stage == accepted:
 		return f.beginSync(m)
 	case m.Type == wire.NewLeader && f.stage == syncing && m.Zxid == jute.NewZxid(f.epoch, 0):
@@ -201,7 +208,11 @@ func (f *follower) acceptEpoch(epoch jute.Epoch) error {
 		current = wire.AlreadyAccepted // It cannot vouch that the leader's history is the newest.
 	}
 	f.epoch, f.stage = epoch, accepted
-	f.send(wire.Message{Type: wire.AckEpoch, Zxid: last, Data: wire.AckEpochData(current)})
+	data := wire.AckEpochData(current)
+	if f.sharesKeyring {
+		data = wire.AppendKeyringOffer(data, f.stance(), f.Replica.Keyring())
+	}
+	f.send(wire.Message{Type: wire.AckEpoch, Zxid: last, Data: data})
 	return nil
 }
 
@@ -337,6 +348,9 @@ func (f *follower) acknowledge(logged jute.Zxid) {
 func (f *follower) serve() {
 	// By now it has been sent whatever it once acknowledged, committed or not.
 	if f.incomplete && (!f.flush() || !f.storeIncomplete(false)) {
+		return
+	}
+	if !f.sharesKeyring && !f.useJavaPasswords() {
 		return
 	}
 	f.stage = joined

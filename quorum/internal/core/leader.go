@@ -71,7 +71,7 @@ func (l *leader) advance() {
 		return
 	}
 	if l.phase == synchronising && l.hasQuorum(func(v *learner) bool { return v.stage >= synced }) {
-		if !l.finishChange() || !l.storeIncomplete(false) {
+		if !l.finishChange() || !l.storeIncomplete(false) || !l.openKeyring() {
 			return
 		}
 		l.phase = broadcasting
@@ -122,6 +122,9 @@ func (l *leader) offerEpoch(to *learner) bool {
 
 func (l *leader) epochAccepted(from *learner, m *wire.Message) (err error) {
 	if from.currentEpoch, err = wire.ParseAckEpoch(m.Data); err != nil {
+		return err
+	}
+	if err := l.readOffer(from, m.Data); err != nil {
 		return err
 	}
 	from.stage, from.last = accepted, m.Zxid

@@ -42,6 +42,11 @@ type learner struct {
 	// syncs has at most two entries for each uncommitted batch.
 	syncs  []pendingSyncs
 	echoed round
+
+	// stance and offered are from its ACKEPOCH. holders is its last report, or nil.
+	stance  wire.Stance
+	offered replication.Keyring
+	holders []wire.Holder
 }
 
 // Accepted reports a new link on the quorum port. The host bounds their number.
@@ -79,7 +84,7 @@ func (n *Node) dismissLearners() {
 			n.Host.Close(l.link)
 		}
 	}
-	n.learners = nil
+	n.learners, n.holdersChanged = nil, true
 }
 
 // drop closes a learner's link, and steps down if that ends the quorum.
@@ -94,6 +99,7 @@ func (n *Node) drop(l *learner, cause error) {
 func (n *Node) forget(l *learner, cause error) {
 	n.Host.Close(l.link)
 	n.learners = slices.DeleteFunc(slices.Clone(n.learners), func(other *learner) bool { return other == l })
+	n.holdersChanged = true
 	if l.stage == joined && n.leading != nil {
 		n.leading.report()
 	}
@@ -111,6 +117,8 @@ func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
 			n.leading.echoed(l, round(m.Zxid))
 		}
 		return nil
+	case m.Type == wire.Holders && l.stage == joined && l.stance != wire.CannotKey:
+		return n.readHolders(l, m.Data)
 	case n.relaying != nil:
 		return n.relaying.receive(l, m)
 	case m.Type == wire.Ack && l.stage >= announced:

@@ -66,7 +66,7 @@ func (n *Node) activate(members *membership.Config) bool {
 	if !n.survives("storing the membership", n.Store.SaveActive(members)) {
 		return false
 	}
-	n.Members, n.configText = members, members.Text()
+	n.Members, n.configText, n.holdersChanged = members, members.Text(), true
 	n.Logger.Info("membership changed", "version", members.Version.String(), "voters", fmt.Sprint(members.Voters()))
 	n.Host.SetMembers(n.Members, n.Next)
 	return n.expect(n.Next)

@@ -97,6 +97,8 @@ type Config struct {
 	ObserverMasters bool
 	// Initialized is the operator's word that this server may vote with the history that it has.
 	Initialized bool
+	// JavaPasswords asks the ensemble for Java's session passwords.
+	JavaPasswords bool
 
 	Replica replication.Replica
 	Host    Host
@@ -125,6 +127,8 @@ type Node struct {
 	// diffFailed holds the learners whose next sync must not depend on the old log.
 	// It outlasts a term, which ends if the learner was needed for its quorum.
 	diffFailed map[membership.ServerID]bool
+	// holdersChanged asks for reviewHolders.
+	holdersChanged bool
 	// mastersTried picks the follower that an observer turns to next.
 	mastersTried int
 
@@ -185,8 +189,9 @@ func (n *Node) Deadline() Instant {
 	}
 }
 
-// Expire fires the timers that are due.
+// Expire follows each run of events. It does the work that they have left, and fires the timers that are due.
 func (n *Node) Expire() {
+	defer n.reviewHolders()
 	switch {
 	case n.now < n.Deadline():
 	case n.leading != nil:

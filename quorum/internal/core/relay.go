@@ -21,6 +21,8 @@ type Switchboard interface {
 	NextVerdict() replication.LinkID
 	// Touches returns the sessions that the observers have heard from since the last call.
 	Touches() []replication.Touch
+	// SessionEnded frees what is kept for a session.
+	SessionEnded(jute.SessionID)
 }
 
 // relay is a follower as an observer master. It passes on only what is committed.
@@ -82,6 +84,9 @@ func (r *relay) receive(from *learner, m *wire.Message) error {
 			// Another master was quicker. A TRUNC would take back what its clients have seen.
 			return fmt.Errorf("its zxid %v is ahead of this follower's %v", m.Zxid, r.committed)
 		}
+		if err := r.readOffer(from, m.Data); err != nil {
+			return err
+		}
 		from.last = m.Zxid
 		r.beginSync(from)
 	case m.Type == wire.Ack && from.stage >= announced:
@@ -95,7 +100,14 @@ func (r *relay) receive(from *learner, m *wire.Message) error {
 }
 
 // hold takes over a reference.
-func (r *relay) hold(batch *txn.Batch) { r.proposed, r.window = batch.Last, append(r.window, batch) }
+func (r *relay) hold(batch *txn.Batch) {
+	r.proposed, r.window = batch.Last, append(r.window, batch)
+	for _, payload := range batch.All() {
+		if session, ends := wire.EndedSession(payload); ends {
+			r.board.SessionEnded(session)
+		}
+	}
+}
 
 func (r *relay) loggedThrough(zxid jute.Zxid) {
 	r.logged = max(r.logged, zxid)

@@ -53,7 +53,9 @@ func (s *source) tellEpoch(to *learner) {
 
 func (s *source) letServe(to *learner) {
 	to.stage, to.heard = joined, s.now
+	s.holdersChanged = true
 	s.Host.Admit(to.link, s.sequencer)
+	s.sendKeyring(to)
 	s.Host.Send(to.link, wire.Message{Type: wire.UpToDate, Zxid: -1})
 }
 

@@ -21,6 +21,7 @@ type disk struct {
 	baseZxid          jute.Zxid
 	accepted, current jute.Epoch
 	incomplete        bool
+	keyring           replication.Keyring
 
 	appended, committed, applied *entry
 	writing                      bool

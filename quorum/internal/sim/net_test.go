@@ -240,6 +240,12 @@ func (e *end) send(m wire.Message) {
 	if e.server.likeJava && (m.Type == wire.FollowerInfo || m.Type == wire.ObserverInfo) {
 		m.Data = m.Data[:20]
 	}
+	if m.Type == wire.LeaderInfo && (e.server.likeJava || e.far.server.likeJava) {
+		m.Data = m.Data[:4]
+	}
+	if m.Type == wire.Keyring && e.far.server.likeJava {
+		w.failf("%w: server %d sends %v to Java", errProtocol, e.server.id, m.Type)
+	}
 	w.bug.alterMessage(&m)
 	w.bug.forgeAck(e, &m)
 	if m.Type == wire.CommitAndActivate && e.server.world.reconfigurable {

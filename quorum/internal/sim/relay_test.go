@@ -5,6 +5,7 @@ import (
 
 	"rookery/internal/membership"
 	"rookery/internal/replication"
+	"rookery/jute"
 	"rookery/quorum/internal/core"
 	"rookery/quorum/internal/wire"
 )
@@ -36,6 +37,7 @@ func (b switchboard) NextSync() (asker replication.LinkID) {
 }
 
 func (b switchboard) NextVerdict() replication.LinkID { return 0 }
+func (b switchboard) SessionEnded(jute.SessionID)     {}
 func (b switchboard) Touches() []replication.Touch    { return nil }
 
 // askLeader passes a sync up, and returns the txn that its answer must directly follow, or nil if it is lost.

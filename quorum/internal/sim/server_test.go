@@ -26,8 +26,9 @@ type server struct {
 	node    *core.Node
 	life    int
 	booting bool
-	// likeJava hides that this learner truncates exactly, so leaders treat it as they do Java.
-	likeJava bool
+	// likeJava hides that this server truncates exactly and shares a keyring, so the others treat it as they do Java.
+	likeJava  bool
+	wantsJava bool
 	// wiped lasts from the loss of its disk until it serves again.
 	wiped, initialized bool
 
@@ -84,7 +85,7 @@ func (s *server) boot() {
 	s.node = core.Start(core.Config{
 		ID: s.id, Members: s.members, Next: s.proposal, Store: store, Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
 		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp, ObserverMasters: w.observerMasters,
-		Initialized: s.initialized, Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
+		Initialized: s.initialized, JavaPasswords: s.wantsJava, Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
 	}, w.now)
 	s.booting = false
 	s.post(func() {})

@@ -69,6 +69,9 @@ func simulate(seed uint64) *world {
 	if !w.recovers() {
 		w.failf("%w:%v", errStuck, w.servers)
 	}
+	if !w.until(w.passwordsSettled) {
+		w.failf("%w: the keyrings are %v", errStuck, w.keyrings())
+	}
 	return w
 }
 
@@ -111,6 +114,7 @@ func (w *world) strike(victim *server) {
 	switch w.rand.IntN(16) {
 	case 0, 1, 2:
 		victim.crash()
+		victim.wantsJava = w.chance(0.15)
 	case 3:
 		victim.disk.fuse = 1 + w.rand.IntN(8)
 	case 4:
@@ -221,7 +225,7 @@ func TestSimulation(t *testing.T) {
 	}
 	t.Logf("%d seeds: %v", *seeds, seen)
 	for _, what := range []string{
-		"DIFF", "TRUNC", "SNAP", "SYNC", "own sync", "wiped", "rollover", "truncate too far", "unreadable log", "cut between disk steps",
+		"DIFF", "TRUNC", "SNAP", "SYNC", "own sync", "passwords keyed", "passwords java", "wiped", "rollover", "truncate too far", "unreadable log", "cut between disk steps",
 		"reconfig", "reconfig finished by a later leader", "told of a successor", "INFORMANDACTIVATE",
 		"held client answered", "held through SNAP", "held through TRUNC",
 		"relayed DIFF", "relayed SNAP", "relayed SYNC", "relayed INFORMANDACTIVATE",

@@ -46,7 +46,9 @@ func ParseLearnerInfo(data []byte) (LearnerInfo, error) {
 }
 
 // LeaderInfoData returns the data of LEADERINFO.
-func LeaderInfoData() []byte { return jute.AppendInt32(nil, protocolVersion) }
+func LeaderInfoData() []byte {
+	return jute.AppendInt32(jute.AppendInt32(nil, protocolVersion), keyringMark)
+}
 
 // AlreadyAccepted stands in for the currentEpoch in the ACKEPOCH of a learner
 // that had accepted the new epoch before, perhaps from another leader.
@@ -127,29 +129,4 @@ func ParseSuccessor(data []byte) (membership.ServerID, error) {
 		return 0, fmt.Errorf("%w: an activation names no leader", ErrMalformed)
 	}
 	return successor, nil
-}
-
-// CountQuestions returns how many of some whole REQUEST and REVALIDATE packets a leader
-// answers with a SYNC, and with a verdict. It does not judge a client's own bytes.
-func CountQuestions(packets []byte) (syncs, verdicts int, wellFormed bool) {
-	for len(packets) > 0 {
-		p, size, err := split(packets, len(packets))
-		if err != nil || size > len(packets) {
-			return 0, 0, false
-		}
-		packets = packets[size:]
-		d := jute.NewDecoder(p.data)
-		_, _ = d.Int64(), d.Int32() // The session, and a timeout or a cxid.
-		if p.kind == Revalidate {
-			verdicts++
-		} else if op := jute.Op(d.Int32()); op == jute.OpSync {
-			syncs++
-		} else if op == jute.OpCreateSession {
-			d.Int32()
-		}
-		if d.Err() != nil {
-			return 0, 0, false
-		}
-	}
-	return syncs, verdicts, true
 }

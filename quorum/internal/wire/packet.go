@@ -38,7 +38,16 @@ const (
 	InformAndActivate Type = 19
 )
 
-var typeNames = [...]string{
+// These pass only between servers that have shown each other that they share a keyring.
+const (
+	// Keyring gives a learner the one in force.
+	Keyring Type = 0x524b0001
+	// Holders says what a learner and its observers hold.
+	Holders Type = 0x524b0002
+)
+
+var typeNames = map[Type]string{
+	Keyring: "KEYRING", Holders: "HOLDERS",
 	Request: "REQUEST", Proposal: "PROPOSAL", Ack: "ACK", Commit: "COMMIT", Ping: "PING", Revalidate: "REVALIDATE",
 	Sync: "SYNC", Inform: "INFORM", CommitAndActivate: "COMMITANDACTIVATE", NewLeader: "NEWLEADER",
 	FollowerInfo: "FOLLOWERINFO", UpToDate: "UPTODATE", Diff: "DIFF", Trunc: "TRUNC", Snap: "SNAP",
@@ -46,10 +55,10 @@ var typeNames = [...]string{
 }
 
 func (t Type) String() string {
-	if t < Request || t > InformAndActivate {
-		return "packet type " + strconv.Itoa(int(t))
+	if name, known := typeNames[t]; known {
+		return name
 	}
-	return typeNames[t]
+	return "packet type " + strconv.Itoa(int(t))
 }
 
 // ErrMalformed is wrapped by every error that is the fault of a peer's bytes.

@@ -11,10 +11,12 @@
 // depend on the count. ROOKERY_TEST_REACTORS gives them all the same.
 //
 // With ROOKERY_TEST_SUBJECT=java, Java runs wherever a test asks for Rookery.
-// A test that fails then as well is itself in doubt.
+// A test that fails then as well is itself in doubt. With release in place of
+// java, the last release runs, which shows that a test catches one of its faults.
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -85,6 +87,8 @@ type Kind string
 const (
 	Rookery Kind = "rookery"
 	Java    Kind = "java"
+	// Release is the last release of Rookery: the binary that ROOKERY_TEST_RELEASE names.
+	Release Kind = "release"
 )
 
 // Other returns the other implementation.
@@ -95,6 +99,16 @@ func (k Kind) Other() Kind {
 	return Java
 }
 
+func binaryOf(kind Kind) (string, error) {
+	if kind != Release {
+		return rookeryBinary()
+	}
+	if binary := os.Getenv("ROOKERY_TEST_RELEASE"); binary != "" {
+		return binary, nil
+	}
+	return "", errors.New("ROOKERY_TEST_RELEASE names no binary; make test-upgrade builds one")
+}
+
 func command(kind Kind, configFile string, properties []string, plainJava bool) (*exec.Cmd, error) {
 	var flags []string
 	for _, property := range properties {
@@ -103,7 +117,7 @@ func command(kind Kind, configFile string, properties []string, plainJava bool) 
 	if kind == Java {
 		return javaCommand(configFile, flags, plainJava)
 	}
-	binary, err := rookeryBinary()
+	binary, err := binaryOf(kind)
 	if err != nil {
 		return nil, err
 	}

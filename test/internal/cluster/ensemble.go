@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"rookery/internal/zktest"
@@ -45,6 +46,19 @@ func StartLedBy(t testing.TB, config Config, leader Kind, followers ...Kind) *En
 	if elected, _ := e.Settle(); elected != e.Servers[len(followers)] {
 		t.Fatalf("%v took the lead", elected)
 	}
+	return e
+}
+
+// GrowTo starts an ensemble whose first voter has a copy of a stopped standalone server's data, and waits until it serves.
+func (s *Server) GrowTo(voters int) *Ensemble {
+	s.t.Helper()
+	e := newEnsemble(s.t, voters, 0, s.Config)
+	s.must(os.CopyFS(e.Servers[0].DataDir, os.DirFS(s.DataDir)))
+	for _, member := range e.Servers {
+		member.Start(s.Kind)
+		zktest.WaitFor(s.t, member.String()+" to look for a leader", func() bool { return strings.Contains(member.Log(), "role=looking") })
+	}
+	e.Settle()
 	return e
 }
 

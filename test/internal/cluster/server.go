@@ -114,8 +114,8 @@ func (s *Server) Restart(kind Kind) {
 	if s.process != nil {
 		s.t.Fatalf("%v is already running", s)
 	}
-	if os.Getenv("ROOKERY_TEST_SUBJECT") == string(Java) {
-		kind = Java
+	if subject := os.Getenv("ROOKERY_TEST_SUBJECT"); subject != "" && kind == Rookery {
+		kind = Kind(subject)
 	}
 	s.Kind = kind
 	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties, s.ID == 0 || s.Config.PlainJava)
@@ -279,14 +279,20 @@ func (s *Server) Syncs() []string {
 // DigestMismatches returns Java's counter, or the number of mismatches that Rookery has logged in this run.
 func (s *Server) DigestMismatches() int {
 	s.t.Helper()
-	if s.Kind == Rookery {
+	if s.Kind != Java {
 		return len(mismatchLine.FindAllString(s.Log(), -1))
 	}
-	answer, err := zktest.FourLetter(s.Addr, "mntr")
-	s.must(err)
-	count, err := strconv.Atoi(field(answer, "zk_digest_mismatches_count"))
+	count, err := strconv.Atoi(s.Figure("digest_mismatches_count"))
 	s.must(err)
 	return count
+}
+
+// Figure returns a value from mntr, or "".
+func (s *Server) Figure(name string) string {
+	s.t.Helper()
+	answer, err := zktest.FourLetter(s.Addr, "mntr")
+	s.must(err)
+	return field(answer, "zk_"+name+"\t")
 }
 
 func (s *Server) finish() {

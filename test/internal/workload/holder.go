@@ -17,12 +17,12 @@ import (
 // Holder is a quiet client, like one that holds a lock. It owns an ephemeral
 // znode, watches that znode's data, and otherwise only pings.
 type Holder struct {
-	t       testing.TB
-	path    string
-	owner   jute.SessionID
-	session *session
-	fired   atomic.Int32
-	seen    atomic.Int64 // The last zxid, stored after the events up to it are counted.
+	t              testing.TB
+	path           string
+	owner          jute.SessionID
+	session        *session
+	fired, answers atomic.Int32
+	seen           atomic.Int64 // The last zxid, stored after the events up to it are counted.
 }
 
 // Hold creates path through the first of addrs and keeps its session alive
@@ -64,6 +64,7 @@ func (h *Holder) run(ctx context.Context) error {
 		}
 		if err == nil && r.Code == jute.OK {
 			h.seen.Store(int64(r.Zxid))
+			h.answers.Add(1)
 			request = zktest.Ping()
 			continue
 		}
@@ -75,6 +76,13 @@ func (h *Holder) run(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// AwaitAnswer waits until the holder has been answered once more, so its session is alive.
+func (h *Holder) AwaitAnswer() {
+	h.t.Helper()
+	before := h.answers.Load()
+	zktest.WaitFor(h.t, "an answer to the holder of "+h.path, func() bool { return h.answers.Load() > before+1 || h.t.Failed() })
 }
 
 // Check verifies through c that the znode is still held and that the watch has

@@ -75,4 +75,25 @@ func wantServedBy(t *testing.T, e *cluster.Ensemble, master *cluster.Server, por
 		c.Create("/alive", "", jute.EphemeralSequential)
 		c.OK(zktest.CloseSession())
 	}
+	if master.Kind != cluster.Java {
+		wantMovedSessionsRefused(t, append([]*cluster.Server{master}, e.Observers...))
+	}
+}
+
+// wantMovedSessionsRefused moves sessions among servers that the leader takes for one.
+func wantMovedSessionsRefused(t *testing.T, servers []*cluster.Server) {
+	t.Helper()
+	for i, from := range servers {
+		to, old := servers[(i+1)%len(servers)], from.Connect()
+		path := old.Create("/moved", "", jute.EphemeralSequential)
+		to.AwaitZxid(old.LastZxid)
+		moved := zktest.ConnectWith(t, to.Addr, old.Resume())
+		moved.Set(path, "newer")
+		if r, err := old.Do(zktest.Multi(zktest.SetData(path, []byte("stale"), jute.AnyVersion))); !zktest.IsClosed(err) && r.Outcome() == jute.OK {
+			t.Errorf("from %v to %v: the old connection got %v, %v; want a refusal", from, to, r, err)
+		}
+		if got := moved.AllOK(zktest.Sync(path), zktest.GetData(path, false), zktest.CloseSession())[1].Data; string(got) != "newer" {
+			t.Errorf("from %v to %v: the node holds %q", from, to, got)
+		}
+	}
 }

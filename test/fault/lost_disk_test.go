@@ -1,0 +1,82 @@
+//go:build linux
+
+package fault
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"rookery/internal/zktest"
+	"rookery/jute"
+	"rookery/test/internal/cluster"
+)
+
+// loseOneCopy leaves /kept on holder alone, and starts the two that lack it. It returns once the emptied one has said why it waits.
+func loseOneCopy(t *testing.T) (e *cluster.Ensemble, holder, emptied *cluster.Server) {
+	e = cluster.StartEnsemble(t, cluster.Rookery, 3, 0, cluster.Config{Settings: []string{"readonlymode.enabled=true"}})
+	holder, followers := e.Settle()
+	emptied, stale := followers[0], followers[1]
+	c := holder.Connect()
+	stale.Kill()
+	c.Create("/kept", "", jute.Persistent)
+	holder.Kill()
+	emptied.Kill()
+	emptied.Wipe()
+	stale.Start(cluster.Rookery)
+	emptied.Start(cluster.Rookery)
+	zktest.WaitFor(t, "the emptied member to wait or serve", func() bool {
+		return strings.Contains(emptied.Log(), "votes only if every voter takes part") || strings.HasSuffix(emptied.Status().Mode, "er")
+	})
+	if mode := emptied.Status().Mode; mode != "" {
+		t.Fatalf("the emptied member serves as %s, without an acknowledged write", mode)
+	}
+	return e, holder, emptied
+}
+
+func TestEmptiedMemberElectsNobodyUntilEveryVoterIsBack(t *testing.T) {
+	t.Parallel()
+	e, holder, _ := loseOneCopy(t)
+	holder.Start(cluster.Rookery)
+	if _, kept := e.Tree()["/kept"]; !kept {
+		t.Error("an acknowledged write is lost")
+	}
+	// It has caught up, and counts again.
+	holder.Kill()
+	e.Settle()
+}
+
+func TestInitializeFileLetsAnEmptiedMemberVote(t *testing.T) {
+	t.Parallel()
+	e, _, emptied := loseOneCopy(t)
+	emptied.Stop()
+	saveFile(t, filepath.Join(emptied.DataDir, "initialize"), nil)
+	emptied.Start(cluster.Rookery)
+	e.Settle()
+}
+
+func TestStandaloneServerGrowsToThree(t *testing.T) {
+	t.Parallel()
+	alone := cluster.Standalone(t, cluster.Rookery, cluster.Config{})
+	owner := alone.Connect()
+	owner.Create("/lock", "", jute.Ephemeral)
+	alone.Stop()
+	e := alone.GrowTo(3)
+	for _, s := range e.Servers {
+		if !zktest.ConnectWith(t, s.Addr, owner.Resume()).Has("/lock") {
+			t.Errorf("%v lacks the standalone server's node", s)
+		}
+	}
+}
+
+func TestClientsOfAWipedStandaloneServerHearThatTheyHaveExpired(t *testing.T) {
+	t.Parallel()
+	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{})
+	old := s.Connect()
+	old.Create("/lock", "", jute.Ephemeral)
+	s.Stop()
+	s.Wipe()
+	s.Start(cluster.Rookery)
+	s.AwaitServing()
+	s.WantRefused(old.Resume())
+}
