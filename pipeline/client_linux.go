@@ -231,8 +231,7 @@ func (c *client) enqueue(frame []byte, extra int) bool {
 		c.shard.counts.throttled++
 		c.keepWaiting(forReplies)
 		return false
-	case c.job == nil && !c.term.credits.Available():
-		c.shard.starve(c)
+	case c.job == nil && !c.awaitCredit():
 		return false
 	case c.job == nil:
 		c.job = newJob(c)
@@ -291,6 +290,12 @@ func (c *client) stopWaiting() {
 	c.wait = notWaiting
 	c.keptWaitingSince.Store(0)
 	c.conn.Resume()
+}
+
+// resumeNow is stopWaiting, and serves the input that has waited before it returns.
+func (c *client) resumeNow() {
+	c.stopWaiting()
+	c.conn.OfferNow()
 }
 
 func (c *client) watch(path []byte, kind watch.Kind) {

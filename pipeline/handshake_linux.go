@@ -62,8 +62,7 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 		return c.turnAwayFromTheFuture(t, request, ours)
 	}
 	c.term, c.hasReadOnly = t, request.HasReadOnly
-	if !t.credits.Available() {
-		c.shard.starve(c)
+	if !c.awaitCredit() {
 		return false
 	}
 

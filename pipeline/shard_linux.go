@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"sync/atomic"
 
 	"rookery/internal/auth"
@@ -30,21 +29,21 @@ type shard struct {
 	stream      mpsc.Queue[*outcome]
 	undelivered atomic.Int64
 	// interest counts the watches in the table and on their way to it.
-	interest    atomic.Int64
-	wantsCredit atomic.Bool
+	interest atomic.Int64
 
 	// The rest belongs to the loop.
 	// term is nil out of service, and then hold is set if a term came before.
 	term    *term
 	hold    *hold
 	watches watch.Table[*client]
+	// starved wait for credit. It is nil until the term's first job.
+	starved *waiters
 	// submitted means that the term's inbox has jobs that nobody has been woken for.
 	submitted bool
 	// keepTogether sends all of this turn's reads on with its writes.
 	keepTogether bool
 	// counted is the part of interest that is no longer on its way.
 	counted  int
-	starved  []*client
 	outcomes []*outcome
 	ahead    lookahead
 	counts   shardCounts
@@ -86,7 +85,9 @@ func (s *shard) Woken() {
 	s.p.apply.standIn(s)
 	s.catchUp(s.loop.Spill)
 	s.publish()
-	s.feedStarved()
+	if s.starved != nil {
+		s.starved.serve(s)
+	}
 }
 
 // lockTree takes the read lock and delivers every outcome up to the tree's state.
@@ -179,33 +180,16 @@ func (s *shard) deliver(o *outcome, d *delivery) {
 	}
 }
 
-// starve holds c until the server has credit again.
-func (s *shard) starve(c *client) {
-	c.keepWaiting(forCredit)
+// awaitCredit reports whether c may start a job, and else holds it until its turn.
+func (c *client) awaitCredit() (granted bool) {
+	s := c.shard
+	if s.starved == nil {
+		s.starved = &waiters{line: &c.term.creditLine, reason: forCredit}
+	}
+	if s.starved.admits(c) {
+		return true
+	}
 	s.counts.starved++
-	// While a disk stalls, clients that give up and come again must not pile up here.
-	if len(s.starved) == cap(s.starved) {
-		s.starved = slices.DeleteFunc(s.starved, func(c *client) bool { return !c.conn.IsOpen() })
-		s.starved = slices.Grow(s.starved, len(s.starved))
-	}
-	s.starved = append(s.starved, c)
-	s.wantsCredit.Store(true)
-	if c.term.credits.Available() { // It came back before the flag was up.
-		s.loop.Wake()
-	}
-}
-
-func (s *shard) feedStarved() {
-	if len(s.starved) == 0 {
-		return
-	}
-	s.wantsCredit.Store(true)
-	if s.starved[0].term.credits.Available() {
-		s.wantsCredit.Store(false)
-		for _, c := range s.starved {
-			c.stopWaiting()
-		}
-		clear(s.starved)
-		s.starved = s.starved[:0]
-	}
+	s.starved.add(c)
+	return false
 }

@@ -27,7 +27,8 @@ type term struct {
 	// refusesClients is leaderServes=no.
 	refusesClients bool
 
-	credits *mpsc.Credits
+	credits    *mpsc.Credits
+	creditLine line
 	// inbox feeds the sequence stage on a leader, and the forwarder on a learner.
 	inbox *mpsc.Inbox[intake]
 	// sequencer is nil unless this server orders the writes.
@@ -55,12 +56,14 @@ func (p *Pipeline) newTerm(mode admin.Mode, epoch jute.Epoch) *term {
 	for id := range p.tree.Sessions() {
 		p.ids.Avoid(id)
 	}
-	return &term{
+	t := &term{
 		p: p, mode: mode, epochStart: jute.NewZxid(epoch, 0),
 		credits: mpsc.NewCredits(mpsc.Cost{Items: int64(p.config.Limits.MaxRequestsInFlightInAll), Bytes: serverBytesInFlight}),
 		inbox:   mpsc.NewInbox[intake](), stopping: make(chan struct{}), retiring: make(chan chan struct{}),
 		attached: map[jute.SessionID]*client{},
 	}
+	t.creditLine.available = t.credits.Available
+	return t
 }
 
 func (t *term) begin(stage func()) {
@@ -150,11 +153,7 @@ func (t *term) disconnect(session jute.SessionID) {
 // returnCredits may be called from any goroutine.
 func (t *term) returnCredits(cost mpsc.Cost) {
 	t.credits.Return(cost)
-	for _, s := range t.p.shards {
-		if s.wantsCredit.Load() && t.credits.Available() && s.wantsCredit.Swap(false) {
-			s.loop.Wake()
-		}
-	}
+	t.creditLine.wake()
 }
 
 var processStart = time.Now()

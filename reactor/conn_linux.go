@@ -68,6 +68,15 @@ func (c *Conn) Resume() {
 	c.review()
 }
 
+// OfferNow calls Input at once if a later turn would. It is for Woken, and must not be called from a Receiver.
+func (c *Conn) OfferNow() {
+	if c.inputDue && !c.stalled() {
+		c.offer(nil)
+		c.endTurn()
+		c.review()
+	}
+}
+
 // OutliveEOF keeps the connection open after the peer has finished sending. It must have a deadline.
 func (c *Conn) OutliveEOF() { c.outlivesEOF = true }
 
