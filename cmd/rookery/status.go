@@ -6,18 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"net"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"rookery/internal/config"
 	"rookery/internal/status"
 )
 
 type statusFlags struct {
 	status.Options
-	tls         tlsFlags
-	json, watch bool
-	interval    time.Duration
+	tls                tlsFlags
+	config             string
+	json, watch, alive bool
+	interval           time.Duration
 }
 
 func newStatusCommand() *cobra.Command {
@@ -27,17 +32,21 @@ func newStatusCommand() *cobra.Command {
 		Short: "Show an ensemble in one table",
 		Long: `Show each member's role, zxid, lag, connections, latency and version. Members may be Rookery or Java.
 The exit status is 1 if one of them is not serving with a quorum, or if two lead.`,
-		Example: "  rookery status --server zk1:2181,zk2:2181,zk3:2181 --watch",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+		Example: `  rookery status --server zk1:2181,zk2:2181,zk3:2181 --watch
+  rookery status --config zoo.cfg     in place of zkServer.sh status`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.Servers, "server", localServer, "the members: `HOST:PORT,...`")
+	flags.StringVar(&f.config, "config", "", "ask the server on this machine that runs with this `zoo.cfg`")
+	flags.BoolVar(&f.alive, "alive", false, "exit with 0 if each member answers, with or without a quorum")
 	flags.DurationVar(&f.Timeout, "timeout", 3*time.Second, "how long to wait for an answer")
 	flags.BoolVar(&f.json, "json", false, "print a line of JSON")
 	flags.BoolVar(&f.watch, "watch", false, "ask again and again, until Ctrl-C")
 	flags.DurationVar(&f.interval, "interval", time.Second, "the pause of --watch")
 	f.tls.register(flags)
+	cmd.MarkFlagsMutuallyExclusive("server", "config")
 	return cmd
 }
 
@@ -48,6 +57,11 @@ func (f *statusFlags) run(cmd *cobra.Command) (err error) {
 	if f.TLS, err = f.tls.config(); err != nil {
 		return err
 	}
+	if f.config != "" {
+		if err := f.findLocalServer(); err != nil {
+			return err
+		}
+	}
 	for ctx := cmd.Context(); ; {
 		ensemble := status.Ask(ctx, f.Options)
 		if f.watch && errors.Is(ctx.Err(), context.Canceled) {
@@ -55,6 +69,9 @@ func (f *statusFlags) run(cmd *cobra.Command) (err error) {
 		}
 		if err := f.print(cmd.OutOrStdout(), ensemble); err != nil {
 			return err
+		}
+		if !f.watch && f.alive {
+			return ensemble.ErrSilent()
 		}
 		if !f.watch {
 			return ensemble.Err()
@@ -64,6 +81,24 @@ func (f *statusFlags) run(cmd *cobra.Command) (err error) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (f *statusFlags) findLocalServer() error {
+	address, secure, err := config.ReadClientPort(f.config, os.Getenv)
+	if err != nil {
+		return err
+	}
+	host, port, _ := net.SplitHostPort(address) // The settings joined it.
+	if net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	f.Servers = net.JoinHostPort(host, port)
+	if secure != nil && f.TLS == nil {
+		// The server is shown its own certificate. That need not name loopback, and srvr sends no secret.
+		f.TLS = secure.Client(host, nil, slog.Default())
+		f.TLS.VerifyConnection = nil
+	}
+	return nil
 }
 
 func (f *statusFlags) print(out io.Writer, ensemble status.Ensemble) error {

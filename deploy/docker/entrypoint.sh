@@ -8,6 +8,8 @@ config=${ZOO_CONF_DIR:-/conf}/zoo.cfg
 data=${ZOO_DATA_DIR:-/data}
 
 if [ ! -f "$config" ]; then
+	# Three lines are written only when asked for. Even at its default, a line would overrule
+	# a flag in JVMFLAGS, and purgeInterval=0 would forbid the purge of a disk that is filling.
 	# shellcheck disable=SC2086 # The last two variables hold one line in each word.
 	printf '%s\n' \
 		"dataDir=$data" \
@@ -16,11 +18,11 @@ if [ ! -f "$config" ]; then
 		"initLimit=${ZOO_INIT_LIMIT:-5}" \
 		"syncLimit=${ZOO_SYNC_LIMIT:-2}" \
 		"autopurge.snapRetainCount=${ZOO_AUTOPURGE_SNAPRETAINCOUNT:-3}" \
-		"autopurge.purgeInterval=${ZOO_AUTOPURGE_PURGEINTERVAL:-0}" \
+		${ZOO_AUTOPURGE_PURGEINTERVAL:+"autopurge.purgeInterval=$ZOO_AUTOPURGE_PURGEINTERVAL"} \
 		"maxClientCnxns=${ZOO_MAX_CLIENT_CNXNS:-60}" \
 		"standaloneEnabled=${ZOO_STANDALONE_ENABLED:-true}" \
-		"admin.enableServer=${ZOO_ADMINSERVER_ENABLED:-true}" \
-		"4lw.commands.whitelist=${ZOO_4LW_COMMANDS_WHITELIST:-srvr}" \
+		${ZOO_ADMINSERVER_ENABLED:+"admin.enableServer=$ZOO_ADMINSERVER_ENABLED"} \
+		${ZOO_4LW_COMMANDS_WHITELIST:+"4lw.commands.whitelist=$ZOO_4LW_COMMANDS_WHITELIST"} \
 		${ZOO_SERVERS:-server.1=localhost:2888:3888;2181} \
 		${ZOO_CFG_EXTRA:-} >"$config"
 fi

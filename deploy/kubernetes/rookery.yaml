@@ -12,6 +12,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: rookery-peers
+  labels: {app: rookery}
 spec:
   clusterIP: None
   # Members must find each other in order to become ready.
@@ -20,6 +21,7 @@ spec:
   ports:
     - {name: quorum, port: 2888}
     - {name: election, port: 3888}
+    - {name: metrics, port: 7000}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -46,7 +48,10 @@ spec:
       labels: {app: rookery}
     spec:
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true, fsGroup: 1000}
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 1000
+        seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -71,12 +76,16 @@ spec:
             - {name: ZOO_INIT_LIMIT, value: "10"}
             - {name: ZOO_SYNC_LIMIT, value: "5"}
             - {name: ZOO_AUTOPURGE_PURGEINTERVAL, value: "1"}
-            - {name: ZOO_CFG_EXTRA, value: quorumListenOnAllIPs=true}
+            - name: ZOO_CFG_EXTRA
+              value: >-
+                quorumListenOnAllIPs=true
+                metricsProvider.className=org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider
           ports:
             - {name: client, containerPort: 2181}
             - {name: quorum, containerPort: 2888}
             - {name: election, containerPort: 3888}
             - {name: admin, containerPort: 8080}
+            - {name: metrics, containerPort: 7000}
           # The port opens once the data is loaded.
           startupProbe:
             tcpSocket: {port: client}

@@ -35,6 +35,9 @@ type Member struct {
 	Server string `json:"server"`
 	Error  string `json:"error,omitempty"`
 	*Report
+
+	// answered holds even for a refusal.
+	answered bool
 }
 
 // Report is what a serving member says of itself.
@@ -70,6 +73,7 @@ func Ask(ctx context.Context, options Options) Ensemble {
 		m.Server = strings.TrimSpace(name)
 		asking.Go(func() {
 			answer, err := srvr(ctx, m.Server, options.TLS)
+			m.answered = (err == nil && answer != "") || isTLSAlert(err)
 			if err == nil {
 				m.Report, err = parse(answer)
 			} else if ctx.Err() != nil {
@@ -110,6 +114,11 @@ func srvr(ctx context.Context, addr string, config *tls.Config) (string, error) 
 		err = nil // Java may reset the connection after its answer.
 	}
 	return string(answer), err
+}
+
+func isTLSAlert(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "remote error"
 }
 
 func parse(answer string) (*Report, error) {
@@ -167,6 +176,16 @@ func (e Ensemble) Err() error {
 	for _, m := range e {
 		if m.Report == nil || m.Role == "read-only" {
 			return fmt.Errorf("%s is not serving with a quorum", m.Server)
+		}
+	}
+	return nil
+}
+
+// ErrSilent names a member that did not answer at all. One without a quorum is alive, and a restart would not help it.
+func (e Ensemble) ErrSilent() error {
+	for _, m := range e {
+		if !m.answered {
+			return fmt.Errorf("%s does not answer", m.Server)
 		}
 	}
 	return nil
