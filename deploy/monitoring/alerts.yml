@@ -2,8 +2,13 @@
 groups:
   - name: rookery
     rules:
+      # A target that is down shows nothing by which to know it. So its job must be named for an ensemble, or have shown
+      # a Rookery in the last day. The alert's own series then keeps it firing for as long as the target is down.
       - alert: RookeryDown
-        expr: up == 0 and on (job, instance) max_over_time(rookery_ready[1d]) >= 0
+        expr: >-
+          up{job=~"(?i).*(rookery|zookeeper).*|(.*[^a-z])?zk([^a-z].*)?"} == 0
+          or (up == 0 and on (job) max_over_time(rookery_ready[1d]))
+          or (up == 0 and on (job) max_over_time(ALERTS{alertname="RookeryDown"}[1d]))
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} does not answer scrapes."}
@@ -53,3 +58,16 @@ groups:
         expr: increase(rookery_audit_dropped_total[1h]) > 0
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} has dropped audit records."}
+      - alert: RookeryMemoryLow
+        expr: rookery_memory_used_bytes / rookery_memory_budget_bytes > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has used over 80% of its memory budget."}
+      - alert: RookeryMemoryFull
+        expr: max_over_time(rookery_memory_full[5m]) == 1
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has no memory for writes that grow the tree. Delete znodes, or give every member more."}
+      - alert: RookerySequenceNumbersLow
+        expr: rookery_highest_sequence_number > 1.5e9
+        labels: {severity: warning}
+        annotations: {summary: "A parent on {{ $labels.instance }} has used 70% of its sequence numbers, which end at 2147483647. Delete it and create it again."}

@@ -228,8 +228,6 @@ func TestMonitoringAMixedEnsemble(t *testing.T) {
 			cmd.Stdin = strings.NewReader(m.get(m.metricsPort, "/metrics"))
 			wantOutput(t, cmd, "")
 		}
-		wantOutput(t, exec.Command("promtool", "check", "rules", alertsFile), "SUCCESS")
-		wantOutput(t, exec.Command("promtool", "test", "rules", "testdata/monitor_alerts.yml"), "SUCCESS")
 	})
 	t.Run("dashboard and alerts", func(t *testing.T) { wantEverySeries(t, leader.get(leader.metricsPort, "/metrics")) })
 	t.Run("manual", func(t *testing.T) {
@@ -241,6 +239,12 @@ func TestMonitoringAMixedEnsemble(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAlertsFireAndResolve(t *testing.T) {
+	t.Parallel()
+	wantOutput(t, exec.Command("promtool", "check", "rules", alertsFile), "SUCCESS")
+	wantOutput(t, exec.Command("promtool", "test", "rules", "testdata/monitor_alerts.yml"), "SUCCESS")
 }
 
 func wantOutput(t *testing.T, cmd *exec.Cmd, want string) {
@@ -278,15 +282,16 @@ func wantEverySeries(t *testing.T, scrape string) {
 		}
 	}
 	rules := "groups:\n- name: queries\n  rules:\n"
-	notSeries := regexp.MustCompile(`\{[^}]*\}|\[[^]]*\]|\b(by|on) \([^)]*\)|\w+\(|\b(sum|max|and|unless|up)\b`)
+	notScraped := regexp.MustCompile(`ALERTS\{[^}]*\}`)
+	notSeries := regexp.MustCompile(`\{[^}]*\}|\[[^]]*\]|\b(by|on) \([^)]*\)|\w+\(|\b(sum|max|and|or|unless|up)\b`)
 	for i, query := range queries {
 		rules += fmt.Sprintf("  - {record: query%d, expr: %s}\n", i, strconv.Quote(query))
-		for _, name := range regexp.MustCompile(`[a-z]\w*`).FindAllString(notSeries.ReplaceAllString(query, " "), -1) {
+		for _, name := range regexp.MustCompile(`\b[a-z]\w*`).FindAllString(notSeries.ReplaceAllString(query, " "), -1) {
 			if !regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(scrape) {
 				t.Errorf("there is no %s for %s", name, query)
 			}
 		}
-		for _, label := range regexp.MustCompile(`\w+="[^$"]+"`).FindAllString(query, -1) {
+		for _, label := range regexp.MustCompile(`\w+="[^$"]+"`).FindAllString(notScraped.ReplaceAllString(query, ""), -1) {
 			if !strings.Contains(scrape, label) {
 				t.Errorf("there is no %s for %s", label, query)
 			}
