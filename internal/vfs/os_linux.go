@@ -2,6 +2,8 @@ package vfs
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -17,12 +19,35 @@ func lock(f *os.File) error {
 	return err
 }
 
+// lockOnThisHost claims a name that the kernel frees when the process ends: that of an abstract socket, which never listens.
+func lockOnThisHost(dir string) (io.Closer, error) {
+	var info unix.Stat_t
+	if err := unix.Stat(dir, &info); err != nil {
+		return nil, &fs.PathError{Op: "lock", Path: dir, Err: err}
+	}
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "lock", Path: dir, Err: fmt.Errorf("the file system must support flock, or the server be allowed a Unix socket: %w", err)}
+	}
+	err = unix.Bind(socket, &unix.SockaddrUnix{Name: fmt.Sprintf("@rookery/%x/%x", info.Dev, info.Ino)})
+	if err == nil {
+		return os.NewFile(uintptr(socket), dir), nil
+	}
+	if errors.Is(err, unix.EADDRINUSE) {
+		err = ErrLocked
+	}
+	return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, unix.Close(socket))
+}
+
 // Sync leaves out the file's times, which would cost a journal commit.
 func (f osFile) Sync() error {
 	for {
 		err := unix.Fdatasync(int(f.Fd()))
 		if err == nil {
 			return nil
+		}
+		if isUnsupported(err) {
+			err = fmt.Errorf("%w; the data directories need a file system that can sync a file", err)
 		}
 		if !errors.Is(err, unix.EINTR) {
 			return &fs.PathError{Op: "fdatasync", Path: f.Name(), Err: err}

@@ -4,11 +4,14 @@ package vfs
 
 import (
 	"errors"
+	"io"
 	"os"
 )
 
 // lock refuses, because only Linux runs a server.
 func lock(*os.File) error { return errors.ErrUnsupported }
+
+func lockOnThisHost(string) (io.Closer, error) { return nil, errors.ErrUnsupported }
 
 func (osFile) WriteOut() error { return nil }
 
