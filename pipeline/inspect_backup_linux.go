@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"rookery/internal/admin"
 	"rookery/internal/auth"
+	"rookery/internal/restore"
 	"rookery/internal/storage"
 	"rookery/internal/tree"
 	"rookery/jute"
@@ -55,7 +57,8 @@ func (i *inspector) Backup() (admin.Backup, error) {
 	if view == nil {
 		return admin.Backup{}, errNotServing
 	}
-	return admin.Backup{Zxid: view.Zxid(), Write: func(to io.Writer) error { return storage.Export(to, view) }, Close: view.Close}, nil
+	write := func(to io.Writer) error { return storage.Export(to, view, i.p.trailer()) }
+	return admin.Backup{Zxid: view.Zxid(), Write: write, Close: view.Close}, nil
 }
 
 func (i *inspector) SaveSnapshot(ctx context.Context) (zxid jute.Zxid, err error) {
@@ -110,11 +113,25 @@ func (p *Pipeline) restore(restored *tree.Tree) error {
 			c.conn.Finish(errNotServing)
 		}
 	})
-	if err := (&replica{p: p}).install(restored, storage.AtFullSpeed); err != nil {
-		err = fmt.Errorf("restoring a snapshot: %w", err)
-		p.fail(err)
-		return err
-	}
-	p.ServeAlone()
-	return nil
+	defer func() {
+		if p.err() == nil {
+			p.ServeAlone()
+		}
+	}()
+	return (&replica{p: p}).whileIdle(func() error {
+		backedUp := restored.Zxid()
+		known, err := p.store.LastEpoch()
+		if err != nil {
+			return err
+		}
+		if err := restore.Renew(restored, known, 0, time.Now()); err != nil {
+			return err
+		}
+		if err := p.replaceHistory(restored, p.store.Restore); err != nil {
+			p.fail(fmt.Errorf("restoring a snapshot: %w", err))
+			return p.err()
+		}
+		p.logger.Warn("restored a backup and ended every session", "backup", backedUp, "zxid", restored.Zxid())
+		return nil
+	})
 }

@@ -33,9 +33,13 @@ func (p *Pipeline) openStore(fs vfs.FS) (err error) {
 	p.store, err = storage.Open(storage.Options{
 		FS: fs, DataDir: c.DataDir, LogDir: c.DataLogDir, Logger: p.logger, NoSync: c.NoSync, Member: c.Ensemble != nil,
 		TrustEmpty: c.TrustEmptySnapshot, NoAutoCreate: c.NoAutoCreate, Compression: c.SnapshotCompression,
-		PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning, OnSync: p.counts.synced,
+		Trailer: p.trailer(), PreAllocBytes: c.PreAllocBytes, FsyncWarning: c.FsyncWarning, OnSync: p.counts.synced,
 	})
 	return err
+}
+
+func (p *Pipeline) trailer() storage.Trailer {
+	return storage.Trailer{NoDigest: p.config.NoSnapshotDigest, NoZxid: p.config.NoSnapshotZxid}
 }
 
 // recoverTree replaces the tree with what the disk holds.
@@ -58,7 +62,14 @@ func (p *Pipeline) recoverTree() error {
 	p.replaceTree(r.tree)
 	p.counts.add(&p.counts.Loads, time.Since(began).Microseconds())
 	p.snapshots.sinceLast = r.replayed
+	if p.store.Syncing() {
+		p.snapshots.leaderSync = leaderSync{maybeAhead: true, fuzzy: r.replayed.txns > 0}
+	}
 	p.logger.Info("loaded the tree", "zxid", r.tree.Zxid(), "znodes", r.tree.Len(), "txns_replayed", r.replayed.txns)
+	if p.config.Ensemble == nil && p.store.Syncing() { // No leader will end it.
+		p.snapshots.leaderSync = leaderSync{}
+		return p.store.EndSync(r.tree.Zxid())
+	}
 	return nil
 }
 

@@ -29,17 +29,32 @@ func (r *replica) Truncate(zxid jute.Zxid) error {
 func (r *replica) install(received *tree.Tree, pace storage.Pace) error {
 	p := r.p
 	return r.rewrite(func() error {
-		p.snapshots.abandon()
-		view := received.View()
-		defer view.Close()
-		if err := p.store.Install(view, pace); err != nil {
+		err := p.replaceHistory(received, func(view storage.Snapshot) error {
+			if err := p.store.BeginSync(view.Zxid()); err != nil {
+				return err
+			}
+			return p.store.Install(view, pace)
+		})
+		if err != nil {
 			return err
 		}
-		p.apply.dropAbove(-1)
-		p.replaceTree(received)
-		p.snapshots.restartCount()
-		p.snapshots.syncing, p.snapshots.fuzzy = true, false
+		p.snapshots.maybeAhead = true
 		r.writeConfig()
 		return nil
 	})
+}
+
+// replaceHistory makes t the tree once store has made it durable. It needs the log and apply stages idle.
+func (p *Pipeline) replaceHistory(t *tree.Tree, store func(storage.Snapshot) error) error {
+	p.snapshots.abandon()
+	view := t.View()
+	defer view.Close()
+	if err := store(view); err != nil {
+		return err
+	}
+	p.apply.dropAbove(-1)
+	p.replaceTree(t)
+	p.snapshots.restartCount()
+	p.snapshots.leaderSync = leaderSync{}
+	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"rookery/internal/admin"
 	"rookery/internal/storage"
 	"rookery/internal/tree"
-	"rookery/internal/txn"
 )
 
 const (
@@ -38,9 +37,7 @@ type snapshotter struct {
 	// share is between a half and one, so that an ensemble's members do not snapshot together.
 	share  float64
 	cancel context.CancelFunc
-	// syncing lasts from the install of a leader's snapshot until the server serves.
-	// fuzzy means that the snapshot has proved to hold parts of later txns, as Java's may.
-	syncing, fuzzy bool
+	leaderSync
 
 	writing  sync.WaitGroup
 	busy     atomic.Bool
@@ -100,25 +97,6 @@ func (s *snapshotter) start(view *tree.View, pace storage.Pace) <-chan error {
 		}
 	})
 	return outcome
-}
-
-// excuses reports whether a txn's digest may differ from the tree's only because the leader's snapshot is ahead of it.
-// Nothing says where such a snapshot ends, but a leader commits all that it holds before the sync does.
-func (s *snapshotter) excuses(digest txn.Digest) bool {
-	s.fuzzy = s.fuzzy || s.syncing && digest != s.p.tree.Digest()
-	return s.syncing
-}
-
-// endSync follows a fuzzy snapshot with an exact one, since recovery takes this server's own files to be exact.
-func (s *snapshotter) endSync() {
-	if s.fuzzy {
-		s.p.logger.Info("the leader's snapshot held parts of later txns; writing an exact one")
-		s.abandon()
-		s.p.lock.Lock()
-		s.start(s.p.tree.View(), storage.AtFullSpeed)
-		s.p.lock.Unlock()
-	}
-	s.syncing, s.fuzzy = false, false
 }
 
 // abandon ends the snapshot being written, if any.

@@ -113,10 +113,12 @@ func newRepairCommand() *cobra.Command {
 		Use:   "repair DIR",
 		Short: "Save the newest sound state as a new dataDir, and say which txns that gives up",
 		Long: `Find the newest state that the files prove, and say which txns lie beyond it.
-With --out, save that state as a new dataDir. The originals are never changed.
+With --out, save that state as a new dataDir, with every session ended and a zxid
+above all earlier ones. The originals are never changed.
 
 A member of an ensemble that still has a quorum needs no repair and loses nothing:
-empty its version-2 folders, and it takes a snapshot from the leader.`,
+start it, and it takes a snapshot from the leader. If there is no quorum, repair the
+member that keeps the most, and give the result to 'rookery restore' on every member.`,
 		Example: "  rookery data repair /data\n  rookery data repair /data --out /data-repaired",
 		Args:    cobra.ExactArgs(1),
 		RunE:    onData(func(s *data.Source, out io.Writer, _ []string) error { return s.Repair(out, options) }),

@@ -1,7 +1,6 @@
 package data
 
 import (
-	"fmt"
 	"hash/adler32"
 	"io"
 	"log/slog"
@@ -154,7 +153,8 @@ func TestRepair(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			h := newHistory(t, 3, span{first: 1, last: 5}, span{first: 6, last: 9}, span{first: epoch2 + 1, last: epoch2 + 2})
+			runs := []span{{first: 1, last: 5}, {first: 6, last: 9}, {first: epoch2 + 1, last: epoch2 + 2}}
+			h := newHistory(t, 3, runs...)
 			tt.damage(h)
 			before, _ := h.verify()
 			repaired := history{t, filepath.Join(t.TempDir(), "new")}
@@ -165,8 +165,15 @@ func TestRepair(t *testing.T) {
 			if !slices.EqualFunc(losses, tt.losses, strings.HasPrefix) {
 				t.Errorf("want the losses %q in:\n%s", tt.losses, &out)
 			}
-			if report, err := repaired.verify(); err != nil || !strings.Contains(report, fmt.Sprintf("would start at %v ", tt.kept)) {
-				t.Errorf("want a start at %v: %v\n%s", tt.kept, err, report)
+			if report, err := repaired.verify(); err != nil {
+				t.Fatalf("%v\n%s", err, report)
+			}
+			got, err := repaired.open().Recover()
+			h.must(err)
+			want, err := newHistory(t, 3, runs...).open().rebuild(tt.kept)
+			h.must(err)
+			if got.Digest() != want.tree.Digest() || got.Zxid().Epoch() <= 2 {
+				t.Errorf("the result is at %v with %d znodes; want the state of %v in a new epoch", got.Zxid(), got.Len(), tt.kept)
 			}
 			if after, _ := h.verify(); after != before {
 				t.Errorf("the originals were:\n%sand are:\n%s", before, after)
@@ -209,7 +216,7 @@ func TestSnapshotMayHoldTheNextTxnButLackNone(t *testing.T) {
 		held, err := h.open().rebuild(holds)
 		h.must(err)
 		h.must(writeFile(h.path("snapshot.3"), func(w io.Writer) error {
-			return held.Save(func(view storage.Snapshot) error { return storage.Export(w, claimed{view, named}) })
+			return held.Save(func(view storage.Snapshot) error { return storage.Export(w, claimed{view, named}, storage.Trailer{}) })
 		}))
 
 		if out, err := h.verify(); (err == nil) != sound || strings.Contains(out, "ok   "+h.path("snapshot.3")) != sound {

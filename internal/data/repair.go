@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
+	"rookery/internal/restore"
 	"rookery/internal/storage"
 	"rookery/internal/txn"
 	"rookery/internal/vfs"
@@ -55,7 +56,12 @@ func (s *Source) Repair(out io.Writer, options RepairOptions) (err error) {
 	if err := s.save(kept, options.OutDir); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Wrote %s. Make it the dataDir, with an empty dataLogDir if there is one. The originals are unchanged.\n", options.OutDir)
+	fmt.Fprintf(out, "Wrote %s: that state as %v, with every session ended. The originals are unchanged.\n", options.OutDir, kept.tree.Zxid())
+	if s.IsMember() {
+		fmt.Fprintf(out, "Stop every member, and run 'rookery restore %s zoo.cfg' on each.\n", options.OutDir)
+	} else {
+		fmt.Fprintln(out, "Make it the dataDir, with an empty dataLogDir if there is one.")
+	}
 	return nil
 }
 
@@ -142,8 +148,15 @@ func (s *Source) listLosses(out io.Writer, kept jute.Zxid) error {
 	return nil
 }
 
-// save leaves out currentEpoch, which would claim txns that are given up. A server recreates it.
+// save leaves out myid, so that no member starts on the result by mistake: its epoch would outrank the whole ensemble's.
 func (s *Source) save(kept *state, dir string) (err error) {
+	known, err := s.LastEpoch()
+	if err != nil {
+		return err
+	}
+	if err := restore.Renew(kept.tree, known, uint64(kept.tree.Zxid())^uint64(kept.tree.Digest()), time.Now()); err != nil {
+		return err
+	}
 	if err := os.Mkdir(dir, 0o750); err != nil {
 		return err
 	}
@@ -157,31 +170,14 @@ func (s *Source) save(kept *state, dir string) (err error) {
 	if err := os.Mkdir(inner, 0o750); err != nil {
 		return err
 	}
-	myid, acceptedEpoch := s.MemberFiles()
-	if err := errors.Join(copyIfPresent(myid, dir), copyIfPresent(acceptedEpoch, inner)); err != nil {
-		return err
-	}
 	err = writeFile(snapshot, func(w io.Writer) error {
-		return kept.Save(func(view storage.Snapshot) error { return storage.Export(w, view) })
+		return kept.Save(func(view storage.Snapshot) error { return storage.Export(w, view, s.Trailer) })
 	})
 	if err != nil || runtime.GOOS == "windows" { // Windows cannot sync a directory.
 		return err
 	}
-	return errors.Join(vfs.OS{}.SyncDir(inner), vfs.OS{}.SyncDir(dir), vfs.OS{}.SyncDir(filepath.Join(dir, "..")))
-}
-
-func copyIfPresent(path, dir string) error {
-	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return writeFile(filepath.Join(dir, filepath.Base(path)), func(w io.Writer) error {
-		_, err := w.Write(content)
-		return err
-	})
+	files := vfs.Tolerant(vfs.OS{}, func(string, ...any) {})
+	return errors.Join(files.SyncDir(inner), files.SyncDir(dir), files.SyncDir(filepath.Join(dir, "..")))
 }
 
 func writeFile(path string, fill func(io.Writer) error) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"rookery/internal/storage"
+	"rookery/internal/tree"
 	"rookery/internal/txn"
 	"rookery/jute"
 )
@@ -86,6 +87,15 @@ func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute
 		return nil
 	}
 	return err
+}
+
+// Recover returns the tree that a server would start with.
+func (s *Source) Recover() (*tree.Tree, error) {
+	rebuilt, err := s.rebuild(Newest)
+	if err != nil {
+		return nil, err
+	}
+	return rebuilt.tree, nil
 }
 
 // rebuild returns the tree at a zxid, as a server would have it.

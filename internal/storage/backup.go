@@ -11,15 +11,9 @@ import (
 	"rookery/jute"
 )
 
-// Export writes snap uncompressed, and ends it with the zxid that Java's restore command asks for.
-func Export(to io.Writer, snap Snapshot) error {
-	summed := &sumWriter{to: to, sum: adlerStart}
-	if err := encodeSnapshot(summed, snap, codecs[""]); err != nil {
-		return err
-	}
-	zxid := jute.AppendInt64(nil, snap.Zxid())
-	_, err := to.Write(appendSeal(zxid, summed.sum.update(zxid)))
-	return err
+// Export writes snap as an uncompressed snapshot file.
+func Export(to io.Writer, snap Snapshot, trailer Trailer) error {
+	return encodeSnapshot(to, snap, codecs[""], trailer)
 }
 
 // Import gives load the sections of a snapshot file's content, compressed or not, and then
@@ -34,15 +28,7 @@ func Import(from io.Reader, load func(sections *bufio.Reader) error) (jute.Zxid,
 		format = codecs["snappy"]
 	}
 	trailer, err := decodeSnapshot(in, format, 0, func(_ jute.Zxid, sections *bufio.Reader) error { return load(sections) })
-	if err != nil {
-		return 0, err
-	}
-	zxid := describe(dataFile{}, trailer).end
-	if len(trailer) == fullTrailer {
-		d := jute.NewDecoder(trailer[digestTrailer:])
-		zxid = max(zxid, jute.Zxid(d.Int64()))
-	}
-	return zxid, nil
+	return max(trailer.digestZxid, trailer.lastZxid), err
 }
 
 // NewestSnapshot returns an empty path if there is none.

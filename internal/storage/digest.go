@@ -11,7 +11,7 @@ import (
 
 // SnapshotInfo describes a snapshot that passes its checksums.
 type SnapshotInfo struct {
-	// End is the last txn that it may hold part of. For one written without digests it is only the name's.
+	// End is the last txn that it may hold part of. If the trailer names no zxid, it is only the name's.
 	End jute.Zxid
 	// Digest is that of the tree at End, if HasDigest.
 	Digest    txn.Digest

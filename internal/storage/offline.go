@@ -29,6 +29,8 @@ type Offline struct {
 	Lone bool
 	// Synced is a txn that the logs are known to have held, or 0.
 	Synced jute.Zxid
+	// Trailer is that of the last usable snapshot that was read.
+	Trailer Trailer
 
 	store *Store
 }
@@ -69,7 +71,7 @@ func OpenOffline(files vfs.FS, path, logDir string) (*Offline, error) {
 	}
 	mark, _, err := s.readSyncMark()
 	o.Synced = mark.last
-	return o, err
+	return o, errors.Join(err, s.loadFuzzyRange())
 }
 
 func (s *Store) findVersionDir(dir string) (string, error) {
@@ -98,6 +100,9 @@ func (o *Offline) openLone(path string) error {
 // ReadSnapshot gives a snapshot's sections to load, as State.Load, and verifies the file.
 func (o *Offline) ReadSnapshot(file File, load func(jute.Zxid, *bufio.Reader) error) (SnapshotInfo, error) {
 	info, err := o.store.readSnapshot(dataFile{path: file.Path, zxid: file.Zxid}, load)
+	if err == nil {
+		o.Trailer = info.trailer
+	}
 	if info.end == unknownEnd {
 		info.end = file.Zxid
 	}
@@ -118,7 +123,10 @@ func (o *Offline) Rehearse(state State) error {
 	if err := o.store.checkLayout(); err != nil {
 		return err
 	}
-	_, err := o.store.replay(state)
+	w, err := o.store.replay(state)
+	if err == nil {
+		o.Trailer = w.from.trailer
+	}
 	return err
 }
 
@@ -131,10 +139,13 @@ func (o *Offline) CheckSettled() error {
 	return err
 }
 
-// MemberFiles returns the paths of myid and acceptedEpoch, which need not exist.
-// A member with another history must keep both: they are its name and its promise.
-func (o *Offline) MemberFiles() (myid, acceptedEpoch string) {
-	return filepath.Join(o.store.snapDir, "..", "myid"), filepath.Join(o.store.snapDir, acceptedEpochName)
+// LastEpoch returns the highest epoch that the files mention.
+func (o *Offline) LastEpoch() (jute.Epoch, error) { return o.store.LastEpoch() }
+
+// IsMember reports whether the files are those of a member of an ensemble.
+func (o *Offline) IsMember() bool {
+	_, found, _ := o.store.readEpoch(acceptedEpochName, 0)
+	return found
 }
 
 // SnapshotPath returns where a dataDir keeps its uncompressed snapshot at zxid.

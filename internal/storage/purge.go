@@ -34,11 +34,13 @@ func (s *Store) Purge(keep int) error {
 	if err := s.fs.SyncDir(s.snapDir); err != nil {
 		return err
 	}
-	if oldest.end != unknownEnd { // Such a one is older than the base that recovery chose.
-		s.mu.Lock()
-		s.catalog.raiseBase(oldest.end)
-		s.mu.Unlock()
+	base := oldest.end
+	if base == unknownEnd { // If it is fuzzy, recovery has raised the base past it already.
+		base = oldest.zxid
 	}
+	s.mu.Lock()
+	s.catalog.raiseBase(base)
+	s.mu.Unlock()
 	if err := s.removeAll(doomed); err != nil {
 		return err
 	}

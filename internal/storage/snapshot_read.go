@@ -2,37 +2,22 @@ package storage
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"rookery/internal/txn"
 	"rookery/jute"
 )
 
-// A snapshot is a header, the State's sections and a trailer. The trailer is a
-// seal, then optionally a digest and a seal, then optionally a zxid and a seal.
-const (
-	snapshotHeader = "ZKSN\x00\x00\x00\x02\xff\xff\xff\xff\xff\xff\xff\xff"
-	sealEnd        = "\x00\x00\x00\x01/"
-	sealSize       = 8 + len(sealEnd)
-	digestSize     = 8 + 4 + 8
+// A snapshot is a header, the State's sections and a trailer.
+const snapshotHeader = "ZKSN\x00\x00\x00\x02\xff\xff\xff\xff\xff\xff\xff\xff"
 
-	bareTrailer   = sealSize
-	digestTrailer = bareTrailer + digestSize + sealSize
-	fullTrailer   = digestTrailer + 8 + sealSize
-)
-
-// unknownEnd is the end of a snapshot written with digests turned off.
+// unknownEnd is the end of a snapshot whose trailer names no zxid.
 const unknownEnd = endOfHistory
-
-var errBadSeal = errors.New("snapshot is incomplete or fails its checksum")
 
 // snapshotInfo describes a snapshot whose seals are good.
 type snapshotInfo struct {
@@ -42,16 +27,13 @@ type snapshotInfo struct {
 	end       jute.Zxid
 	digest    txn.Digest // Of the tree at end, if hasDigest.
 	hasDigest bool
+	trailer   Trailer
 }
 
 // verdict is the outcome of reading a snapshot.
 type verdict struct {
 	info snapshotInfo
 	err  error
-}
-
-func appendSeal(out []byte, sum adler) []byte {
-	return append(binary.BigEndian.AppendUint64(out, uint64(sum)), sealEnd...)
 }
 
 // inspect verifies a snapshot that other files are about to be given up for.
@@ -62,7 +44,7 @@ func (s *Store) inspect(file dataFile) (snapshotInfo, error) {
 		return info, err
 	}
 	if known, ok := s.verdicts[file.path]; ok {
-		return known.info, known.err // Recovery may know more than the seals show.
+		return s.allowForFuzziness(known.info), known.err // Recovery may know more than the seals show.
 	}
 	return info, nil
 }
@@ -82,95 +64,53 @@ func (s *Store) readSnapshot(file dataFile, load func(jute.Zxid, *bufio.Reader) 
 	if err != nil {
 		return snapshotInfo{}, err
 	}
-	return describe(file, trailer), nil
+	return s.allowForFuzziness(describe(file, trailer)), nil
 }
 
 // decodeSnapshot is readSnapshot for any stream. It returns the trailer.
-func decodeSnapshot(from io.Reader, format codec, zxid jute.Zxid, load func(jute.Zxid, *bufio.Reader) error) ([]byte, error) {
+func decodeSnapshot(from io.Reader, format codec, zxid jute.Zxid, load func(jute.Zxid, *bufio.Reader) error) (ending, error) {
 	plain, err := format.reader(from)
 	if err != nil {
-		return nil, err
+		return ending{}, err
 	}
 	sealed := &sealReader{from: plain, sum: adlerStart}
 	in := bufio.NewReaderSize(sealed, readBufferSize)
 	var header [len(snapshotHeader)]byte
 	if _, err := io.ReadFull(in, header[:]); err != nil {
-		return nil, fmt.Errorf("reading the header: %w", err)
+		return ending{}, fmt.Errorf("reading the header: %w", err)
 	}
 	if string(header[:magicSize]) != snapshotHeader[:magicSize] {
-		return nil, errors.New("not the header of a snapshot")
+		return ending{}, errors.New("not the header of a snapshot")
 	}
 	if load != nil {
 		if err := load(zxid, in); err != nil {
-			return nil, fmt.Errorf("offset %d: %w", sealed.count-int64(in.Buffered()), err)
+			return ending{}, fmt.Errorf("offset %d: %w", sealed.count-int64(in.Buffered()), err)
 		}
 	}
 	left, err := in.Discard(math.MaxInt)
 	if !errors.Is(err, io.EOF) {
-		return nil, err
+		return ending{}, err
 	}
-	trailer := sealed.trailer()
-	if trailer == nil || (load != nil && left != len(trailer)) {
-		return nil, fmt.Errorf("offset %d: %w", sealed.count, errBadSeal)
+	trailer, found := sealed.ending()
+	if !found || (load != nil && left != trailer.size) {
+		return ending{}, fmt.Errorf("offset %d: %w", sealed.count, errBadSeal)
 	}
 	return trailer, nil
 }
 
-func describe(file dataFile, trailer []byte) snapshotInfo {
-	info := snapshotInfo{dataFile: file, end: file.zxid}
-	if len(trailer) == bareTrailer {
-		if file.zxid != 0 { // The first snapshot is written before any txn.
-			info.end = unknownEnd
+func describe(file dataFile, trailer ending) snapshotInfo {
+	info := snapshotInfo{dataFile: file, end: file.zxid, trailer: trailer.Trailer}
+	switch {
+	case !trailer.NoDigest:
+		// Java gives zxid 0 when it has applied no txn to this tree, and the last
+		// real txn when the name is an epoch's start.
+		if end := trailer.digestZxid; end != 0 && end >= file.zxid {
+			info.end, info.digest, info.hasDigest = end, trailer.digest, trailer.digestVersion == txn.DigestVersion
 		}
-		return info
-	}
-	d := jute.NewDecoder(trailer[sealSize:])
-	end, version, digest := jute.Zxid(d.Int64()), d.Int32(), txn.Digest(d.Int64())
-	// Java gives zxid 0 when it has applied no txn to this tree, and the last
-	// real txn when the name is an epoch's start.
-	if end != 0 && end >= file.zxid {
-		info.end, info.digest, info.hasDigest = end, digest, version == txn.DigestVersion
+	case !trailer.NoZxid && (trailer.lastZxid == file.zxid || trailer.lastZxid.Counter() != 0): // A later epoch's start names no txn.
+		info.end = max(info.end, trailer.lastZxid)
+	case file.zxid != 0: // The first snapshot is written before any txn.
+		info.end = unknownEnd
 	}
 	return info
-}
-
-// sealReader sums a stream except for its last bytes, so that the seals can be
-// checked without knowing beforehand where the sections end.
-type sealReader struct {
-	from  io.Reader
-	count int64
-	sum   adler  // Of everything before last.
-	last  []byte // Up to fullTrailer bytes.
-}
-
-func (r *sealReader) Read(p []byte) (int, error) {
-	n, err := r.from.Read(p)
-	r.count += int64(n)
-	fresh := p[:n]
-	if n > fullTrailer {
-		r.sum = r.sum.update(r.last).update(fresh[:n-fullTrailer])
-		r.last, fresh = r.last[:0], fresh[n-fullTrailer:]
-	}
-	r.last = append(r.last, fresh...)
-	if extra := len(r.last) - fullTrailer; extra > 0 {
-		r.sum = r.sum.update(r.last[:extra])
-		r.last = slices.Delete(r.last, 0, extra)
-	}
-	return n, err
-}
-
-// trailer returns the longest trailer whose seals are all good, or nil.
-func (r *sealReader) trailer() []byte {
-	sealedAt := func(end int) bool {
-		start := end - sealSize
-		return bytes.Equal(r.last[start:end], appendSeal(nil, r.sum.update(r.last[:start])))
-	}
-	sizes := []int{bareTrailer, digestTrailer, fullTrailer}
-	for i, size := range slices.Backward(sizes) {
-		start := len(r.last) - size
-		if start >= 0 && !slices.ContainsFunc(sizes[:i+1], func(end int) bool { return !sealedAt(start + end) }) {
-			return r.last[start:]
-		}
-	}
-	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"rookery/internal/txn"
 	"rookery/jute"
 )
 
@@ -75,7 +74,7 @@ func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace Pace) (path s
 	}
 	out := &pacedWriter{ctx: ctx, file: file, pace: pace, stepBegan: time.Now()}
 	buffered := bufio.NewWriterSize(out, writeBufferSize)
-	if err = encodeSnapshot(buffered, snap, codecs[s.options.Compression]); err == nil {
+	if err = encodeSnapshot(buffered, snap, codecs[s.options.Compression], s.options.Trailer); err == nil {
 		err = buffered.Flush()
 	}
 	if err == nil {
@@ -87,7 +86,7 @@ func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace Pace) (path s
 	return path, out.size, nil
 }
 
-func encodeSnapshot(to io.Writer, snap Snapshot, format codec) error {
+func encodeSnapshot(to io.Writer, snap Snapshot, format codec, trailer Trailer) error {
 	packer, err := format.writer(to)
 	if err != nil {
 		return err
@@ -103,8 +102,7 @@ func encodeSnapshot(to io.Writer, snap Snapshot, format codec) error {
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	trailer := txn.AppendDigest(jute.AppendInt64(appendSeal(nil, summed.sum), snap.Zxid()), snap.Digest())
-	if _, err := packer.Write(appendSeal(trailer, summed.sum.update(trailer))); err != nil {
+	if _, err := packer.Write(trailer.encode(summed.sum, snap)); err != nil {
 		return err
 	}
 	return packer.Close()

@@ -80,6 +80,8 @@ type Options struct {
 	NoAutoCreate bool
 	// Compression is that of new snapshots: "", "gz" or "snappy".
 	Compression string
+	// Trailer is that of new snapshots.
+	Trailer Trailer
 	// PreAllocBytes is the step by which a log grows. Zero means 64 MiB.
 	PreAllocBytes int64
 	// FsyncWarning is the sync time above which a warning is logged. Zero means a second.
@@ -135,6 +137,7 @@ type Store struct {
 	// mu is taken last and never held across I/O.
 	mu      sync.Mutex
 	catalog catalog
+	fuzzy   fuzzyRange
 	rewinds int   // Counts the times that the catalog was replaced.
 	failure error // Why nothing more may be written.
 }
@@ -155,13 +158,13 @@ func Open(options Options) (*Store, error) {
 	options.FsyncWarning = cmp.Or(options.FsyncWarning, defaultFsyncWarning)
 	s := &Store{
 		options:  options,
-		fs:       options.FS,
 		log:      cmp.Or(options.Logger, slog.Default()),
 		snapDir:  filepath.Join(options.DataDir, versionDir),
 		logDir:   filepath.Join(options.LogDir, versionDir),
 		verdicts: map[string]verdict{},
 	}
-	if err := s.claimDirs(); err != nil {
+	s.fs = vfs.Tolerant(options.FS, s.log.Warn)
+	if err := cmp.Or(s.claimDirs(), s.loadFuzzyRange()); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	_, err := s.readSmallFile(s.initializePath())

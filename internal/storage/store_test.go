@@ -46,8 +46,9 @@ func TestFilesAreInJavasFormat(t *testing.T) {
 	must(t, s.Close())
 	theirs.javaLog(plainPayloads(1, 3)...)
 	theirs.cut("log.1", recordAt(3))
-	theirs.plainSnapshot(0, 0)
-	theirs.plainSnapshot(3, 3)
+	for _, state := range []*ledger{plainLedger(0), plainLedger(3)} {
+		theirs.javaSnapshot(state.zxid, state, javaSections(Trailer{}, state)...)
+	}
 	ours.remove(syncMarkName)
 	if got, want := ours.files(), theirs.files(); !maps.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rookery/internal/config"
+	"rookery/internal/data"
+	"rookery/internal/restore"
+	"rookery/internal/storage"
+	"rookery/internal/tree"
+	"rookery/internal/vfs"
+)
+
+func init() {
+	platformCommands = append(platformCommands, restoreCommand)
+}
+
+func restoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore BACKUP zoo.cfg",
+		Short: "Replace a stopped server's data with a backup",
+		Long: `Replace a stopped server's data with a backup: a snapshot file, or a folder of snapshots and logs.
+
+Every session ends, with its ephemerals, and zxids go on above all earlier ones.
+The old files are set aside in a folder. To undo a restore, restore that folder.
+
+For an ensemble, stop every member, run this on each, and only then start them.
+Never run it on one member of an ensemble that is to keep its data.`,
+		Example: "  rookery restore backup /etc/zookeeper/conf/zoo.cfg",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, err := config.Read(args[1], nil, os.Getenv)
+			if err != nil {
+				return exitError{err, statusInvalidConfig}
+			}
+			backup := data.Options{Path: args[0], LogDir: cmd.Flag("log-dir").Value.String()}
+			return restoreServer(cmd.Context(), backup, settings, safeOnTerminal(cmd.OutOrStdout()))
+		},
+	}
+	cmd.Flags().String("log-dir", "", "the `folder` with the backup's logs, if they are not with its snapshots")
+	return cmd
+}
+
+func restoreServer(ctx context.Context, backup data.Options, c *config.Config, out io.Writer) (err error) {
+	if err := errors.Join(checkOwner(c.DataDir), checkPortsFree(c)); err != nil {
+		return err
+	}
+	restored, err := loadBackup(ctx, backup, c)
+	if err != nil {
+		return fmt.Errorf("%s cannot be restored, so nothing was changed: %w", backup.Path, err)
+	}
+	store, err := storage.Open(storage.Options{
+		DataDir: c.DataDir, LogDir: c.DataLogDir, Member: c.Ensemble != nil, Logger: slog.New(slog.DiscardHandler),
+		Compression: c.SnapshotCompression, Trailer: storage.Trailer{NoDigest: c.NoSnapshotDigest, NoZxid: c.NoSnapshotZxid},
+	})
+	if errors.Is(err, vfs.ErrLocked) {
+		return fmt.Errorf("%w; stop it first", err)
+	} else if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	known, err := store.LastEpoch()
+	if err != nil {
+		return err
+	}
+	if e := c.Ensemble; e != nil {
+		// An observer takes no part in the election, so an epoch of its own could be one that no leader reaches.
+		if !e.Members.CanLead(c.ServerID) {
+			fmt.Fprintln(out, "This server has no vote, so it needs no restore: it takes the restored tree from the leader.")
+			return nil
+		}
+		known = max(known, e.Members.Version.Epoch())
+	}
+	backedUp, sessions := restored.Zxid(), restored.NumSessions()
+	if err := restore.Renew(restored, known, uint64(c.ServerID), time.Now()); err != nil {
+		return err
+	}
+	view := restored.View()
+	defer view.Close()
+	if err := store.Restore(view); err != nil {
+		return fmt.Errorf("%w; run the restore again before you start this server", err)
+	}
+	fmt.Fprintf(out, "Restored the state of %v as %v: %d znodes, with %d sessions ended.\n", backedUp, view.Zxid(), restored.Len(), sessions)
+	if aside := storage.SetAsideBy(c.DataDir, view.Zxid()); exists(aside) {
+		fmt.Fprintf(out, "To undo this, restore %s\n", aside)
+	}
+	if c.Ensemble != nil {
+		fmt.Fprintln(out, "Restore every other member, and only then start them. They elect a leader once every voter is up.")
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// checkOwner keeps root from leaving files that the server's user cannot write.
+func checkOwner(dataDir string) error {
+	var dir syscall.Stat_t
+	if os.Geteuid() == 0 && syscall.Stat(dataDir, &dir) == nil && dir.Uid != 0 {
+		return fmt.Errorf("%s belongs to user %d; run the restore as that user, not as root", dataDir, dir.Uid)
+	}
+	return nil
+}
+
+// checkPortsFree notices a running Java server, which holds no lock on its directories.
+func checkPortsFree(c *config.Config) error {
+	for _, address := range []string{c.ClientAddress, c.SecureClientAddress} {
+		if address == "" {
+			continue
+		}
+		probe, err := net.Listen("tcp", address)
+		if errors.Is(err, syscall.EADDRINUSE) {
+			return fmt.Errorf("the client port %s is in use; stop the server first", address)
+		}
+		if err == nil {
+			probe.Close()
+		}
+	}
+	return nil
+}
+
+func loadBackup(ctx context.Context, backup data.Options, c *config.Config) (*tree.Tree, error) {
+	file, err := os.Open(backup.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		// What a restore has set aside has its logs in a folder of the same name.
+		if logs := filepath.Join(c.DataLogDir, "version-2", filepath.Base(backup.Path)); backup.LogDir == "" && c.DataLogDir != "" && exists(logs) {
+			backup.LogDir = logs
+		}
+		source, err := data.Open(ctx, backup)
+		if err != nil {
+			return nil, err
+		}
+		return source.Recover()
+	}
+	var loaded *tree.Tree
+	zxid, err := storage.Import(file, func(sections *bufio.Reader) (err error) {
+		loaded, err = tree.Load(tree.Options{ExtendedTypes: c.ExtendedTypes}, 0, sections)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	loaded.Rebase(zxid)
+	return loaded, nil
+}

@@ -1,0 +1,51 @@
+package storage
+
+import (
+	"path/filepath"
+
+	"rookery/jute"
+)
+
+// LastEpoch returns the highest epoch that the files mention. It needs no Recover, and passes over damage.
+func (s *Store) LastEpoch() (jute.Epoch, error) {
+	last, err := s.lastNamed()
+	mark, _, _ := s.readSyncMark()
+	accepted, _, _ := s.readEpoch(acceptedEpochName, 0)
+	current, _, _ := s.readEpoch(currentEpochName, 0)
+	return max(last.Epoch(), mark.last.Epoch(), accepted, current), err
+}
+
+// Restore is Install for a state that takes the history back, and whose epoch is above LastEpoch.
+// It needs no Recover. It sets the old files aside, and makes that epoch a member's own.
+func (s *Store) Restore(snap Snapshot) error {
+	s.dirMu.Lock()
+	defer s.dirMu.Unlock()
+	if err := s.resumeInstall(); isUnreadable(err) {
+		return err
+	}
+	if s.options.Member {
+		// Members are restored one by one, and none may lead before it has heard from all.
+		if err := s.SetIncomplete(true); err != nil {
+			return err
+		}
+	}
+	if err := s.replace(snap, AtFullSpeed, byRestore); err != nil {
+		return err
+	}
+	if err := s.EndSync(0); err != nil {
+		return err
+	}
+	// A former member's epochs must not fall behind its history either, or Java refuses the files.
+	if _, err := s.readSmallFile(filepath.Join(s.snapDir, currentEpochName)); err != nil && !s.options.Member {
+		return unlessMissing(err)
+	}
+	if err := s.SetAcceptedEpoch(snap.Zxid().Epoch()); err != nil {
+		return err
+	}
+	return s.SetCurrentEpoch(snap.Zxid().Epoch())
+}
+
+// SetAsideBy returns the folder, in a dataDir or a dataLogDir, that took the old files at the Restore of a zxid.
+func SetAsideBy(dir string, restored jute.Zxid) string {
+	return newDataFile(filepath.Join(dir, versionDir), byRestore.asidePrefix, restored, "").path
+}
