@@ -76,8 +76,10 @@ func (l *logStage) run() {
 				group = append(group, w.batch)
 			}
 		}
-		if len(group) > 0 && l.p.err() == nil {
-			l.write(group)
+		for rest := group; len(rest) > 0 && l.p.err() == nil; {
+			count := l.p.snapshots.space.admit(rest)
+			l.write(rest[:count])
+			rest = rest[count:]
 		}
 		clear(group)
 		for _, w := range work {

@@ -80,6 +80,7 @@ func (p *Pipeline) replaceTree(t *tree.Tree) {
 	p.tree, p.digests = t, nil
 	p.treeGeneration++
 	p.marks.reset(t.Zxid())
+	p.snapshots.loadedAt = t.Zxid()
 }
 
 func (r *recovery) Reset() { *r = recovery{p: r.p, tree: tree.New(r.p.treeOptions())} }

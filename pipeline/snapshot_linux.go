@@ -3,13 +3,13 @@ package pipeline
 import (
 	"context"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"rookery/internal/admin"
 	"rookery/internal/storage"
 	"rookery/internal/tree"
+	"rookery/jute"
 )
 
 const (
@@ -28,27 +28,29 @@ func (v *logVolume) add(payload []byte) {
 	v.bytes += int64(len(payload))
 }
 
-// snapshotter writes snapshots beside the apply stage, one at a time, and purges old files.
+// snapshotter writes snapshots beside the apply stage, one at a time.
 type snapshotter struct {
-	p *Pipeline
+	p     *Pipeline
+	space *spaceKeeper
 
 	// These belong to the apply stage.
 	sinceLast logVolume
 	// share is between a half and one, so that an ensemble's members do not snapshot together.
 	share  float64
 	cancel context.CancelFunc
+	// finished is closed once the last snapshot that was started has ended.
+	finished chan struct{}
+	// loadedAt is the zxid of the tree when it was last replaced.
+	loadedAt jute.Zxid
 	leaderSync
 
-	writing  sync.WaitGroup
 	busy     atomic.Bool
 	lastSize atomic.Int64
-
-	purging  sync.WaitGroup
-	stopping chan struct{}
 }
 
 func newSnapshotter(p *Pipeline) *snapshotter {
-	s := &snapshotter{p: p, cancel: func() {}, stopping: make(chan struct{})}
+	s := &snapshotter{p: p, space: newSpaceKeeper(p), cancel: func() {}, finished: make(chan struct{})}
+	close(s.finished)
 	s.restartCount()
 	return s
 }
@@ -62,8 +64,10 @@ func (s *snapshotter) due() bool {
 	c := s.p.config
 	past := func(amount, limit int64) bool { return float64(amount) > s.share*float64(limit) }
 	switch {
-	case s.busy.Load():
+	case s.busy.Load(), s.space.snapshotWouldStopLog.Load():
 		return false
+	case s.sinceLast.bytes > s.space.snapshotAfter.Load():
+		return true
 	case c.SnapSizeLimitBytes > 0 && past(s.sinceLast.bytes, c.SnapSizeLimitBytes):
 		return true
 	case c.SnapCount > 0:
@@ -79,58 +83,57 @@ func (s *snapshotter) start(view *tree.View, pace storage.Pace) <-chan error {
 	s.restartCount()
 	s.busy.Store(true)
 	ctx, cancel := context.WithCancel(context.Background())
-	s.cancel = cancel
-	s.writing.Go(func() {
+	finished := make(chan struct{})
+	s.cancel, s.finished = cancel, finished
+	go func() {
+		defer close(finished)
 		defer s.busy.Store(false)
 		defer cancel()
 		defer view.Close()
 		s.p.store.Roll()
 		began := time.Now()
-		size, err := s.p.store.SaveSnapshot(ctx, view, pace)
+		size, err := s.p.store.SaveSnapshot(ctx, view, func() bool { return pace() && !s.space.short.Load() })
 		if outcome <- err; err == nil {
 			s.lastSize.Store(size)
+			s.space.snapshotWritten()
 			s.p.counts.add(&s.p.counts.Snapshots, time.Since(began).Microseconds())
 			s.p.logger.Info("wrote a snapshot", "zxid", view.Zxid(), "bytes", size, "took", time.Since(began).Round(time.Millisecond))
 		} else if ctx.Err() == nil {
 			s.p.counts.snapshotFailed()
 			s.p.logger.Error("cannot write a snapshot; the log still holds everything", "zxid", view.Zxid(), "error", err)
 		}
-	})
+	}()
 	return outcome
+}
+
+// hurry starts a snapshot for the waiting log stage, unless one is under way or none would help.
+func (s *snapshotter) hurry() (finished <-chan struct{}) {
+	p := s.p
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	// What a member has loaded may hold txns that were never committed.
+	committed := p.config.Ensemble == nil || p.tree.Zxid() != s.loadedAt
+	if !s.busy.Load() && s.sinceLast.txns > 0 && committed {
+		s.start(p.tree.View(), storage.AtFullSpeed)
+	}
+	return s.finished
 }
 
 // abandon ends the snapshot being written, if any.
 func (s *snapshotter) abandon() {
 	s.cancel()
-	s.writing.Wait()
+	<-s.finished
 }
 
-// startPurging purges at once and then at each interval, as Java does.
-func (s *snapshotter) startPurging() {
-	interval := s.p.config.PurgeInterval
-	if interval <= 0 {
-		return
-	}
-	s.purging.Go(func() {
-		for {
-			if err := s.p.store.Purge(s.p.config.SnapRetainCount); err != nil {
-				s.p.logger.Error("cannot purge old snapshots and logs", "error", err)
-			}
-			select {
-			case <-time.After(interval):
-			case <-s.stopping:
-				return
-			}
-		}
-	})
-}
+// startPurging follows the recovery of the tree.
+func (s *snapshotter) startPurging() { s.space.start() }
 
 func (s *snapshotter) stop() {
 	s.abandon()
-	close(s.stopping)
-	s.purging.Wait()
+	s.space.stop()
 }
 
 func (s *snapshotter) figures() []admin.Figure {
-	return []admin.Figure{{Name: "rookery_snapshot_bytes", Value: float64(s.lastSize.Load()), Help: "The size of the last snapshot written."}}
+	size := admin.Figure{Name: "rookery_snapshot_bytes", Value: float64(s.lastSize.Load()), Help: "The size of the last snapshot written."}
+	return append(s.space.figures(), size)
 }

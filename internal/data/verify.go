@@ -107,7 +107,8 @@ func (v *verifier) isGap(next jute.Zxid) bool {
 	if len(v.Snapshots) > 0 && next <= v.Snapshots[0].Zxid {
 		return false
 	}
-	if v.last == 0 && len(v.Snapshots) == 0 {
+	// A disk that was nearly full keeps only the newest snapshot's logs.
+	if v.last == 0 && (len(v.Snapshots) == 0 || next <= v.Snapshots[len(v.Snapshots)-1].Zxid) {
 		return false
 	}
 	return !txn.Follows(v.last, next) &&

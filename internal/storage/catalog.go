@@ -7,6 +7,7 @@ import (
 
 	"rookery/internal/replication"
 	"rookery/internal/txn"
+	"rookery/internal/vfs"
 	"rookery/jute"
 )
 
@@ -95,21 +96,34 @@ func (s *Store) History() replication.History {
 	return replication.History{Base: s.catalog.Base, Spans: slices.Clone(s.catalog.Spans)}
 }
 
+// logReader is a running ReadLog, as a purge sees it. The store's mu guards it.
+type logReader struct {
+	after   jute.Zxid // It needs no txn through this one.
+	file    vfs.File
+	rewinds int
+}
+
 // ReadLog visits the txns above after, up to and including through. Both must be
-// within History. A payload is valid during its visit. A Purge, Truncate or
+// within History. A payload is valid during its visit. A Reclaim, Truncate or
 // Install meanwhile may end the read with an error, never with a wrong txn.
 func (s *Store) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte) error) error {
 	s.mu.Lock()
-	base, last, rewinds := s.catalog.Base, s.catalog.Last(), s.rewinds
-	spans := s.catalog.between(after, through)
+	base, last, spans := s.catalog.Base, s.catalog.Last(), s.catalog.between(after, through)
+	reader := &logReader{after: after, rewinds: s.rewinds}
+	s.readers[reader] = struct{}{}
 	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.readers, reader)
+	}()
 	if after < base || through > last {
 		return fmt.Errorf("%w: asked for the txns after %v through %v, but the log has those after %v through %v",
 			ErrGap, after, through, base, last)
 	}
 	for _, span := range spans {
 		for span.First <= span.Last {
-			if err := s.readSpan(&span, rewinds, visit); err != nil {
+			if err := s.readSpan(&span, reader, visit); err != nil {
 				return err
 			}
 		}
@@ -118,9 +132,9 @@ func (s *Store) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte) 
 }
 
 // readSpan visits the part of span that one log holds, and takes it off span.
-func (s *Store) readSpan(span *replication.Span, rewinds int, visit func(jute.Zxid, []byte) error) error {
+func (s *Store) readSpan(span *replication.Span, reader *logReader, visit func(jute.Zxid, []byte) error) error {
 	first := span.First
-	sc, err := s.scanNear(first, rewinds)
+	sc, err := s.scanNear(first, reader)
 	if err != nil {
 		return err
 	}
@@ -144,16 +158,17 @@ func (s *Store) readSpan(span *replication.Span, rewinds int, visit func(jute.Zx
 }
 
 // scanNear opens the log that holds zxid, shortly before its record.
-func (s *Store) scanNear(zxid jute.Zxid, rewinds int) (*scanner, error) {
-	locate := func() (position, error) {
+func (s *Store) scanNear(zxid jute.Zxid, reader *logReader) (*scanner, error) {
+	locate := func(opened vfs.File) (position, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.rewinds != rewinds || zxid <= s.catalog.Base {
+		if s.rewinds != reader.rewinds || zxid <= s.catalog.Base {
 			return position{}, fmt.Errorf("%w: the log changed before txn %v was read", ErrGap, zxid)
 		}
+		reader.after, reader.file = zxid-1, opened
 		return s.catalog.index[s.catalog.seek(zxid)], nil
 	}
-	at, err := locate()
+	at, err := locate(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +177,7 @@ func (s *Store) scanNear(zxid jute.Zxid, rewinds int) (*scanner, error) {
 		return nil, err
 	}
 	// After a rewind the name may belong to another history's log.
-	if _, err := locate(); err != nil {
+	if _, err := locate(sc.file); err != nil {
 		sc.file.Close()
 		return nil, err
 	}

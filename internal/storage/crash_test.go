@@ -60,7 +60,11 @@ func (w *workload) step() error {
 	case n < 13:
 		_, err = w.store.SaveSnapshot(w.t.Context(), w.state.at(w.someZxid()), Gently)
 	case n < 14:
-		err = w.store.Purge(1 + w.random.IntN(2))
+		if keep := w.random.IntN(3); keep > 0 {
+			err = w.store.Purge(keep)
+		} else {
+			err = w.store.Reclaim()
+		}
 	case n < 16:
 		err = w.truncate()
 	case n < 18:

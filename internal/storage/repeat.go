@@ -67,7 +67,7 @@ func (r *repeats) endRun() error {
 	}
 	r.run = repeatRun{}
 	var sum uint32
-	walked := &Store{fs: w.store.fs, logDir: w.store.logDir, catalog: w.catalog}
+	walked := &Store{fs: w.store.fs, logDir: w.store.logDir, catalog: w.catalog, readers: map[*logReader]struct{}{}}
 	err := walked.ReadLog(max(run.first-1, w.from.zxid), run.last, func(_ jute.Zxid, payload []byte) error {
 		sum = crc32.Update(sum, crc32.IEEETable, payload)
 		return nil

@@ -30,6 +30,15 @@ type snapshotInfo struct {
 	trailer   Trailer
 }
 
+// base is where a history starts that begins with this snapshot. If its end is unknown
+// and it is fuzzy, recovery has raised the base past that end already.
+func (i snapshotInfo) base() jute.Zxid {
+	if i.end == unknownEnd {
+		return i.zxid
+	}
+	return i.end
+}
+
 // verdict is the outcome of reading a snapshot.
 type verdict struct {
 	info snapshotInfo

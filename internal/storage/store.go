@@ -137,6 +137,7 @@ type Store struct {
 	// mu is taken last and never held across I/O.
 	mu      sync.Mutex
 	catalog catalog
+	readers map[*logReader]struct{}
 	fuzzy   fuzzyRange
 	rewinds int   // Counts the times that the catalog was replaced.
 	failure error // Why nothing more may be written.
@@ -162,6 +163,7 @@ func Open(options Options) (*Store, error) {
 		snapDir:  filepath.Join(options.DataDir, versionDir),
 		logDir:   filepath.Join(options.LogDir, versionDir),
 		verdicts: map[string]verdict{},
+		readers:  map[*logReader]struct{}{},
 	}
 	s.fs = vfs.Tolerant(options.FS, s.log.Warn)
 	if err := cmp.Or(s.claimDirs(), s.loadFuzzyRange()); err != nil {

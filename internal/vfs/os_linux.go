@@ -39,6 +39,17 @@ func lockOnThisHost(dir string) (io.Closer, error) {
 	return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, unix.Close(socket))
 }
 
+// Space implements FS.
+func (OS) Space(dir string) (Space, error) {
+	var volume unix.Statfs_t
+	var info unix.Stat_t
+	if err := errors.Join(unix.Statfs(dir, &volume), unix.Stat(dir, &info)); err != nil {
+		return Space{}, &fs.PathError{Op: "statfs", Path: dir, Err: err}
+	}
+	unit := uint64(volume.Frsize)
+	return Space{Volume: info.Dev, Total: int64(volume.Blocks * unit), Free: int64(volume.Bavail * unit)}, nil
+}
+
 // Sync leaves out the file's times, which would cost a journal commit.
 func (f osFile) Sync() error {
 	for {

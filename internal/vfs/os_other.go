@@ -13,6 +13,9 @@ func lock(*os.File) error { return errors.ErrUnsupported }
 
 func lockOnThisHost(string) (io.Closer, error) { return nil, errors.ErrUnsupported }
 
+// Space implements FS.
+func (OS) Space(string) (Space, error) { return Space{}, errors.ErrUnsupported }
+
 func (osFile) WriteOut() error { return nil }
 
 func (osFile) BypassCache() {}

@@ -49,11 +49,20 @@ type FS interface {
 	SyncDir(dir string) error
 	// SameDir reports whether two paths lead to one directory.
 	SameDir(a, b string) (bool, error)
+	// Space measures the volume that holds dir.
+	Space(dir string) (Space, error)
 	// Lock claims dir until Close or the end of the process. It writes nothing.
 	Lock(dir string) (io.Closer, error)
 }
 
-// File is an open file.
+// Space is the size of a volume, and how much of it this process may still fill, in bytes.
+type Space struct {
+	// Volume is the same for two directories that share their space.
+	Volume      uint64
+	Total, Free int64
+}
+
+// File is an open file. Close may overlap a ReadAt.
 type File interface {
 	io.ReaderAt
 	io.WriterAt

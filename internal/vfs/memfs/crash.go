@@ -16,7 +16,7 @@ func (m *FS) Crash(seed uint64) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	cut := powerCut{random: rand.New(rand.NewPCG(seed, 0)), survival: [...]float64{0, 1, 0.5, 0.85}[seed%4]}
-	return &FS{root: cut.node(m.root), capacity: -1}
+	return &FS{root: cut.node(m.root)}
 }
 
 type powerCut struct {
@@ -70,7 +70,7 @@ func (p powerCut) image(c *content) image {
 func (m *FS) Clone() *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return &FS{root: copies{}.node(m.root), capacity: -1}
+	return &FS{root: copies{}.node(m.root)}
 }
 
 // copies maps each node to its copy, so a node with two names stays one node.

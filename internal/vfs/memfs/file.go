@@ -115,10 +115,8 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 		return 0, pathError(string(Write), f.path, syscall.EINVAL)
 	}
 	err = f.modify(Write, func(c *content) error {
-		limited, free := f.fs.capacity >= 0, int64(0)
-		if limited {
-			free = f.fs.capacity - f.fs.root.used()
-		}
+		space, limited := f.fs.spaceOf(f.path)
+		free := space.Free
 		for n < len(p) {
 			at := offset + int64(n)
 			index := at / vfs.SectorSize

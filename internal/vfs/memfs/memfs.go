@@ -46,10 +46,11 @@ type Hook func(Op) error
 
 // FS is a file system in memory. Relative paths start at its root.
 type FS struct {
-	mu       sync.Mutex
-	root     *node
-	hook     Hook
-	capacity int64
+	mu   sync.Mutex
+	root *node
+	hook Hook
+	// volumes has the capacity of each directory that has a limit.
+	volumes map[string]int64
 }
 
 var _ vfs.FS = (*FS)(nil)
@@ -86,21 +87,13 @@ func newDir() *node {
 }
 
 // New returns an empty file system with no limit on its size.
-func New() *FS { return &FS{root: newDir(), capacity: -1} }
+func New() *FS { return &FS{root: newDir()} }
 
 // SetHook replaces the hook. Nil removes it.
 func (m *FS) SetHook(hook Hook) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.hook = hook
-}
-
-// SetCapacity makes a write stop with ENOSPC where it would take Used above
-// bytes. A negative value lifts the limit.
-func (m *FS) SetCapacity(bytes int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.capacity = bytes
 }
 
 // Used returns the space that files take, in whole sectors.
