@@ -100,6 +100,7 @@ func TestAFlagInAStartScriptMustBeInForce(t *testing.T) {
 		{name: "a flag without the prefix", script: "JVMFLAGS=-DrequireClientAuthScheme=sasl", want: "requireClientAuthScheme"},
 		{name: "the variable for folders", script: "export ZOO_DATADIR_AUTOCREATE_DISABLE=1", want: "ZOO_DATADIR_AUTOCREATE_DISABLE"},
 		{name: "an included script", script: `[ -f x ] && . "$(dirname "$0")/more"`, want: notInForce},
+		{name: "a script in a folder", script: `source ${ZOOCFGDIR}/conf.d/more`, want: notInForce},
 		{name: "a file of flags", script: `JVMFLAGS="$(cat $ZOOCFGDIR/more) -Xmx1g"`, want: notInForce},
 		{name: "an argument file", script: `JVMFLAGS="-Xmx1g @more"`, want: notInForce},
 		{name: "a script that includes itself", script: "source java.env; . environment; . zookeeper-env.sh"},
@@ -107,9 +108,13 @@ func TestAFlagInAStartScriptMustBeInForce(t *testing.T) {
 	for _, tt := range tests {
 		for _, file := range []string{"java.env", "zookeeper-env.sh", "environment"} {
 			t.Run(tt.name+" in "+file, func(t *testing.T) {
-				site{cfg: standalone + tt.cfg, flags: tt.flags, files: map[string]string{file: tt.script, "more": quota}}.wantRefusal(t, tt.want)
+				site{cfg: standalone + tt.cfg, flags: tt.flags, files: map[string]string{file: tt.script, "more": quota, "conf.d/more": quota}}.wantRefusal(t, tt.want)
 			})
 		}
+	}
+	unknown := site{cfg: standalone, files: map[string]string{"java.env": `. "$SECRETS"`}}.mustLoad(t).Warnings
+	if len(unknown) != 1 || !strings.Contains(unknown[0], "only a shell can find") {
+		t.Errorf("warnings = %q", unknown)
 	}
 	site{cfg: standalone, env: map[string]string{"ZOOCFGDIR": "conf"}, files: map[string]string{"conf/java.env": quota}}.wantRefusal(t, notInForce)
 }

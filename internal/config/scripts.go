@@ -44,7 +44,7 @@ func (r *reader) checkStartScripts() error {
 	scripts := r.startScripts()
 	for i := 0; i < len(scripts); i++ {
 		path := scripts[i]
-		if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || (err == nil && !info.Mode().IsRegular()) || slices.Index(scripts, path) < i {
+		if slices.Index(scripts, path) < i || isNoFile(path) {
 			continue
 		}
 		text, err := readText(path)
@@ -53,12 +53,17 @@ func (r *reader) checkStartScripts() error {
 		}
 		commands := serverCommands(text)
 		flags = append(flags, flagsIn(commands, quoteIfOdd(path))...)
-		scripts = append(scripts, includesIn(commands, filepath.Dir(path))...)
+		scripts = append(scripts, r.includesIn(commands, path)...)
 		if len(scripts) > maxScripts {
 			return fmt.Errorf("%s leads to over %d other files, which may hold flags for the server; move it away", quoteIfOdd(path), maxScripts)
 		}
 	}
 	return r.checkInForce(flags)
+}
+
+func isNoFile(path string) bool {
+	info, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist) || (err == nil && !info.Mode().IsRegular())
 }
 
 var (
@@ -70,6 +75,7 @@ var (
 	autocreateInScript = regexp.MustCompile(`(?m)^` + autocreateVariable + `=.`)
 	// includeInScript finds ". FILE", "source FILE", "$(cat FILE)" and the JVM's argument files.
 	includeInScript = regexp.MustCompile(`(?:(?:^|[\s(\x60])(?:\.|source|cat)\s+|[\s=]@|VMOptionsFile=)((?:\$\([^)]*\)|[^\s)\x60])+)`)
+	computedFolder  = regexp.MustCompile(`^.*\$[^/]*/`)
 )
 
 // serverCommands returns a script's words, one to a line, without comments, quotes and the flags for zkCli.sh.
@@ -106,15 +112,19 @@ func flagsIn(commands, source string) []setting {
 	return flags
 }
 
-// includesIn returns the files that a script reads. One whose folder only a shell could work out is looked for in dir.
-func includesIn(commands, dir string) []string {
+// includesIn returns the files that a script reads. A folder that only a shell could work out is taken to be the script's.
+func (r *reader) includesIn(commands, script string) []string {
 	var paths []string
 	for _, match := range includeInScript.FindAllStringSubmatch(commands, -1) {
-		path := match[1]
-		if !filepath.IsAbs(path) || isComputed(path) {
-			path = filepath.Join(dir, filepath.Base(path))
+		path := computedFolder.ReplaceAllString(match[1], "")
+		switch {
+		case isComputed(path):
+			r.warnf("%s reads %q, which only a shell can find; any flags for the server in it are not in force", quoteIfOdd(script), match[1])
+		case filepath.IsAbs(path):
+			paths = append(paths, path)
+		default:
+			paths = append(paths, filepath.Join(filepath.Dir(script), path))
 		}
-		paths = append(paths, path)
 	}
 	return paths
 }
@@ -146,8 +156,8 @@ func (r *reader) checkInForce(flags []setting) error {
 func (r *reader) inForce(k *key, name, value string) bool {
 	current, set := r.settings[name]
 	if !set {
-		return value == k.fallback
+		return strings.EqualFold(value, k.fallback)
 	}
-	overrulesFlags := current.source == r.source() && k.traits&bareFlag == 0
-	return overrulesFlags || isComputed(value) || current.value == value
+	overrulesFlags := current.source == overridesSource || (current.source == r.source() && k.traits&bareFlag == 0)
+	return overrulesFlags || isComputed(value) || strings.EqualFold(current.value, value)
 }
