@@ -184,10 +184,12 @@ func TestBadTickets(t *testing.T) {
 }
 
 func TestANewKeyIsReadWithoutARestart(t *testing.T) {
-	service, rekeyed := principal(t, serviceName, "old", 1), principal(t, serviceName, "new", 2)
-	must(t, os.Rename(rekeyed.path, service.path))
-	_, err := login(initiator(t, rekeyed), service.Accept(), untouched)
-	must(t, err)
+	for _, version := range []uint8{2, 1} { // ktutil may give it the old number.
+		service, rekeyed := principal(t, serviceName, "old", 1), principal(t, serviceName, "new", version)
+		must(t, os.Rename(rekeyed.path, service.path))
+		_, err := login(initiator(t, rekeyed), service.Accept(), untouched)
+		must(t, err)
+	}
 }
 
 func TestOpenNamesTheCauseAndShowsNoKey(t *testing.T) {

@@ -51,13 +51,6 @@ func TestTheRightKeyServesUnderAnyNumber(t *testing.T) {
 	}
 }
 
-func TestANewKeyUnderTheOldNumberIsReadWithoutARestart(t *testing.T) {
-	service, rekeyed := principal(t, serviceName, "old", 1), principal(t, serviceName, "new", 1)
-	must(t, os.Rename(rekeyed.path, service.path))
-	_, err := login(initiator(t, rekeyed), service.Accept(), untouched)
-	must(t, err)
-}
-
 // Active Directory, unlike MIT's KDC, says in its reply which version of the client's key it used.
 func TestAPeerLogsInWithAKeyUnderAnotherNumber(t *testing.T) {
 	const member = "zk/zk1"
