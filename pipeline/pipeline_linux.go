@@ -61,8 +61,6 @@ type Pipeline struct {
 	heard    heard
 	locals   localSessions
 	readOnly readOnlyMode
-	// incomplete is the store's mark that the history may lack acknowledged txns.
-	incomplete atomic.Bool
 
 	term    atomic.Pointer[term]
 	serving chan struct{} // Closed at the start of the first term.

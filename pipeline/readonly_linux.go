@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"rookery/internal/admin"
-	"rookery/internal/replication"
 	"rookery/jute"
 )
 
@@ -15,6 +14,8 @@ type readOnlyMode struct {
 	mu sync.Mutex
 	// timer is nil unless a read-only term is due or running.
 	timer *time.Timer
+	// treeIsSound is set once, before the first allowReadOnly.
+	treeIsSound func() bool
 }
 
 // allowReadOnly waits as long as Java does, so that an ordinary election shows no change of mode.
@@ -29,8 +30,7 @@ func (p *Pipeline) allowReadOnly() {
 	timer = time.AfterFunc(max(2*time.Second, p.config.Tick), func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		// A tree that has lost txns is not merely stale: it shows a state from before what its clients saw here.
-		if m.timer == timer && !p.incomplete.Load() && p.store.History().Base != replication.NoHistory {
+		if m.timer == timer && m.treeIsSound() {
 			p.newTerm(admin.ReadOnly, 0).begin(func() {})
 		}
 	})

@@ -20,6 +20,7 @@ type replica struct {
 
 	mu                sync.Mutex
 	accepted, current jute.Epoch
+	incomplete        bool
 }
 
 func newReplica(p *Pipeline) (*replica, error) {
@@ -28,9 +29,18 @@ func newReplica(p *Pipeline) (*replica, error) {
 		return nil, err
 	}
 	incomplete, err := p.store.Incomplete()
-	p.incomplete.Store(incomplete)
+	r := &replica{p: p, quorumCanWait: storage.AtFullSpeed, accepted: accepted, current: current, incomplete: incomplete}
+	p.readOnly.treeIsSound = r.isSound
 	p.allowReadOnly()
-	return &replica{p: p, quorumCanWait: storage.AtFullSpeed, accepted: accepted, current: current}, err
+	return r, err
+}
+
+// isSound is false if the tree may be more than stale: if it is new, or has lost what its clients once saw here.
+func (r *replica) isSound() bool {
+	last := r.History().Last()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.incomplete && (last > 0 || (last == 0 && r.current > 0))
 }
 
 func (r *replica) History() replication.History { return r.p.store.History() }
@@ -60,13 +70,20 @@ func (r *replica) setEpoch(held *jute.Epoch, store func(jute.Epoch) error, epoch
 	return nil
 }
 
-func (r *replica) Incomplete() bool { return r.p.incomplete.Load() }
+func (r *replica) Incomplete() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.incomplete
+}
 
 func (r *replica) SetIncomplete(incomplete bool) error {
-	r.p.forbidReadOnly()
-	defer r.p.allowReadOnly()
-	r.p.incomplete.Store(incomplete)
-	return r.p.store.SetIncomplete(incomplete)
+	if err := r.p.store.SetIncomplete(incomplete); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.incomplete = incomplete
+	return nil
 }
 
 func (r *replica) Append(batch *txn.Batch)         { r.p.log.append(batch) }

@@ -13,20 +13,19 @@ import (
 )
 
 // loseOneCopy leaves /kept on holder alone, and starts the two that lack it. It returns once the emptied one has said why it waits.
-func loseOneCopy(t *testing.T) (e *cluster.Ensemble, holder, emptied *cluster.Server) {
-	e = cluster.StartEnsemble(t, cluster.Rookery, 3, 0, cluster.Config{Settings: []string{"readonlymode.enabled=true"}})
-	holder, followers := e.Settle()
-	emptied, stale := followers[0], followers[1]
+func loseOneCopy(t *testing.T, others cluster.Kind) (e *cluster.Ensemble, holder, emptied *cluster.Server) {
+	e = cluster.StartLedBy(t, cluster.Config{RookerySettings: []string{"readonlymode.enabled=true"}}, others, others, cluster.Rookery)
+	stale, emptied, holder := e.Servers[0], e.Servers[1], e.Servers[2]
 	c := holder.Connect()
 	stale.Kill()
 	c.Create("/kept", "", jute.Persistent)
 	holder.Kill()
 	emptied.Kill()
 	emptied.Wipe()
-	stale.Start(cluster.Rookery)
+	stale.Start(others)
 	emptied.Start(cluster.Rookery)
 	zktest.WaitFor(t, "the emptied member to wait or serve", func() bool {
-		return strings.Contains(emptied.Log(), "votes only if every voter takes part") || strings.HasSuffix(emptied.Status().Mode, "er")
+		return strings.Contains(emptied.Log(), "votes only if every voter takes part") || emptied.Status().Mode != ""
 	})
 	if mode := emptied.Status().Mode; mode != "" {
 		t.Fatalf("the emptied member serves as %s, without an acknowledged write", mode)
@@ -35,9 +34,13 @@ func loseOneCopy(t *testing.T) (e *cluster.Ensemble, holder, emptied *cluster.Se
 }
 
 func TestEmptiedMemberElectsNobodyUntilEveryVoterIsBack(t *testing.T) {
+	waitForEveryVoter(t, cluster.Rookery)
+}
+
+func waitForEveryVoter(t *testing.T, others cluster.Kind) {
 	t.Parallel()
-	e, holder, _ := loseOneCopy(t)
-	holder.Start(cluster.Rookery)
+	e, holder, _ := loseOneCopy(t, others)
+	holder.Start(others)
 	if _, kept := e.Tree()["/kept"]; !kept {
 		t.Error("an acknowledged write is lost")
 	}
@@ -48,7 +51,7 @@ func TestEmptiedMemberElectsNobodyUntilEveryVoterIsBack(t *testing.T) {
 
 func TestInitializeFileLetsAnEmptiedMemberVote(t *testing.T) {
 	t.Parallel()
-	e, _, emptied := loseOneCopy(t)
+	e, _, emptied := loseOneCopy(t, cluster.Rookery)
 	emptied.Stop()
 	saveFile(t, filepath.Join(emptied.DataDir, "initialize"), nil)
 	emptied.Start(cluster.Rookery)

@@ -19,3 +19,5 @@ func TestSyncNeedsAQuorumOfJavaFollowers(t *testing.T) {
 	t.Parallel()
 	workload.SyncNeedsAQuorum(t, cluster.Java)
 }
+
+func TestEmptiedMemberWaitsForEveryJavaVoter(t *testing.T) { waitForEveryVoter(t, cluster.Java) }

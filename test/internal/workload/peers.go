@@ -26,7 +26,7 @@ func ObserverMasters(t *testing.T, leads, other cluster.Kind) {
 	e.Settle()
 	second.Start(leads)
 	e.Settle()
-	holder := Hold(t, e.Addrs(), "/held", 3)
+	holder := Hold(t, e.Addrs(), "/held", 0)
 	load := Start(t, []string{e.Observers[0].Addr, e.Observers[1].Addr, second.Addr}, 100*time.Millisecond)
 
 	wantServedBy(t, e, first, port)
