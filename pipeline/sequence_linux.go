@@ -198,8 +198,12 @@ func (s *sequencer) waitUntilUnappliedBelow(bytes int) bool {
 
 func (s *sequencer) propose() {
 	if s.batch != nil {
-		s.unapplied = append(s.unapplied, proposal{last: s.batch.Last, size: s.batch.Cap()})
-		s.unappliedBytes += s.batch.Cap()
+		// Only multis can have so many ops in flight that their entries in the draft count.
+		const draftEntryBytes = 320
+		size := s.batch.Cap() + s.validator.multiEntries*draftEntryBytes
+		s.validator.multiEntries = 0
+		s.unapplied = append(s.unapplied, proposal{last: s.batch.Last, size: size})
+		s.unappliedBytes += size
 		s.p.counts.add(&s.p.counts.ProposedBatches, int64(s.batch.Count))
 		s.quorum.Propose(s.batch)
 		s.batch = nil

@@ -32,6 +32,9 @@ type validator struct {
 	// outOfNumbers limits the warning that a parent has no sequence number left.
 	outOfNumbers rate.Sometimes
 
+	// multiEntries counts those of this batch's multis.
+	multiEntries int
+
 	entries   []writeRequest
 	path, acl []byte
 }
@@ -86,6 +89,7 @@ func (v *validator) appendMulti(out, body []byte) ([]byte, jute.Code) {
 	// Expanding auth ACLs can make a txn far larger than its request, and Java cannot read one past this size.
 	limit := len(out) + 2*v.p.config.MaxBuffer - 64
 	out = jute.AppendInt32(out, int32(len(v.entries)))
+	v.multiEntries += len(v.entries)
 	v.draft.Mark()
 	failed := false
 	for i := range v.entries {
