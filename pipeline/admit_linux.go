@@ -19,20 +19,19 @@ func (v *validator) checkGrowth(path []byte, growth tree.Size) jute.Code {
 	switch needed := size.Bytes + growth.Bytes; {
 	case growth.Nodes > 0 && size.Nodes >= tree.MaxNodes:
 		return v.refuseWrite(path, "the tree has the most znodes that it can hold; delete some")
-	case growth.Bytes > 0 && needed > max(v.room.bytes, v.before.Bytes):
+	case growth.Bytes > 0 && needed > max(v.room, v.before.Bytes):
 		v.p.budget.refused.Store(needed - v.before.Bytes)
 		return v.refuseWrite(path, "the memory budget is used up; delete znodes, or give every member more memory or a higher rookery.maxMemoryBytes")
+	case v.crowded:
+		return v.refuseWrite(path, "snapshots under way and queued writes have used up the memory budget for the moment; more memory would prevent it")
 	}
 	return jute.OK
 }
 
-// checkRewrite is checkGrowth for a setData, whose old value each snapshot under way may keep.
+// checkRewrite is checkGrowth for a setData. Even one that changes no size adds to a snapshot's copy and to the queues.
 func (v *validator) checkRewrite(op *txn.Op, node *tree.Entry) jute.Code {
-	switch {
-	case len(op.Data) < node.DataSize():
+	if len(op.Data) < node.DataSize() || len(op.Data) == node.DataSize() && !v.crowded {
 		return jute.OK
-	case v.room.crowded:
-		return v.refuseWrite(op.Path, "several snapshots at once have used up the memory budget; it passes when they end")
 	}
 	return v.checkGrowth(op.Path, v.draft.SetDataGrowth(op, node))
 }
@@ -42,7 +41,7 @@ func (v *validator) refuseWrite(path []byte, reason string) jute.Code {
 	b.warnings.writes.Do(func() {
 		size := v.draft.Size()
 		v.p.logger.Error("refusing writes: "+reason, "path", fmt.Sprintf("%.256s", path), "session", v.header.Session,
-			"znodes", size.Nodes, "znode_bytes", size.Bytes, "room_for_znodes", v.room.bytes, "budget", b.total)
+			"znodes", size.Nodes, "znode_bytes", size.Bytes, "room_for_znodes", v.room, "budget", b.total)
 	})
 	return jute.SystemError
 }
@@ -58,7 +57,7 @@ func (t *term) admitSession() error {
 	sessions = max(sessions, len(t.attached)) + 1 // Those in flight are attached, and not yet in the tree.
 	t.mu.Unlock()
 	// Znodes stop before sessions do, even where sessions have borrowed from them.
-	if int64(sessions)*sessionBytes <= b.sessionShare() || m.Needed <= b.roomBeside(m, sessions).bytes+b.treeShare/16 {
+	if int64(sessions)*sessionBytes <= b.sessionShare() || m.Needed <= b.roomBeside(m, sessions)+b.treeShare/16 {
 		return nil
 	}
 	b.warnings.sessions.Do(func() {

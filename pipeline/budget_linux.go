@@ -3,6 +3,8 @@ package pipeline
 import (
 	"errors"
 	"log/slog"
+	"runtime/metrics"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +24,7 @@ const (
 	// sessionBytes covers a session and its connection, here and in the kernel.
 	sessionBytes = 6 << 10
 	// budgetForFullQueues is the least budget that has room for the queues at their full size.
-	budgetForFullQueues = 512 << 20
+	budgetForFullQueues = 1 << 30
 )
 
 // memoryBudget shares out the memory that the server may take. Any goroutine may use it.
@@ -33,15 +35,10 @@ type memoryBudget struct {
 	// refused is the growth of the last write that did not fit.
 	refused  atomic.Int64
 	warnings struct{ writes, sessions rate.Sometimes }
-}
-
-var latestBudget atomic.Int64
-
-// HeapLimit returns the memory limit for Go's collector that keeps this process within the budget of
-// the Pipeline opened last. The rest is for the program's code and for the kernel, which a cgroup counts too.
-func HeapLimit() int64 {
-	total := latestBudget.Load()
-	return total - total/16 - baseBytes/2
+	liveHeap struct {
+		sync.Mutex
+		sample [1]metrics.Sample
+	}
 }
 
 func (b *memoryBudget) open(p *Pipeline) {
@@ -79,19 +76,11 @@ func (b *memoryBudget) queueLimit(bytes int) int {
 	return int(float64(bytes) * min(1, float64(b.total)/budgetForFullQueues))
 }
 
-// room is what the leader lets the tree become.
-type room struct {
-	// bytes bounds tree.Memory.Needed.
-	bytes int64
-	// crowded means that several snapshots at once have used up the share for copies.
-	crowded bool
-}
-
-// roomBeside charges the znodes for the sessions and the idle space that have outgrown their own
-// allowance. Those are never copied, so they take from the znodes' share and the copy's by halves.
-func (b *memoryBudget) roomBeside(m tree.Memory, sessions int) room {
+// roomBeside bounds m.Needed. It charges the znodes for the sessions and the idle space that have outgrown
+// their own allowance. Those are never copied, so they take from the znodes' share and the copy's by halves.
+func (b *memoryBudget) roomBeside(m tree.Memory, sessions int) int64 {
 	excess := max(0, int64(sessions)*sessionBytes-b.sessionShare()) + max(0, m.Idle-b.treeShare/8)
-	return room{bytes: b.treeShare - excess/2, crowded: m.Views > 1 && m.Needed+m.Copies > 2*b.treeShare}
+	return b.treeShare - excess/2
 }
 
 // treeUse takes the tree's read lock.
@@ -103,10 +92,9 @@ func (b *memoryBudget) treeUse() (m tree.Memory, sessions int) {
 
 func (b *memoryBudget) figures() []admin.Figure {
 	m, sessions := b.treeUse()
-	r, full := b.roomBeside(m, sessions), 0.0
-	left := r.bytes - m.Needed
+	left, full := b.roomBeside(m, sessions)-m.Needed, 0.0
 	// A learner refuses no write, and goes by the size of a small one.
-	if left < max(b.refused.Load(), 1<<10) || r.crowded {
+	if left < max(b.refused.Load(), 1<<10) || b.crowded(m) {
 		full = 1
 	}
 	b.p.lock.RLock()

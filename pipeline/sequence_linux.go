@@ -44,9 +44,9 @@ type sequencer struct {
 
 	next, last jute.Zxid
 	// lastCounter is the highest counter that an epoch may use.
-	lastCounter uint32
-	exhausted   bool
-	nowMillis   int64
+	lastCounter               uint32
+	exhausted                 bool
+	nowMillis, lastLookAtHeap int64
 
 	batch *txn.Batch
 	// unapplied lists the batches proposed and not yet applied, oldest first.
@@ -124,6 +124,7 @@ func (s *sequencer) tick() {
 		s.expired = append(s.expired, id)
 	}
 	s.lastTick = now
+	s.collectIfCrowded()
 	s.closeSomeExpired()
 }
 
@@ -166,7 +167,7 @@ func (s *sequencer) inOneBatch(first, count int, step func(i int)) (next int) {
 	s.nowMillis = time.Now().UnixMilli()
 	s.p.lock.RLock()
 	s.validator.draft.Settle(s.last)
-	s.validator.room = s.p.budget.roomBeside(s.p.tree.Memory(), s.sessions.Len()+s.p.locals.count())
+	s.measureRoom()
 	for next = first; next < min(count, first+applySteps) && (s.batch == nil || s.batch.Size() < batchBytes); next++ {
 		step(next)
 	}

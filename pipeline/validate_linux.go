@@ -26,8 +26,10 @@ type validator struct {
 	standing jute.Code
 	local    bool
 
-	// room is for this batch, and before is the draft's size at the start of this txn.
-	room   room
+	// room and crowded are the budget's word for this batch.
+	room    int64
+	crowded bool
+	// before is the draft's size at the start of this txn.
 	before tree.Size
 	// outOfNumbers limits the warning that a parent has no sequence number left.
 	outOfNumbers rate.Sometimes

@@ -19,7 +19,8 @@ func returnMemory(ctx context.Context) {
 	const calmBytesPerSecond, leastWorthReturning = 256 << 10, 4 << 20
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var atLastTick, atLastReturn uint64
-	limitHeap(0)
+	limit := pipeline.ClaimHeap()
+	limitHeap(limit, 0)
 	for ticks := time.Tick(time.Second); ; {
 		select {
 		case <-ticks:
@@ -28,7 +29,7 @@ func returnMemory(ctx context.Context) {
 		}
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		limitHeap(int64(live))
+		limitHeap(limit, int64(live))
 		if allocated-atLastTick < calmBytesPerSecond && allocated-atLastReturn > max(leastWorthReturning, live/4) {
 			runtime.GC() // Pooled buffers outlive one collection.
 			debug.FreeOSMemory()
@@ -39,8 +40,11 @@ func returnMemory(ctx context.Context) {
 }
 
 // limitHeap gives way to a live heap that is past the budget already, since collecting without pause would free nothing.
-func limitHeap(live int64) {
+func limitHeap(limit, live int64) {
+	if live > limit {
+		limit = live + live/8
+	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(max(pipeline.HeapLimit(), live+live/8))
+		debug.SetMemoryLimit(limit)
 	}
 }

@@ -18,32 +18,20 @@ const (
 	listedBytes = 32
 )
 
-// Memory is what a tree takes, in bytes, apart from its sessions.
+// Memory is what a tree takes, in bytes, apart from its sessions and from what only its Views still hold.
 type Memory struct {
 	// Needed depends on the znodes alone, so it is the same on every replica and after a restart.
 	Needed int64
 	// Idle is the free space in slabs and pages.
 	Idle int64
-	// Copies is what the tree no longer needs and its Views still hold.
-	Copies int64
-	// Views is how many are open.
-	Views int
 }
 
 // Memory returns the present figures.
 func (t *Tree) Memory() Memory {
-	m := Memory{
+	return Memory{
 		Needed: t.needed(),
 		Idle:   t.blobs.idle() + int64(t.nodes.pagesInUse)*pageBytes - int64(t.nodes.live)*nodeBytes,
-		Copies: t.views.retiredBytes,
 	}
-	for _, v := range t.views.open {
-		if !v.closed.Load() {
-			m.Views++
-			m.Copies += int64(v.pagesCopied) * pageBytes
-		}
-	}
-	return m
 }
 
 func (t *Tree) needed() int64 { return t.footprint + t.acls.footprint }

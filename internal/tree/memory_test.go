@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -94,25 +93,5 @@ func TestDeletingSmallZnodesGivesTheirPagesAndIndexBack(t *testing.T) {
 	}
 	if kept, m := liveHeap()-before, tree.Memory(); kept > 2<<20 || m.Needed != empty.Needed {
 		t.Errorf("%d bytes are kept, and the tree counts %+v, against %+v at first", kept, m, empty)
-	}
-}
-
-func TestEachOpenViewCountsItsCopies(t *testing.T) {
-	tree, value := New(Options{}), bytes.Repeat([]byte("x"), 1<<20)
-	apply(tree, create("/n", string(value)))
-	var views []*View
-	for open := 1; open <= 3; open++ {
-		views = append(views, tree.View())
-		apply(tree, txn.Op{Type: jute.OpSetData, Path: []byte("/n"), Data: value})
-		if m := tree.Memory(); m.Views != open || m.Copies>>20 != int64(open) {
-			t.Fatalf("with %d views: %+v", open, m)
-		}
-	}
-	for _, v := range views {
-		v.Close()
-	}
-	apply(tree)
-	if m := tree.Memory(); m.Views != 0 || m.Copies != 0 {
-		t.Errorf("with no view: %+v", m)
 	}
 }

@@ -20,7 +20,7 @@ func (t *Tree) moveBlob(id NodeID, n *node, size int, data []byte) {
 
 func (t *Tree) dropBlob(ref blobRef, shared bool) {
 	if shared {
-		t.views.retire(ref, &t.blobs)
+		t.views.retire(ref)
 	} else {
 		t.blobs.free(ref)
 	}

@@ -75,7 +75,6 @@ func (t *Tree) mutable(id NodeID) *node {
 	s, i := &t.nodes, id/nodesPerPage
 	if t.views.any() && s.shared[i].generation != t.views.newest {
 		s.pages[i], s.shared[i] = new(*s.pages[i]), sharing{generation: t.views.newest, blobs: ^uint64(0)}
-		t.views.open[len(t.views.open)-1].pagesCopied++
 	}
 	return s.at(id)
 }

@@ -26,8 +26,6 @@ type View struct {
 	sessions   map[jute.SessionID]int32
 	generation generation
 	closed     atomic.Bool
-	// pagesCopied belongs to the tree. It counts while this view is the newest.
-	pagesCopied int
 }
 
 // View freezes the present state. The caller must Close it.
@@ -120,10 +118,9 @@ func (n *node) appendStored(b []byte, slabs [][]byte) []byte {
 
 // viewSet keeps blobs alive for the views that may read them.
 type viewSet struct {
-	newest       generation
-	open         []*View       // Oldest first.
-	retired      []retiredBlob // Oldest first.
-	retiredBytes int64
+	newest  generation
+	open    []*View       // Oldest first.
+	retired []retiredBlob // Oldest first.
 }
 
 // retiredBlob is visible to views up to and including a generation.
@@ -134,10 +131,7 @@ type retiredBlob struct {
 
 func (s *viewSet) any() bool { return len(s.open) > 0 }
 
-func (s *viewSet) retire(ref blobRef, blobs *blobStore) {
-	s.retired = append(s.retired, retiredBlob{ref, s.newest})
-	s.retiredBytes += blobs.books[ref.slab].footprint
-}
+func (s *viewSet) retire(ref blobRef) { s.retired = append(s.retired, retiredBlob{ref, s.newest}) }
 
 // sweep forgets closed views and frees blobs that no open one can see. It frees
 // a few at a time, so that no one txn pays for a whole snapshot.
@@ -151,7 +145,6 @@ func (s *viewSet) sweep(blobs *blobStore) {
 		if s.any() && s.open[0].generation <= s.retired[0].through {
 			return
 		}
-		s.retiredBytes -= blobs.books[s.retired[0].ref.slab].footprint
 		blobs.free(s.retired[0].ref)
 		s.retired = s.retired[1:]
 	}

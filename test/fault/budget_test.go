@@ -71,3 +71,23 @@ func TestEndlessCreatesStayWithinTheMemoryBudget(t *testing.T) {
 		})
 	}
 }
+
+// What waits for a frozen follower may grow to more than this whole budget before the follower is dropped.
+func TestAFrozenFollowerDoesNotTakeItsLeaderPastTheBudget(t *testing.T) {
+	t.Parallel()
+	const budget = 128 << 20
+	e := cluster.StartEnsemble(t, cluster.Rookery, 3, 0, cluster.Config{Settings: []string{fmt.Sprint("rookery.maxMemoryBytes=", budget)}})
+	leader, followers := e.Settle()
+	c, rewrite := leader.Connect(), zktest.SetData("/n", make([]byte, 500_000), jute.AnyVersion)
+	c.Create("/n", "", jute.Persistent)
+	followers[0].Pause()
+	for written := 0; written < budget && c.Call(rewrite).Code == jute.OK; {
+		written += len(rewrite.Body)
+	}
+	t.Logf("resident memory has peaked at %d MiB", leader.PeakMemory()>>20)
+	if leader.PeakMemory() > budget && !cluster.RaceDetector() {
+		t.Error("that is past the budget")
+	}
+	followers[0].Continue()
+	zktest.WaitFor(t, "writes to be taken again", func() bool { return c.Call(rewrite).Code == jute.OK })
+}
