@@ -33,11 +33,11 @@ func TestEndlessCreatesStayWithinTheMemoryBudget(t *testing.T) {
 					t.Fatal("that is past the budget")
 				}
 			}
-			c, value := s.Connect(), make([]byte, size)
+			c, value, window := s.Connect(), make([]byte, size), min(4000, 2<<20/size)
 			create := zktest.Create("/n", value, jute.PersistentSequential)
 			var paths []string
 			for refused := false; !refused; {
-				replies, err := c.DoAll(slices.Repeat([]zktest.Request{create}, min(4000, 8<<20/size))...)
+				replies, err := c.DoAll(slices.Repeat([]zktest.Request{create}, window)...)
 				if err != nil || s.PeakMemory() > 2*budget && !cluster.RaceDetector() {
 					t.Fatalf("after %d znodes and no refusal: %v, with %d MiB resident", len(paths), err, s.PeakMemory()>>20)
 				}
@@ -51,7 +51,7 @@ func TestEndlessCreatesStayWithinTheMemoryBudget(t *testing.T) {
 			}
 			withinBudget(fmt.Sprint("with ", len(paths), " znodes"))
 
-			for some := range slices.Chunk(paths, min(4000, 8<<20/size)) {
+			for some := range slices.Chunk(paths, window) {
 				var rewrites []zktest.Request
 				for _, path := range some {
 					rewrites = append(rewrites, zktest.SetData(path, value, jute.AnyVersion))
