@@ -263,7 +263,7 @@ func (o CapacityOptions) missed(run *Result, askedRate float64, latency time.Dur
 
 func (d Dimension) format(load int) string {
 	if d == Sessions {
-		return formatCount(int64(load)) + " sessions"
+		return countOf(int64(load), "session")
 	}
 	return formatCount(int64(load)) + " " + unitRate
 }

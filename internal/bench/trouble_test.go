@@ -17,9 +17,9 @@ import (
 // These tests state only lower bounds on waits, which a busy machine can only exceed.
 
 // startMembers serves one tree on several addresses.
-func startMembers(t *testing.T, count int, options fake.Options) (members []*fake.Gate, connect string) {
+func startMembers(t *testing.T, count int) (members []*fake.Gate, connect string) {
 	t.Helper()
-	server := fake.New(options)
+	server := fake.New(fake.Options{})
 	var addresses []string
 	for range count {
 		member := &fake.Gate{Listener: listen(t)}
@@ -68,7 +68,7 @@ func runWhile(ctx context.Context, t *testing.T, options Options, finalWait time
 func runWithStall(t *testing.T, options Options, members int, stall time.Duration, end func(*fake.Gate)) *Result {
 	t.Helper()
 	var gates []*fake.Gate
-	gates, options.Servers = startMembers(t, members, fake.Options{})
+	gates, options.Servers = startMembers(t, members)
 	member := gates[members-1]
 	freezeAtStart(&options, member)
 	return runWhile(t.Context(), t, options, time.Minute, func() {
@@ -82,7 +82,7 @@ func runWithStall(t *testing.T, options Options, members int, stall time.Duratio
 func runFrozen(t *testing.T, options Options, members int, finalWait time.Duration) *Result {
 	t.Helper()
 	var gates []*fake.Gate
-	gates, options.Servers = startMembers(t, members, fake.Options{})
+	gates, options.Servers = startMembers(t, members)
 	freezeAtStart(&options, gates[members-1])
 	return runWhile(t.Context(), t, options, finalWait, func() {})
 }
@@ -181,7 +181,7 @@ func TestWaitOnALostConnectionCounts(t *testing.T) {
 
 func TestInterruptedRunCountsWhatWasWaiting(t *testing.T) {
 	const stall = 100 * time.Millisecond
-	members, connect := startMembers(t, 1, fake.Options{})
+	members, connect := startMembers(t, 1)
 	options := Options{Servers: connect, Duration: time.Hour, Workload: Workload{Sessions: 1, Znodes: 1}}
 	freezeAtStart(&options, members[0])
 	ctx, cancel := context.WithCancel(t.Context())
@@ -240,7 +240,7 @@ func TestServerThatTakesNoLoadFailsEveryCommand(t *testing.T) {
 }
 
 func TestServerWithNoSessionToTakeIsNoFailure(t *testing.T) {
-	_, connect := startMembers(t, 2, fake.Options{})
+	_, connect := startMembers(t, 2)
 	options := quick(connect)
 	options.Workload.Sessions = 1
 	result := mustRun(t, options)
@@ -275,7 +275,7 @@ func TestLostNotificationFailsAMix(t *testing.T) {
 
 // The generator cannot keep this beat, so it skips rounds of its timetable to catch up.
 func TestGeneratorThatFallsBehindSendsEachOperationOnItsOwnSession(t *testing.T) {
-	_, connect := startMembers(t, 3, fake.Options{})
+	_, connect := startMembers(t, 3)
 	options := Options{Servers: connect, Duration: 300 * time.Microsecond, Threads: 2, Workload: Workload{Sessions: 150, Depth: 20, Rate: 1e7, Znodes: 1}}
 	result := runWhile(t.Context(), t, options, time.Minute, func() {})
 	for _, server := range result.PerServer {
