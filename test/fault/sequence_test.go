@@ -75,3 +75,16 @@ func TestSequenceNumbersWrapAndSurviveARestart(t *testing.T) {
 		t.Errorf("mntr does not show the count:\n%s", figures)
 	}
 }
+
+func TestSequenceNumbersAreRefusedRatherThanRepeated(t *testing.T) {
+	t.Parallel()
+	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{RookerySettings: []string{"rookery.sessionPasswords=java"}})
+	restartWithCount(t, s.Connect(), math.MaxInt32-1, s)
+	c := s.Connect()
+	numbers := takeNumbers(c, 2)
+	c.Create("/p/plain", "", jute.Persistent)
+	numbers = append(numbers, takeNumbers(c, 1)...)
+	if want := []string{"2147483646", "SystemError", "SystemError"}; !slices.Equal(numbers, want) {
+		t.Errorf("on the way back to Java: got %q, want %q", numbers, want)
+	}
+}
