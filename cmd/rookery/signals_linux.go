@@ -18,11 +18,15 @@ func behaveAsAServer() {
 	debug.SetTraceback("crash")
 
 	// Operators send SIGQUIT to a JVM for its stacks, and expect it to live.
-	quits := make(chan os.Signal, 1)
-	signal.Notify(quits, syscall.SIGQUIT)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGQUIT, syscall.SIGABRT)
 	go func() {
 		const asText = 2
-		for range quits {
+		for received := range signals {
+			// Left to Go, SIGABRT would hang for ten seconds on the SIGQUITs that it sends to its own threads.
+			if received == syscall.SIGABRT {
+				panic("received SIGABRT")
+			}
 			_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, asText) // Nobody is left to tell of a failure.
 		}
 	}()

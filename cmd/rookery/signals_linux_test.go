@@ -30,7 +30,7 @@ func crashOnRequest() {
 }
 
 func TestACrashIsNotTakenForInvalidSettings(t *testing.T) {
-	for request, message := range map[syscall.Signal]string{syscall.SIGUSR1: "panic: as the test asked", syscall.SIGUSR2: "fatal error"} {
+	for request, message := range map[syscall.Signal]string{syscall.SIGUSR1: "panic: as the test asked", syscall.SIGUSR2: "fatal error", syscall.SIGABRT: "received SIGABRT"} {
 		p := startCommand(t, dirWithConfig(t, ""), "", "serve", "zoo.cfg")
 		p.lastWord()
 		p.signal(request)
