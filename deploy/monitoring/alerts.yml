@@ -39,6 +39,11 @@ groups:
         expr: increase(snapshot_error_count[1h]) > 0
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} cannot write snapshots. Its disk may be full."}
+      - alert: RookeryDiskShort
+        expr: rookery_disk_space_short == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} stays short of disk space. Give it a larger volume."}
       - alert: RookeryOverloaded
         expr: rate(rookery_limits_reached_total{limit="server_in_flight"}[2m]) > 0
         for: 10m

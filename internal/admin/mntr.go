@@ -25,7 +25,8 @@ func whole(key string, value float64) entry {
 	if math.IsNaN(value) {
 		value = 0
 	}
-	return entry{key, strconv.FormatInt(int64(value), 10), true}
+	// The largest int64 rounds up as a float, and would come back negative.
+	return entry{key, strconv.FormatInt(int64(min(value, math.Nextafter(math.MaxInt64, 0))), 10), true}
 }
 
 func decimal(key string, value float64) entry {

@@ -61,6 +61,7 @@ tests:
       - {series: 'looking_count{instance="a"}', values: 1x9 2+1x20}
       - {series: 'digest_mismatches_count{instance="a"}', values: 0x9 1x20}
       - {series: 'fsynctime{instance="a",quantile="0.99"}', values: 100x9 101x20}
+      - {series: 'rookery_disk_space_short{instance="a"}', values: 0x9 1x20}
       - {series: 'snapshot_error_count{instance="a"}', values: 0x9 1x20}
       - {series: 'rookery_limits_reached_total{instance="a",limit="server_in_flight"}', values: 0x9 1+1x20}
       - {series: 'rookery_limits_reached_total{instance="a",limit="connection_in_flight"}', values: 0+1x30}
@@ -81,6 +82,7 @@ tests:
           - {labels: '{alertname="RookeryDigestMismatch"}', value: 1}
           - {labels: '{alertname="RookerySlowDisk"}', value: 1}
           - {labels: '{alertname="RookerySnapshotsFail"}', value: 1}
+          - {labels: '{alertname="RookeryDiskShort"}', value: 1}
           - {labels: '{alertname="RookeryOverloaded"}', value: 1}
           - {labels: '{alertname="RookeryLimitClosesClients"}', value: 1}
           - {labels: '{alertname="RookeryDescriptorsLow"}', value: 1}
