@@ -23,4 +23,5 @@ issues:
 run:
   build-tags:
     - interop
+    - upgrade
   allow-parallel-runners: true

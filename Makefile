@@ -1,8 +1,9 @@
 GO ?= go
+LAST_RELEASE := 94a9a11
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-race test-interop test-kazoo test-patroni lint check bench dist
+.PHONY: build run test test-race test-interop test-upgrade test-kazoo test-patroni lint check bench dist
 
 # The profile is not called default.pgo, or every test and check would compile everything twice.
 build:
@@ -23,6 +24,13 @@ test-interop:
 	test/install-peers.sh
 	GO=$(GO) test/run-interop.sh
 
+# Upgrades from the last release, which it builds from this repository's history.
+test-upgrade:
+	rm -rf bin/release && mkdir -p bin/release && git archive $(LAST_RELEASE) | tar -x -C bin/release
+	cd bin/release && $(GO) build -buildvcs=false -o ../rookery-release ./cmd/rookery
+	rm -rf bin/release
+	ROOKERY_TEST_RELEASE=$(CURDIR)/bin/rookery-release $(GO) test -count=1 -tags interop,upgrade -run '^TestUpgrade' ./test/interop
+
 # Other people's programs at full length, outside CI. Both install Debian packages, and the first needs root.
 test-kazoo:
 	GO=$(GO) test/kazoo-suite.sh
@@ -33,7 +41,7 @@ test-patroni:
 # The type check, and the cross-builds: the server for Linux, the tools for macOS and Windows too.
 # Those are thrown away, so they are not optimised.
 check:
-	$(GO) vet -tags interop ./...
+	$(GO) vet -tags interop,upgrade ./...
 	$(GO) build ./...
 	for target in linux/arm64 darwin/arm64 windows/amd64; do \
 		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -gcflags='all=-N -l -dwarf=false' ./... || exit 1; \

@@ -3,7 +3,6 @@
 package fault
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -53,7 +52,7 @@ func TestInitializeFileLetsAnEmptiedMemberVote(t *testing.T) {
 	t.Parallel()
 	e, _, emptied := loseOneCopy(t, cluster.Rookery)
 	emptied.Stop()
-	saveFile(t, filepath.Join(emptied.DataDir, "initialize"), nil)
+	emptied.Initialize()
 	emptied.Start(cluster.Rookery)
 	e.Settle()
 }

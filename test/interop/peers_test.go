@@ -72,6 +72,7 @@ func wantOnlyMembersAdmitted(t *testing.T, member cluster.Config, outsiders ...c
 		zktest.WaitFor(t, "the leader to lose its quorum", func() bool { return leader.Status().Mode == "" })
 		for _, second.Config = range outsiders {
 			before := len(leader.Log())
+			second.Initialize()
 			second.Start(cluster.Rookery)
 			zktest.WaitFor(t, "a refusal", func() bool { return refusal.MatchString(leader.Log()[before:]) })
 			if leader.Status().Mode != "" || second.Status().Mode != "" || len(second.Syncs()) > 0 {
@@ -80,6 +81,7 @@ func wantOnlyMembersAdmitted(t *testing.T, member cluster.Config, outsiders ...c
 			second.Kill()
 		}
 		second.Config = member
+		second.Initialize()
 		second.Start(other)
 		e.Settle()
 		second.Connect().Get("/secret")

@@ -31,6 +31,12 @@ func (s *Server) Wipe() {
 	s.must(os.RemoveAll(filepath.Join(s.DataDir, "version-2")))
 }
 
+// Initialize lets a stopped server vote at its next start, though it is empty.
+func (s *Server) Initialize() {
+	s.t.Helper()
+	s.must(os.WriteFile(filepath.Join(s.DataDir, "initialize"), nil, 0o644))
+}
+
 // HasLogged reports whether a whole txn that holds marker is in the server's log files.
 func (s *Server) HasLogged(marker string) bool {
 	s.t.Helper()
