@@ -121,4 +121,8 @@ func TestAPurgeIntervalOfZeroForbidsAnyPurge(t *testing.T) {
 	if !errors.Is(f.Close(), syscall.ENOSPC) || !slices.Contains(namesIn(t, disk, "/data", "log."), "log.1") {
 		t.Errorf("the server stopped with %v, and left %q", f.Close(), namesIn(t, disk, "/data", ""))
 	}
+
+	// Without the setting, a little room is enough to recover the rest.
+	disk.SetCapacity(smallVolume + smallVolume/4)
+	mustRewriteVolumes(t, startOn(t, disk, readSettings(t, nil)).connect(), 2)
 }

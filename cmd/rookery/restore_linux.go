@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -140,9 +140,8 @@ func loadBackup(ctx context.Context, backup data.Options, c *config.Config) (*tr
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.IsDir() {
-		// What a restore has set aside has its logs in a folder of the same name.
-		if logs := filepath.Join(c.DataLogDir, "version-2", filepath.Base(backup.Path)); backup.LogDir == "" && c.DataLogDir != "" && exists(logs) {
-			backup.LogDir = logs
+		if logs := storage.SetAsideWith(backup.Path, c.DataLogDir); exists(logs) {
+			backup.LogDir = cmp.Or(backup.LogDir, logs)
 		}
 		source, err := data.Open(ctx, backup)
 		if err != nil {

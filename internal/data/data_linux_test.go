@@ -240,13 +240,8 @@ func TestVerifyCountsTxnsLoggedTwice(t *testing.T) {
 }
 
 func TestLogMayBeNamedAfterABorrowedZxid(t *testing.T) {
-	const logHeader = 16
 	h := newHistory(t, 2, span{first: 1, last: 3}, span{first: 4, last: 5})
-	header := txn.Header{Session: 1, Zxid: 3, Time: 1, Type: jute.OpError}
-	undecoded := jute.AppendInt32(header.Append(nil), jute.MarshallingError)
-	record := append(jute.AppendBuffer(jute.AppendInt64(nil, int64(adler32.Checksum(undecoded))), undecoded), 'B')
-	h.edit("log.4", func(b []byte) []byte { return slices.Insert(b, logHeader, record...) })
-	h.must(os.Rename(h.path("log.4"), h.path("log.3")))
+	h.beginWithAnError("log.4", 3)
 
 	if out, err := h.verify(); err != nil || !strings.Contains(out, "would start at 0x5") {
 		t.Errorf("%v\n%s", err, out)
@@ -258,4 +253,28 @@ func TestLogMayBeNamedAfterABorrowedZxid(t *testing.T) {
 	if rebuilt.tree.Digest() != want.tree.Digest() {
 		t.Errorf("rebuilt %v, want %v", rebuilt, want)
 	}
+}
+
+// Txn 3 is lost, and the next log begins with an error under its zxid, which the zxids cannot tell from txn 3 itself.
+func TestTheDigestShowsALossThatABorrowedZxidHides(t *testing.T) {
+	h := newHistory(t, 0, span{first: 1, last: 2}, span{first: 3, last: 3}, span{first: 4, last: 5})
+	h.beginWithAnError("log.4", 3)
+	if out, err := h.verify(); err == nil || !strings.Contains(out, "would refuse to start") {
+		t.Errorf("%v\n%s", err, out)
+	}
+	var out strings.Builder
+	h.must(h.open().Repair(&out, RepairOptions{At: Newest}))
+	if !strings.Contains(out.String(), "Keeps everything through 0x2: 6 znodes") {
+		t.Error(&out)
+	}
+}
+
+// beginWithAnError puts an error with a borrowed zxid at the start of a log, and names the log after it, as Java 3.9 does.
+func (h history) beginWithAnError(log string, borrowed jute.Zxid) {
+	const logHeader = 16
+	header := txn.Header{Session: 1, Zxid: borrowed, Time: 1, Type: jute.OpError}
+	undecoded := jute.AppendInt32(header.Append(nil), jute.MarshallingError)
+	record := append(jute.AppendBuffer(jute.AppendInt64(nil, int64(adler32.Checksum(undecoded))), undecoded), 'B')
+	h.edit(log, func(b []byte) []byte { return slices.Insert(b, logHeader, record...) })
+	h.must(os.Rename(h.path(log), h.path("log."+strings.TrimPrefix(borrowed.String(), "0x"))))
 }

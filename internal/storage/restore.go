@@ -49,3 +49,12 @@ func (s *Store) Restore(snap Snapshot) error {
 func SetAsideBy(dir string, restored jute.Zxid) string {
 	return newDataFile(filepath.Join(dir, versionDir), byRestore.asidePrefix, restored, "").path
 }
+
+// SetAsideWith returns where a dataLogDir has the logs that belong to a folder of snapshots that were set aside, and "" for any other folder.
+func SetAsideWith(folder, logDir string) string {
+	folder, _ = filepath.Abs(folder)
+	if name := filepath.Base(folder); isAside(name) {
+		return filepath.Join(logDir, versionDir, name)
+	}
+	return ""
+}
