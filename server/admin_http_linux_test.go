@@ -232,10 +232,11 @@ func TestRestoreIsWholeOrNothingAndDurable(t *testing.T) {
 	c.WantClosed()
 	f.wantHTTP(http.StatusTooManyRequests, "/commands/restore", superLogin, file)
 	c = f.connect()
-	if diff := c.Tree().Diff(want); diff != "" {
+	got := c.Tree()
+	if diff := got.Diff(want.Restored(got)); diff != "" {
 		t.Errorf("after the restore:\n%s", diff)
 	}
-	f.waitForMetric("ephemerals_count", 1)
+	f.waitForMetric("ephemerals_count", 0)
 	c.Set("/kept", "newest")
 	want = c.Tree()
 	if diff := startOn(t, f.disk.Crash(1), readSettings(t, nil)).connect().Tree().Diff(want); diff != "" {

@@ -116,7 +116,7 @@ func (m *Monitor) restore(w http.ResponseWriter, r *http.Request) (answer object
 	err = m.guard(w, r, "restore", m.config.Admin.Restore, &m.restores, func() error {
 		if m.config.Ensemble != nil {
 			return refuse(http.StatusConflict, "a member of an ensemble cannot be restored while it runs, since its leader would undo that; "+
-				"stop every member, and leave the file as the only one in each dataDir/version-2, named snapshot.ZXID")
+				"stop every member, and run 'rookery restore FILE zoo.cfg' on each")
 		}
 		zxid, install, err := m.source.Load(patientReader{r.Body, http.NewResponseController(w), m.config.Admin.IdleTimeout})
 		if err != nil {

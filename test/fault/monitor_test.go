@@ -90,7 +90,8 @@ func TestSnapshotTakenUnderLoadRestoresToAnEqualTree(t *testing.T) {
 		onTarget("restore", file)
 		<-done
 		for _, when := range []string{"at once", "after a crash"} {
-			if diff := target.ConnectAsSuper().Tree().Diff(want); diff != "" {
+			got := target.ConnectAsSuper().Tree()
+			if diff := got.Diff(want.Restored(got)); diff != "" {
 				t.Errorf("%s:\n%s", when, diff)
 			}
 			target.Kill()

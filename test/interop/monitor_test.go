@@ -321,7 +321,9 @@ func TestRestoreTakesJavasSnapshotAndJavaReadsOurs(t *testing.T) {
 			fmt.Sprintf("127.0.0.1:%d/commands/%s", ours.adminPort, command))...), "")
 	}
 	curl("restore", "--data-binary", "@"+snapshots[len(snapshots)-1])
-	if diff := ours.ConnectAsSuper().Tree().Diff(want); diff != "" {
+	got := ours.ConnectAsSuper().Tree()
+	want = want.Restored(got)
+	if diff := got.Diff(want); diff != "" {
 		t.Errorf("restored from Java's file:\n%s", diff)
 	}
 
