@@ -137,7 +137,8 @@ func (p *Peer) awaitNewAddress(ctx context.Context, addr string, listener net.Li
 	bound := listener.Addr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 	for sleep(ctx, min(p.options.Tick, slowestLookUp)) {
 		addresses, _ := p.resolve(ctx, addr)
-		if len(addresses) > 0 && !slices.Contains(addresses, bound) && isOwnAddress(addresses[0]) {
+		// A name for 0.0.0.0 is bound as ::, and either covers every address.
+		if len(addresses) > 0 && !bound.IsUnspecified() && !slices.Contains(addresses, bound) && isOwnAddress(addresses[0]) {
 			p.options.Logger.Info("this server's name has a new address; moving there", "name", addr, "from", bound.String(), "to", addresses[0].String())
 			return
 		}

@@ -2,11 +2,13 @@ package quorum
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestPeerPortsFollowTheServersName(t *testing.T) {
@@ -37,4 +39,26 @@ func TestPeerPortsFollowTheServersName(t *testing.T) {
 		t.Fatalf("the port was given up for an address that cannot be bound: %v", err)
 	}
 	conn.Close()
+}
+
+// wildcardListener is what Go makes of 0.0.0.0.
+type wildcardListener struct{ net.Listener }
+
+func (wildcardListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv6unspecified} }
+
+func TestPortStaysOpenWhenTheNameMeansEveryAddress(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	lookUps := 0
+	p := &Peer{options: Options{Tick: time.Millisecond, Logger: slog.New(slog.DiscardHandler)}}
+	p.options.lookUp = func(context.Context, string, string) ([]netip.Addr, error) {
+		if lookUps++; lookUps == 3 {
+			cancel()
+		}
+		return []netip.Addr{netip.IPv4Unspecified()}, nil
+	}
+	p.awaitNewAddress(ctx, "zk1.test:3888", wildcardListener{})
+	if ctx.Err() == nil {
+		t.Error("the port was given up though the name had not changed")
+	}
 }
