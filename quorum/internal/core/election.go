@@ -51,6 +51,8 @@ type peer struct {
 	heard  bool
 	// lookingUntil is when its last word of looking for a leader grows stale.
 	lookingUntil Instant
+	// newLink lasts until a link's first notification, which Java may be repeating from long ago.
+	newLink bool
 	// down means that it could not be dialled. lost means that it was our leader
 	// and has said nothing since. Neither is worth waiting for.
 	down, lost bool
@@ -174,7 +176,8 @@ func (n *Node) PeerUp(id membership.ServerID) {
 	if n.stopped {
 		return
 	}
-	n.peer(id).down = false
+	p := n.peer(id)
+	p.down, p.newLink = false, true
 	if looking := n.State() == wire.Looking; (looking && n.hasSay(id)) || (!looking && !n.isObserver()) {
 		n.tell(id)
 	}
@@ -218,10 +221,10 @@ func (n *Node) Notify(from membership.ServerID, said wire.Notification) {
 	said.Config = nil
 	p := n.peer(from)
 	repeated := p.heard && p.said.Vote == said.Vote && p.said.Round == said.Round
-	*p = peer{id: from, said: said, saidAt: n.now, heard: true, lookingUntil: p.lookingUntil}
-	if said.State == wire.Looking {
+	if said.State == wire.Looking && !p.newLink {
 		p.lookingUntil = n.now + takingPart
 	}
+	*p = peer{id: from, said: said, saidAt: n.now, heard: true, lookingUntil: p.lookingUntil}
 	n.noteHistory(p)
 	if n.stopped {
 		return

@@ -108,6 +108,9 @@ func (d *disk) SetCurrentEpoch(epoch jute.Epoch) error {
 	if err := d.store("currentEpoch", func() { d.current = epoch }); err != nil || d.world.bug != epochBeforeHistory {
 		return err
 	}
+	if d.durable != d.appended && d.world.chance(0.5) {
+		d.fuse = 1 // The gap is too short for a storm to find often.
+	}
 	return d.store("log", d.sync)
 }
 

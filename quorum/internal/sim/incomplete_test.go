@@ -171,3 +171,20 @@ func TestStandaloneHistoryIsNotTruncatedByAnEnsembleThatBeganWithoutIt(t *testin
 	s.run(initLimit * tick)
 	s.require(!old.serving && old.disk.durable == kept, "it gave up its data")
 }
+
+// Java opens each election link with the last notification that it sent, however old.
+func TestEmptiedMemberIsNotMisledByARepeatedNotification(t *testing.T) {
+	eachScene(t, three, func(s *scene) {
+		onA := s.behind(s.c, 1)
+		s.a.pause(2 * initLimit * tick)
+		s.b.wipe()
+		s.b.boot()
+		s.c.boot()
+		s.await("b to reach both", func() bool { return s.b.disk.incomplete && s.b.routeTo(s.a).linked })
+		fromItsElection := wire.Notification{Vote: wire.Vote{Leader: s.a.id}, State: wire.Looking, Round: 1}
+		s.b.post(func() { s.b.node.Notify(s.a.id, fromItsElection) })
+		s.run(initLimit * tick)
+		s.require(!s.b.serving && !s.c.serving, "b and c formed a quorum")
+		s.requireEverywhere(onA)
+	})
+}
