@@ -57,7 +57,7 @@ func (s *sequencer) Forwarded(link replication.LinkID, packets []byte) bool {
 	return true
 }
 
-// Touch implements replication.Sequencer. A link's pings are its bound: one in half a tick.
+// Touch implements replication.Sequencer. A link's pings are its bound: one in half a tick, and one for each round of syncs.
 func (s *sequencer) Touch(touches []replication.Touch) {
 	if len(touches) > 0 && !s.ended() {
 		s.inbox.Push(intake{touches: append([]replication.Touch(nil), touches...)})
