@@ -13,19 +13,25 @@ import (
 
 var errNoRoomForSession = errors.New("the memory budget has no room for another session")
 
-// checkGrowth refuses an op that takes the tree past its room, unless earlier ops of its multi have freed as much.
 func (v *validator) checkGrowth(path []byte, growth tree.Size) jute.Code {
-	size := v.draft.Size()
-	switch needed := size.Bytes + growth.Bytes; {
-	case growth.Nodes > 0 && size.Nodes >= tree.MaxNodes:
-		return v.refuseWrite(path, "the tree has the most znodes that it can hold; delete some")
-	case growth.Bytes > 0 && needed > max(v.room, v.before.Bytes):
-		v.p.budget.refused.Store(needed - v.before.Bytes)
-		return v.refuseWrite(path, "the memory budget is used up; delete znodes, or give every member more memory or a higher rookery.maxMemoryBytes")
-	case v.crowded:
-		return v.refuseWrite(path, "snapshots under way and queued writes have used up the memory budget for the moment; more memory would prevent it")
+	if reason := v.whyNoRoom(v.draft.Size(), growth); reason != "" {
+		return v.refuseWrite(path, reason)
 	}
 	return jute.OK
+}
+
+// whyNoRoom objects to an op that takes a tree of that size past its room, unless earlier ops of its multi have freed as much.
+func (v *validator) whyNoRoom(size, growth tree.Size) string {
+	switch needed := size.Bytes + growth.Bytes; {
+	case growth.Nodes > 0 && size.Nodes >= tree.MaxNodes:
+		return "the tree has the most znodes that it can hold; delete some"
+	case growth.Bytes > 0 && needed > max(v.room, v.before.Bytes):
+		v.p.budget.refused.Store(needed - v.before.Bytes)
+		return "the memory budget is used up; delete znodes, or give every member more memory or a higher rookery.maxMemoryBytes"
+	case v.crowded:
+		return "snapshots under way and queued writes have used up the memory budget for the moment; more memory would prevent it"
+	}
+	return ""
 }
 
 // checkRewrite is checkGrowth for a setData. Even one that changes no size adds to a snapshot's copy and to the queues.

@@ -45,10 +45,15 @@ func (s *sequencer) measureRoom() {
 }
 
 // collectIfCrowded is needed since only a collection shows that the heap has emptied, and refused writes cause none.
+// Nor may there be enough txns to free what finished snapshots held.
 func (s *sequencer) collectIfCrowded() {
+	const sweptPerTick = 1 << 16
 	if !s.validator.crowded {
 		return
 	}
+	s.p.lock.Lock()
+	s.p.tree.Sweep(sweptPerTick)
+	s.p.lock.Unlock()
 	go runtime.GC()
 	m, _ := s.p.budget.treeUse()
 	s.validator.crowded = s.p.budget.crowded(m)

@@ -34,7 +34,7 @@ func (e *Effects) changed(kind jute.EventType, path []byte, acl *ACL) {
 // whole or in part. Replaying the log over one of Java's fuzzy snapshots
 // therefore ends in the exact state.
 func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
-	t.views.sweep(&t.blobs)
+	t.Sweep(sweptPerOp * max(1, len(x.Ops)))
 	t.compact()
 	t.zxid = x.Zxid
 	effects.Changes, effects.Stats = effects.Changes[:0], effects.Stats[:0]

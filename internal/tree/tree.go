@@ -4,7 +4,7 @@
 // Nodes and their bytes live in pointer-free pages and slabs, linked by
 // integers, so the collector's work does not grow with the tree.
 //
-// A Tree has no lock. Apply, SetConfig and View need it alone; every other
+// A Tree has no lock. Apply, SetConfig, Sweep and View need it alone; every other
 // method, and a Draft, only read it. Slices that it returns point into the
 // slabs and are valid until the next change.
 package tree

@@ -30,7 +30,7 @@ type View struct {
 
 // View freezes the present state. The caller must Close it.
 func (t *Tree) View() *View {
-	t.views.sweep(&t.blobs)
+	t.Sweep(sweptPerOp)
 	t.views.newest++
 	v := &View{
 		zxid: t.zxid, digest: t.digest, generation: t.views.newest,
@@ -133,19 +133,21 @@ func (s *viewSet) any() bool { return len(s.open) > 0 }
 
 func (s *viewSet) retire(ref blobRef) { s.retired = append(s.retired, retiredBlob{ref, s.newest}) }
 
-// sweep forgets closed views and frees blobs that no open one can see. It frees
-// a few at a time, so that no one txn pays for a whole snapshot.
-func (s *viewSet) sweep(blobs *blobStore) {
-	const perCall = 64
+// sweptPerOp is more blobs than an op retires, and so few that no one txn pays for a whole snapshot.
+const sweptPerOp = 64
+
+// Sweep forgets closed views, and frees at most that many of the blobs that no open one can see.
+func (t *Tree) Sweep(most int) {
+	s := &t.views
 	if !s.any() && s.retired == nil {
 		return
 	}
 	s.open = slices.DeleteFunc(s.open, func(v *View) bool { return v.closed.Load() })
-	for n := 0; n < perCall && len(s.retired) > 0; n++ {
+	for n := 0; n < most && len(s.retired) > 0; n++ {
 		if s.any() && s.open[0].generation <= s.retired[0].through {
 			return
 		}
-		blobs.free(s.retired[0].ref)
+		t.blobs.free(s.retired[0].ref)
 		s.retired = s.retired[1:]
 	}
 	if len(s.retired) == 0 {
