@@ -12,14 +12,16 @@ import (
 )
 
 // checkNothingLost refuses a history that is sound as far as it goes, if the other files show that it once went further.
-func (s *Store) checkNothingLost(w *walk, logs []dataFile, onlyCopy bool) error {
+func (s *Store) checkNothingLost(w *walk, snapshots, logs []dataFile, onlyCopy bool) error {
 	if w.from.path == "" && len(logs) == 0 {
 		return s.checkNeverUsed(w.mark)
 	}
 	marked := newDataFile(s.logDir, logPrefix, w.mark.log, "")
 	end := slices.IndexFunc(w.ends, func(end logEnd) bool { return end.dataFile == marked })
+	// A release that knows no copy of the mark leaves it behind, beside the one snapshot that it has installed.
+	installed := len(snapshots) == 1 && w.reachedMark
 	switch {
-	case onlyCopy && w.mark.log != 0 && len(logs) == 0:
+	case onlyCopy && w.mark.log != 0 && len(logs) == 0 && !installed:
 		return fmt.Errorf("%w: %s has lost its txn logs; the newest was %s", ErrGap, s.logDir, marked.path)
 	case w.reachedMark:
 		return nil

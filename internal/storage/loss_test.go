@@ -115,6 +115,22 @@ func TestLossOfTheWholeLogDirectoryIsRefused(t *testing.T) {
 	d.on(d.fs.Clone()).wantDamaged("log.1")
 }
 
+// The last release knows no copy of the mark, and leaves it behind when it installs a snapshot.
+func TestAnInstallThatLeftTheCopyOfTheMarkIsNoLoss(t *testing.T) {
+	d := newDisk(t)
+	d.options.LogDir = "/log"
+	s, _ := d.start()
+	must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
+	copied := d.read(syncMarkName)
+	must(t, errors.Join(s.Install(plainLedger(6), AtFullSpeed), s.removeSyncMark(), s.Close()))
+	d.write(syncMarkName, copied)
+	for range 2 {
+		s, state := d.start()
+		wantEntries(t, state.entries, plainLedger(6).entries)
+		must(t, s.Close())
+	}
+}
+
 func TestJavaMayTruncateWhatRookerySynced(t *testing.T) {
 	for kept, truncate := range map[jute.Zxid]func(*disk){
 		epoch1 + 6: func(d *disk) { d.cut(memberLog, recordAt(6)) },

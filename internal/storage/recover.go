@@ -66,7 +66,7 @@ func (s *Store) replay(state State) (_ *walk, err error) {
 		return nil, err
 	}
 	from.Finish(state, w.last())
-	return w, s.checkNothingLost(w, logs, onlyCopy)
+	return w, s.checkNothingLost(w, snapshots, logs, onlyCopy)
 }
 
 // loadNewest sets where w starts, and reports whether any snapshot was usable.
