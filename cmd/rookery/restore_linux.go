@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 	"rookery/internal/config"
 	"rookery/internal/data"
+	"rookery/internal/membership"
 	"rookery/internal/restore"
 	"rookery/internal/storage"
 	"rookery/internal/tree"
@@ -37,7 +39,9 @@ Every session ends, with its ephemerals, and zxids go on above all earlier ones.
 The old files are set aside in a folder. To undo a restore, restore that folder.
 
 For an ensemble, stop every member, run this on each, and only then start them.
-Never run it on one member of an ensemble that is to keep its data.`,
+It refuses while another member's election port takes connections. It cannot
+see a member that is stopped or cut off: restore one member alone, and its tree
+will replace the ensemble's at a later election.`,
 		Example: "  rookery restore backup /etc/zookeeper/conf/zoo.cfg",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -80,6 +84,9 @@ func restoreServer(ctx context.Context, backup data.Options, c *config.Config, o
 		if !e.Members.CanLead(c.ServerID) {
 			fmt.Fprintln(out, "This server has no vote, so it needs no restore: it takes the restored tree from the leader.")
 			return nil
+		}
+		if err := checkOthersStopped(ctx, e, c.ServerID); err != nil {
+			return err
 		}
 		known = max(known, e.Members.Version.Epoch())
 	}
@@ -131,6 +138,29 @@ func checkPortsFree(c *config.Config) error {
 		}
 	}
 	return nil
+}
+
+// checkOthersStopped keeps a restored member, which outranks all others, out of an ensemble that goes on without it.
+func checkOthersStopped(ctx context.Context, e *config.Ensemble, self membership.ServerID) error {
+	dialer := net.Dialer{Timeout: e.ConnectTimeout}
+	running := make([]error, len(e.Members.Members))
+	var probes sync.WaitGroup
+	for i, member := range e.Members.Members {
+		if member.ID == self {
+			continue
+		}
+		probes.Go(func() {
+			if conn, err := dialer.DialContext(ctx, "tcp", member.ElectionAddr); err == nil {
+				conn.Close()
+				running[i] = fmt.Errorf("server.%d is running: its election port %s takes connections", member.ID, member.ElectionAddr)
+			}
+		})
+	}
+	probes.Wait()
+	if err := errors.Join(running...); err != nil {
+		return fmt.Errorf("%w\nnothing was changed; to restore the ensemble, stop every member first; to catch this member up, just start it", err)
+	}
+	return ctx.Err() // An interrupted probe has shown nothing.
 }
 
 func loadBackup(ctx context.Context, backup data.Options, c *config.Config) (*tree.Tree, error) {

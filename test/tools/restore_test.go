@@ -101,3 +101,19 @@ func TestARepairEndsEverySession(t *testing.T) {
 	equal(t, repaired.Connect().Has("/old-lock"), false)
 	wantExpired(t, repaired, holder)
 }
+
+func TestRestoreIsRefusedWhileAnotherMemberRuns(t *testing.T) {
+	t.Parallel()
+	e := cluster.StartEnsemble(t, cluster.Rookery, 3, 0, cluster.Config{})
+	e.Settle()
+	target, running := e.Servers[0], e.Servers[2]
+	target.Stop()
+	e.Servers[1].Stop()
+	backup := target.Files("snapshot.*")[0]
+	restoreInto(t, target, backup).want(t, 1, "server.3 is running", "nothing was changed")
+	equal(t, len(target.Files("replaced.*")), 0)
+
+	running.Stop()
+	restoreInto(t, target, backup).want(t, 0)
+	equal(t, len(target.Files("replaced.*")), 1)
+}
