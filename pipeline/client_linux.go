@@ -11,6 +11,7 @@ import (
 	"rookery/internal/admin"
 	"rookery/internal/auth"
 	"rookery/internal/mpsc"
+	"rookery/internal/txn"
 	"rookery/jute"
 	"rookery/reactor"
 	"rookery/watch"
@@ -38,6 +39,8 @@ const (
 	// forReplies ends when any of the client's jobs finishes.
 	forReplies
 	forCredit
+	// forRoom puts off a large reply while too much output is unsent.
+	forRoom
 	forTerm
 	// forTurn ends as soon as the loop has served the others.
 	forTurn
@@ -77,6 +80,8 @@ type client struct {
 	inFlight mpsc.Cost
 	// largestWrite is that of the writes in flight, any of which a read may return.
 	largestWrite int
+	// creating is the size of the writes in flight that may add to a list of children.
+	creating int
 	// spent is the time that its rarer requests have taken since it last gave way.
 	spent  time.Duration
 	counts clientCounts
@@ -110,6 +115,7 @@ func (c *client) serve(received []byte) int {
 	limit := len(out) + c.conn.Room()
 	rest := received
 	s.ahead.warm = 0
+	s.tight = s.loop.IsTight() || c.term.roomLine.short.Load()
 	s.keepTogether = c.inFlight.Items == 0 && !c.inherited && c.term.mode != admin.ReadOnly && isMixedBurst(received)
 	var taken, answered int64
 	var fault error
@@ -154,7 +160,6 @@ func (c *client) serve(received []byte) int {
 // dispatch appends the reply to one request, adds it to the job, or sets c.wait
 // and leaves it. An error ends the connection once out has been sent.
 func (c *client) dispatch(out, frame []byte) ([]byte, error) {
-	p := c.shard.p
 	d := jute.NewDecoder(frame)
 	var r request
 	if r.Decode(&d); d.Err() != nil {
@@ -165,13 +170,8 @@ func (c *client) dispatch(out, frame []byte) ([]byte, error) {
 	switch {
 	case r.Op == jute.OpAuth, r.Op == jute.OpSASL, !c.admitted:
 		return c.authenticate(out, r)
-	case isNodeRead(r.Op) && idle && !c.shard.keepTogether:
-		var armed watchToSet
-		if out, armed = p.appendNodeRead(out, r, c.who); armed.kind != 0 {
-			c.watch(armed.path, armed.kind)
-		}
 	case isNodeRead(r.Op):
-		c.enqueue(frame, p.expectedReply(r, c.largestWrite))
+		return c.read(out, r, frame), nil
 	case isWrite(r.Op) && wellFormedWrite(r.Op, r.body), r.Op == jute.OpSync && wellFormedSync(r.body):
 		return c.passOn(out, r, frame)
 	case !idle:
@@ -180,9 +180,13 @@ func (c *client) dispatch(out, frame []byte) ([]byte, error) {
 		c.giveWay()
 	default:
 		began := monotonicNow()
-		out, err := c.appendOther(out, r)
+		extended, err := c.appendOther(out, r)
 		c.spent += monotonicNow() - began
-		return out, err
+		// The size of these replies is known only once they are built. Only setWatches both changes something and has a large one.
+		if c.shard.tight && !isSetWatches(r.Op) && !c.awaitRoom(len(extended)-len(out)) {
+			return out, nil
+		}
+		return extended, err
 	}
 	return out, nil
 }
@@ -211,8 +215,12 @@ func (c *client) passOn(out []byte, r request, frame []byte) ([]byte, error) {
 	}
 	if c.enqueue(frame, c.whoBytes) {
 		c.largestWrite = max(c.largestWrite, len(frame))
-		if r.Op == jute.OpCloseSession {
+		switch {
+		case r.Op == jute.OpCloseSession:
 			c.phase = leaving
+		case r.Op == jute.OpMulti, txn.IsCreate(r.Op):
+			c.job.creating += len(frame)
+			c.creating += len(frame)
 		}
 	}
 	return out, nil
@@ -269,6 +277,7 @@ func (c *client) finished(j *job) {
 	c.countAnswered(&c.shard.counts.Updates, j.cost.Items, j.began)
 	c.inFlight.Items -= j.cost.Items
 	c.inFlight.Bytes -= j.cost.Bytes
+	c.creating -= j.creating
 	if c.inFlight.Items == 0 {
 		c.largestWrite = 0
 		if c.gone.Load() {

@@ -27,6 +27,8 @@ type shardCounts struct {
 	disconnects [len(disconnectReasons) + 1]int64
 	// These count pauses by the limits on requests in flight: the server's, and a connection's.
 	starved, throttled int64
+	// delayed counts the large replies that waited for room.
+	delayed int64
 }
 
 // clientCounts is kept small, since every connection has one.

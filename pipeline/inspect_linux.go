@@ -147,6 +147,7 @@ func (i *inspector) addReactors(status *admin.Status) {
 			status.Merge(&s.counts.Traffic)
 			status.Watches += int64(s.watches.Len() + s.watches.Persistent())
 			sum.starved += s.counts.starved
+			sum.delayed += s.counts.delayed
 			sum.throttled += s.counts.throttled
 			for reason, count := range s.counts.disconnects {
 				sum.disconnects[reason] += count
@@ -161,6 +162,7 @@ func (i *inspector) addReactors(status *admin.Status) {
 	}...)
 	status.LimitsReached = []admin.Count{
 		{Label: "connections", Value: usage.Refused}, {Label: "server_in_flight", Value: sum.starved}, {Label: "connection_in_flight", Value: sum.throttled},
+		{Label: "server_unsent", Value: sum.delayed},
 	}
 	for index, reason := range disconnectReasons {
 		count := admin.Count{Label: reason.name, Value: sum.disconnects[index]}
@@ -225,7 +227,7 @@ func (c *client) pause() (_ pause, paused bool) {
 	switch {
 	case !c.conn.IsOpen():
 		return 0, false
-	case c.wait == forCredit:
+	case c.wait == forCredit, c.wait == forRoom:
 		return byServerLoad, true
 	case c.wait == forTerm:
 		return byElection, true

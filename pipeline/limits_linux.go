@@ -15,6 +15,8 @@ const (
 	// These pause connections, and include the expected replies to reads and the identities that go with writes.
 	serverBytesInFlight = 32 << 20
 	connBytesInFlight   = 2 << 20
+	// maxPassedOnReply is the largest reply to a read that the apply stage is asked for. A larger one waits for its connection's writes.
+	maxPassedOnReply = 1 << 20
 	// maxUnapplied pauses the sequence stage, or the reading of the leader's link.
 	maxUnapplied = 64 << 20
 	// maxUndelivered pauses the apply stage until a reactor has caught up.

@@ -36,13 +36,12 @@ type waiters struct {
 	served *client
 }
 
-// admits reports whether c may draw now.
-func (w *waiters) admits(c *client) bool {
-	return w.served == c || !w.line.short.Load() && w.line.available()
-}
-
-// add holds c until its turn.
-func (w *waiters) add(c *client) {
+// admit reports whether c may draw now. If not, it holds c until its turn, and counts that in pauses.
+func (w *waiters) admit(c *client, pauses *int64) bool {
+	if w.served == c || !w.line.short.Load() && w.line.available() {
+		return true
+	}
+	*pauses++
 	c.keepWaiting(w.reason)
 	if !w.line.available() {
 		w.line.short.Store(true)
@@ -57,6 +56,7 @@ func (w *waiters) add(c *client) {
 		w.inLine = true
 		w.line.join(c.shard)
 	}
+	return false
 }
 
 // serve gives out turns, if s is first, for as long as there is any to be had.

@@ -11,7 +11,7 @@ import (
 func (c *client) appendOther(out []byte, r request) ([]byte, error) {
 	p := c.shard.p
 	d := jute.NewDecoder(r.body)
-	if r.Op == jute.OpSetWatches || r.Op == jute.OpSetWatches2 {
+	if isSetWatches(r.Op) {
 		out, code := c.setWatches(out, r.Op, &d)
 		return jute.EndFrame(beginReply(out, r.Xid, p.tree.Zxid(), code)), nil
 	}

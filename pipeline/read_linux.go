@@ -91,23 +91,3 @@ func (p *Pipeline) warnLargeReply(path []byte, size int) {
 			"path", string(path), "bytes", size, "limit", p.config.MaxBuffer)
 	})
 }
-
-// expectedReply estimates the reply to a read that must wait for the
-// connection's writes. Charging it up front pauses a client that asks for a lot,
-// where otherwise its replies would pile up until it had to be closed.
-func (p *Pipeline) expectedReply(r request, largestWrite int) int {
-	const headerAndStat, typicalName = 96, 40
-	if r.Op == jute.OpPing || r.Op == jute.OpExists {
-		return headerAndStat
-	}
-	d := jute.NewDecoder(r.body)
-	path := d.Buffer()
-	if r.Op == jute.OpGetData {
-		return headerAndStat + max(largestWrite, p.tree.DataSizeBound(path))
-	}
-	size := largestWrite
-	if id := p.tree.Find(path); id != 0 {
-		size += typicalName * p.tree.NumChildren(id)
-	}
-	return headerAndStat + size
-}

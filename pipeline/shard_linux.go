@@ -36,8 +36,10 @@ type shard struct {
 	term    *term
 	hold    *hold
 	watches watch.Table[*client]
-	// starved wait for credit. It is nil until the term's first job.
-	starved *waiters
+	// starved is nil until the term has needed it.
+	starved *starved
+	// tight means that in this turn a large reply may have to wait.
+	tight bool
 	// submitted means that the term's inbox has jobs that nobody has been woken for.
 	submitted bool
 	// keepTogether sends all of this turn's reads on with its writes.
@@ -85,9 +87,7 @@ func (s *shard) Woken() {
 	s.p.apply.standIn(s)
 	s.catchUp(s.loop.Spill)
 	s.publish()
-	if s.starved != nil {
-		s.starved.serve(s)
-	}
+	s.serveWaiters()
 }
 
 // lockTree takes the read lock and delivers every outcome up to the tree's state.
@@ -178,18 +178,4 @@ func (s *shard) deliver(o *outcome, d *delivery) {
 	if d.finished != nil {
 		c.finished(d.finished)
 	}
-}
-
-// awaitCredit reports whether c may start a job, and else holds it until its turn.
-func (c *client) awaitCredit() (granted bool) {
-	s := c.shard
-	if s.starved == nil {
-		s.starved = &waiters{line: &c.term.creditLine, reason: forCredit}
-	}
-	if s.starved.admits(c) {
-		return true
-	}
-	s.counts.starved++
-	s.starved.add(c)
-	return false
 }

@@ -27,8 +27,8 @@ type term struct {
 	// refusesClients is leaderServes=no.
 	refusesClients bool
 
-	credits    *mpsc.Credits
-	creditLine line
+	credits              *mpsc.Credits
+	creditLine, roomLine line
 	// inbox feeds the sequence stage on a leader, and the forwarder on a learner.
 	inbox *mpsc.Inbox[intake]
 	// sequencer is nil unless this server orders the writes.
@@ -62,7 +62,7 @@ func (p *Pipeline) newTerm(mode admin.Mode, epoch jute.Epoch) *term {
 		inbox:   mpsc.NewInbox[intake](), stopping: make(chan struct{}), retiring: make(chan chan struct{}),
 		attached: map[jute.SessionID]*client{},
 	}
-	t.creditLine.available = t.credits.Available
+	t.creditLine.available, t.roomLine.available = t.credits.Available, p.reactors.HasRoom
 	return t
 }
 

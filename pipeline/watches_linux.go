@@ -40,6 +40,8 @@ func (c *client) checkOrRemoveWatches(op jute.Op, d *jute.Decoder) jute.Code {
 	return jute.OK
 }
 
+func isSetWatches(op jute.Op) bool { return op == jute.OpSetWatches || op == jute.OpSetWatches2 }
+
 // listKinds are the lists in setWatches2, in their order on the wire. setWatches has the first three.
 var listKinds = [...]watch.Kind{watch.Data, watch.Absent, watch.Child, watch.Persistent, watch.Recursive}
 

@@ -1,29 +1,22 @@
 package reactor
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
 )
 
-const (
-	chunkSize = 64 << 10
-	// A connection is evidently behind if it holds more than a paused one would, or has taken nothing for a while.
-	behindBytes = 2 << 20
-	behindTime  = time.Second
-	// shedInterval spaces the searches for connections that are behind by time.
-	shedInterval = 10 * time.Millisecond
-)
+const chunkSize = 64 << 10
 
 var chunks bytebufferpool.Pool
 
 // backlog is the output that the kernel has refused, in chunks so that growing and draining it copy nothing.
 type backlog struct {
-	chunks       []*bytebufferpool.ByteBuffer
-	sentOfFirst  int
-	size         int
+	chunks      []*bytebufferpool.ByteBuffer
+	sentOfFirst int
+	size        int
+	// taken is what the kernel has taken since lastProgress.
+	taken        int
 	lastProgress time.Time
 }
 
@@ -46,6 +39,7 @@ func (c *Conn) keep(b []byte) {
 	if c.backlog == nil {
 		c.backlog = &backlog{lastProgress: time.Now()}
 		c.loop.backlogged[c] = struct{}{}
+		c.loop.watchDeadlines()
 	}
 	q, group := c.backlog, c.loop.group
 	q.size += len(b)
@@ -58,7 +52,7 @@ func (c *Conn) keep(b []byte) {
 		n := min(len(b), chunkSize-last.Len())
 		last.B, b = append(last.B, b[:n]...), b[n:]
 	}
-	if total > int64(group.options.MaxUnsentInAll) && (q.size > behindBytes || time.Since(c.loop.lastShed) > shedInterval) {
+	if total > int64(group.options.MaxUnsentInAll) && (c.behind() > behindBytes || time.Since(c.loop.lastShed) > shedInterval) {
 		c.loop.shed()
 	}
 }
@@ -74,8 +68,12 @@ func (c *Conn) sendBacklog() {
 		if n == 0 {
 			break
 		}
-		q.size, q.lastProgress = q.size-n, time.Now()
-		c.loop.group.unsent.Add(-int64(n))
+		q.size -= n
+		q.taken += n
+		if q.taken >= leastProgress {
+			q.taken, q.lastProgress = 0, time.Now()
+		}
+		c.loop.group.freeRoom(n)
 		if q.sentOfFirst += n; q.sentOfFirst == first.Len() {
 			chunks.Put(first)
 			q.chunks[0], q.chunks, q.sentOfFirst = nil, q.chunks[1:], 0
@@ -92,28 +90,8 @@ func (c *Conn) dropBacklog() {
 		for _, chunk := range q.chunks {
 			chunks.Put(chunk)
 		}
-		c.loop.group.unsent.Add(-int64(q.size))
+		c.loop.group.freeRoom(q.size)
 		delete(c.loop.backlogged, c)
 		c.backlog = nil
-	}
-}
-
-// shed closes this loop's connections that are furthest behind, until the group
-// is within its limit. A crowd that is reading large replies is spared up to
-// four times the limit, and so is one reply that passes the limit alone.
-func (l *Loop) shed() {
-	now, total, limit := time.Now(), &l.group.unsent, int64(l.group.options.MaxUnsentInAll)
-	l.lastShed = now
-	var behind []*Conn
-	for c := range l.backlogged {
-		if q := c.backlog; q.size > behindBytes || now.Sub(q.lastProgress) > behindTime || total.Load() > 4*limit {
-			behind = append(behind, c)
-		}
-	}
-	slices.SortFunc(behind, func(a, b *Conn) int { return cmp.Compare(b.backlog.size, a.backlog.size) })
-	for _, c := range behind {
-		if all := total.Load(); all > limit && all > int64(c.backlog.size) {
-			c.Close(ErrSlowReader)
-		}
 	}
 }

@@ -51,9 +51,9 @@ type Options struct {
 	NewHandler func(*Loop) Handler
 	// MaxConns and MaxConnsPerAddress refuse further connections. Zero is no limit.
 	MaxConns, MaxConnsPerAddress int
-	// MaxUnsent closes a connection that is given more to send while this many bytes still wait.
+	// MaxUnsent closes a connection that is given more to send while this many bytes still wait, beside its largest message.
 	MaxUnsent int
-	// MaxUnsentInAll closes the connections furthest behind once they together pass it.
+	// MaxUnsentInAll closes connections that have stalled or are far behind. HasRoom turns false at half of it.
 	MaxUnsentInAll int
 	// MaxUnfinishedInAll bounds the input that receivers have left. Past it, connections take turns to send large messages.
 	MaxUnfinishedInAll int
@@ -75,6 +75,8 @@ type Group struct {
 	warnings, handshakeWarnings rate.Sometimes
 	unsent, unfinished          atomic.Int64
 	refused, failedHandshakes   atomic.Int64
+	// roomWantedSince is nil unless HasRoom has said no, and no room has come free since.
+	roomWantedSince atomic.Pointer[time.Time]
 
 	mu        sync.Mutex
 	conns     int

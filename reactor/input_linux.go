@@ -74,6 +74,7 @@ func (c *Conn) offer(fresh []byte) {
 		all = c.unconsumed.B
 	}
 	consumed := 0
+	c.loop.measureRoom()
 	if !c.stalled() {
 		consumed = c.receiver.Input(all)
 	} else {

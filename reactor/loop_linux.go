@@ -38,7 +38,9 @@ type Loop struct {
 	conns      map[*Conn]struct{}
 	backlogged map[*Conn]struct{}
 	lastShed   time.Time
-	crowd      crowd
+	// allowance is the unsent output at which a connection's input is no longer consumed.
+	allowance int
+	crowd     crowd
 	// Scratch space for TLS: plain text coming in, and records going out.
 	opened, sealed []byte
 
@@ -76,7 +78,7 @@ func newLoop(group *Group) (*Loop, error) {
 		return nil, errors.Join(err, unix.Close(eventFD))
 	}
 	l := &Loop{
-		group: group, poll: poll, ended: make(chan struct{}), eventFD: eventFD,
+		group: group, poll: poll, ended: make(chan struct{}), eventFD: eventFD, allowance: highWater,
 		readBuffer: make([]byte, readSize), conns: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
 		backlogged: map[*Conn]struct{}{}, crowd: crowd{favoured: map[*Conn]time.Time{}},
 	}
@@ -173,7 +175,7 @@ func (l *Loop) releaseSome(count int) {
 }
 
 func (l *Loop) watchDeadlines() {
-	if !l.timerSet && len(l.deadlines)+len(l.crowd.parked)+len(l.crowd.favoured) > 0 {
+	if !l.timerSet && len(l.deadlines)+len(l.backlogged)+len(l.crowd.parked)+len(l.crowd.favoured) > 0 {
 		l.timerSet = true
 		time.AfterFunc(deadlineResolution, func() { l.Post(l.checkDeadlines) })
 	}
@@ -189,6 +191,7 @@ func (l *Loop) checkDeadlines() {
 		}
 	}
 	l.checkFavours(now)
+	l.closeStalled(now)
 	l.timerSet = false
 	l.watchDeadlines()
 }

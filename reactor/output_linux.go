@@ -1,7 +1,7 @@
 package reactor
 
 const (
-	// highWater is the unsent output at which a connection's input is no longer consumed.
+	// highWater is a loop's allowance while the group has room.
 	highWater = 256 << 10
 	// spillSize is the write buffer's size at which Spill sends it.
 	spillSize = 1 << 20
@@ -26,6 +26,8 @@ type segment struct {
 type output struct {
 	first, last int32
 	buffered    int
+	// largest is the most that was committed at once since nothing was waiting.
+	largest int
 	// due is the part of buffered that ended turns have left for the burst. Close does not drop it.
 	due     int
 	backlog *backlog // Nil while the kernel has taken everything.
@@ -39,7 +41,7 @@ func (o *output) waiting() int {
 }
 
 // Room returns how much more a receiver should write before it stops consuming input.
-func (c *Conn) Room() int { return highWater - c.waiting() }
+func (c *Conn) Room() int { return c.loop.allowance - c.waiting() }
 
 // Buffer lends the loop's write buffer. Append to it and give it to Commit before writing to any other connection.
 func (c *Conn) Buffer() []byte { return c.loop.writer.buffer }
@@ -51,10 +53,14 @@ func (c *Conn) Commit(buffer []byte) {
 	if c.state != open || start == end {
 		return
 	}
-	if c.waiting() > c.loop.group.options.MaxUnsent {
+	if c.waiting() == 0 {
+		c.largest = 0
+	}
+	if c.behind() > c.loop.group.options.MaxUnsent {
 		c.Close(ErrSlowReader)
 		return
 	}
+	c.largest = max(c.largest, end-start)
 	w.buffer = buffer
 	next := int32(len(w.segments))
 	switch {

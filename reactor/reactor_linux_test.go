@@ -210,7 +210,7 @@ func TestConnectionsPastALimitAreRefusedUntilOneCloses(t *testing.T) {
 }
 
 func TestUnsentOutputIsBoundedInAll(t *testing.T) {
-	const clients, each = 8, 3 << 20
+	const clients, each = 8, behindBytes + spillSize + 1
 	filled := make(chan struct{})
 	f := start(t, Options{}, func(c *Conn, received []byte) int {
 		for c.IsOpen() && c.waiting() < each {
