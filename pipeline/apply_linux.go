@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"rookery/internal/audit"
 	"rookery/internal/mpsc"
 	"rookery/internal/storage"
 	"rookery/internal/tree"
@@ -74,6 +75,8 @@ type applyStage struct {
 	effects tree.Effects
 	entries []writeRequest
 	out     *outcome
+	// audited are the events of one hold of the lock, which own all their bytes.
+	audited []audit.Event
 }
 
 func newApplyStage(p *Pipeline) *applyStage {
@@ -124,6 +127,7 @@ func (a *applyStage) catchUp() {
 				s.loop.Wake()
 			}
 		}
+		a.recordAudited()
 	}
 	a.progress.raise()
 }
@@ -147,7 +151,7 @@ func (a *applyStage) takeDurable(batches []*txn.Batch, txns int) {
 	for _, batch := range batches {
 		a.inbox.Leave(applyWork{batch: batch})
 	}
-	if txns > applyInPlace || a.p.loneShard() != nil || !a.turn.TryLock() {
+	if txns > applyInPlace || a.p.loneShard() != nil || a.p.audit != nil || !a.turn.TryLock() {
 		a.wake()
 		return
 	}
@@ -231,7 +235,7 @@ func (a *applyStage) runLocked() {
 	a.waitForReactors()
 	p.lock.Lock()
 	a.out = newOutcome(p.shards)
-	for steps := 0; steps < applySteps && len(a.out.bytes) < applyBytes && a.step(); {
+	for steps := 0; steps < applySteps && len(a.audited) < applySteps && len(a.out.bytes) < applyBytes && a.step(); {
 		steps++
 	}
 	applied := p.tree.Zxid()

@@ -6,24 +6,32 @@ import (
 	"rookery/jute"
 )
 
-// auditRequest records what became of r, whose txn has just been applied. As in
+// recordAudited may wait for the audit log's disk, so it needs the tree unlocked and the stage's own goroutine.
+func (a *applyStage) recordAudited() {
+	for _, event := range a.audited {
+		a.p.audit.Record(event)
+	}
+	a.audited = nil
+}
+
+// auditRequest notes what became of r, whose txn has just been applied. As in
 // Java, only the server that the client is connected to knows who asked.
 func (a *applyStage) auditRequest(j *job, r request, failed bool) {
-	log, c := a.p.audit, j.client
+	c := j.client
 	event := audit.Event{Session: c.session, User: a.p.authority.Users(j.who), IP: c.conn.RemoteAddr().Addr(), Failed: failed}
 	switch {
 	case r.Op == jute.OpReconfig:
 		if event.Operation = audit.Reconfig; !failed {
 			event.Path = string(a.txn.Ops[0].Path)
 		}
-		log.Record(event)
+		a.audited = append(a.audited, event)
 	case r.Op == jute.OpMulti && failed:
 		event.Operation = audit.Multi
-		log.Record(event)
+		a.audited = append(a.audited, event)
 	case r.Op == jute.OpMulti:
 		a.entries, _ = decodeMulti(a.entries[:0], r.body)
 		for i := range min(len(a.entries), len(a.txn.Ops)) {
-			auditWrite(log, event, &a.entries[i], a.txn.Ops[i].Path)
+			a.auditWrite(event, &a.entries[i], a.txn.Ops[i].Path)
 		}
 	case r.Op != jute.OpCreateSession && r.Op != jute.OpCloseSession:
 		var w writeRequest
@@ -31,11 +39,11 @@ func (a *applyStage) auditRequest(j *job, r request, failed bool) {
 		if w.decode(r.Op, &d); !failed {
 			w.path = a.txn.Ops[0].Path // It has the suffix of a sequential node.
 		}
-		auditWrite(log, event, &w, w.path)
+		a.auditWrite(event, &w, w.path)
 	}
 }
 
-func auditWrite(log *audit.Log, event audit.Event, w *writeRequest, path []byte) {
+func (a *applyStage) auditWrite(event audit.Event, w *writeRequest, path []byte) {
 	switch event.Path = string(path); {
 	case txn.IsCreate(w.op):
 		event.Operation, event.NodeType = audit.Create, audit.NodeType(int32(w.mode))
@@ -49,15 +57,15 @@ func auditWrite(log *audit.Log, event audit.Event, w *writeRequest, path []byte)
 	default:
 		return
 	}
-	log.Record(event)
+	a.audited = append(a.audited, event)
 }
 
-// auditEphemerals records the nodes that went with the session just closed.
+// auditEphemerals notes the nodes that went with the session just closed.
 func (a *applyStage) auditEphemerals() {
-	log := a.p.audit
+	user := a.p.audit.ServerUser()
 	for _, change := range a.effects.Changes {
 		if change.Type == jute.NodeDeleted {
-			log.Record(audit.Event{Session: a.txn.Session, User: log.ServerUser(), Operation: audit.DeleteEphemeral, Path: string(change.Path)})
+			a.audited = append(a.audited, audit.Event{Session: a.txn.Session, User: user, Operation: audit.DeleteEphemeral, Path: string(change.Path)})
 		}
 	}
 }

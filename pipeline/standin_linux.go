@@ -48,9 +48,9 @@ func (s *sequencer) standIn() bool {
 	return len(s.waiting) == 0
 }
 
-// wake has the inbox and the commit mark looked at soon.
+// wake has the inbox and the commit mark looked at soon. Nobody stands in for a stage that may wait for the audit log.
 func (a *applyStage) wake() {
-	if lone := a.p.loneShard(); lone == nil {
+	if lone := a.p.loneShard(); lone == nil || a.p.audit != nil {
 		a.inbox.Wake()
 	} else if !a.wanted.Swap(true) {
 		lone.loop.Wake()
