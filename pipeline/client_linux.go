@@ -91,6 +91,10 @@ type client struct {
 func (c *client) Input(received []byte) int {
 	switch c.phase {
 	case greeting:
+		if c.conn.IsProbe() && len(received) >= lengthSize && c.shard.p.monitor.WordLength(received) == 0 {
+			c.conn.Close(reactor.ErrNoDescriptor)
+			return 0
+		}
 		return c.greet(received)
 	case serving:
 		return c.serve(received)
@@ -339,7 +343,7 @@ func (c *client) Closed(reason error) {
 
 func isOrdinaryClose(reason error) bool {
 	for _, ordinary := range []error{
-		io.EOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE,
+		io.EOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE, reactor.ErrNoDescriptor,
 		errAnswered, errNotServing, errResumed, errSessionEnded, errSessionMoved, errOwnerUnknown, errEventsUnknown,
 	} {
 		if errors.Is(reason, ordinary) {

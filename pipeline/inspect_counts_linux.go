@@ -102,6 +102,7 @@ var disconnectReasons = [...]disconnectReason{
 	{"wrong_password", false, []error{errWrongPassword}},
 	{"auth_failed", false, []error{errLoginFailed}},
 	{"malformed", false, []error{errNoHeader, errNoGreeting, jute.ErrMalformed}},
+	{"descriptors", false, []error{reactor.ErrNoDescriptor}}, // The reactors count this limit, since they refuse most themselves.
 	{"frame_size", true, []error{jute.ErrFrameTooLarge}},
 	{"handshake_time", true, []error{errHandshakeTimeout}},
 	{"unsent_output", true, []error{reactor.ErrSlowReader}},

@@ -155,13 +155,14 @@ func (i *inspector) addReactors(status *admin.Status) {
 		})
 	}
 	usage := i.p.reactors.Usage()
-	status.Connections, status.Refused = int64(i.p.reactors.Conns()), usage.Refused
-	status.FailedHandshakes, status.WaitingHandshakes = usage.FailedHandshakes, int64(usage.WaitingHandshakes)
+	status.Connections, status.Refused = int64(i.p.reactors.Conns()), usage.Refused+usage.RefusedDescriptors
+	status.FailedHandshakes, status.WaitingHandshakes = usage.FailedHandshakes, usage.WaitingHandshakes
 	status.QueueBytes = append(status.QueueBytes, []admin.Count{
 		{Label: "undelivered", Value: undelivered}, {Label: "unsent", Value: usage.UnsentBytes}, {Label: "unfinished", Value: usage.UnfinishedBytes},
 	}...)
 	status.LimitsReached = []admin.Count{
-		{Label: "connections", Value: usage.Refused}, {Label: "server_in_flight", Value: sum.starved}, {Label: "connection_in_flight", Value: sum.throttled},
+		{Label: "connections", Value: usage.Refused}, {Label: "descriptors", Value: usage.RefusedDescriptors},
+		{Label: "server_in_flight", Value: sum.starved}, {Label: "connection_in_flight", Value: sum.throttled},
 		{Label: "server_unsent", Value: sum.delayed},
 	}
 	for index, reason := range disconnectReasons {

@@ -61,7 +61,7 @@ type request struct {
 	body []byte
 }
 
-const lengthAndHeader = 12
+const lengthSize, lengthAndHeader = 4, 12
 
 // peekRequest returns the opcode and the end of the first frame. The end is zero unless that is a whole request.
 func peekRequest(frames []byte) (op jute.Op, end int) {

@@ -46,6 +46,8 @@ const (
 	deadlineSlack = 100 * time.Millisecond
 	// retireLimit is how long a stopping leader waits for the writes in flight.
 	retireLimit = time.Second
+	// descriptorsPerPeer are kept from clients: an election link and a quorum link, and one to replace each.
+	descriptorsPerPeer = 4
 	// commandWorkers is how many four-letter commands may run at once. More are closed.
 	commandWorkers = 256
 )

@@ -19,6 +19,9 @@ func (p *Pipeline) listen() (err error) {
 		MaxUnfinishedInAll: c.Limits.MaxUnfinishedBytesInAll,
 		OfferTLS:           c.ClientPortUnification, MaxHandshakes: c.Limits.MaxTLSHandshakes, HandshakeTimeout: c.Limits.HandshakeTimeout,
 	}
+	if c.Ensemble != nil && c.Ensemble.Members != nil {
+		options.ExtraDescriptors = descriptorsPerPeer * len(c.Ensemble.Members.Members)
+	}
 	if c.ClientTLS != nil {
 		options.TLS = c.ClientTLS.Server(p.logger)
 	}

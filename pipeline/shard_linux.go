@@ -61,7 +61,11 @@ func (p *Pipeline) newShard(loop *reactor.Loop) reactor.Handler {
 func (s *shard) Open(conn *reactor.Conn) reactor.Receiver {
 	c := &client{shard: s, conn: conn, who: []auth.Identity{auth.IPIdentity(conn.RemoteAddr().Addr())}}
 	c.watcher.Owner, c.counts.established = c, monotonicNow()
-	conn.CloseAfter(s.p.config.Limits.HandshakeTimeout, errHandshakeTimeout)
+	if conn.IsProbe() {
+		conn.CloseAfter(reactor.ProbeTime, reactor.ErrNoDescriptor)
+	} else {
+		conn.CloseAfter(s.p.config.Limits.HandshakeTimeout, errHandshakeTimeout)
+	}
 	if who, err := s.p.authority.LoginTLS(conn.PeerCertificates(), c.who); err != nil {
 		conn.Close(fmt.Errorf("%w: %w", errLoginFailed, err))
 	} else {

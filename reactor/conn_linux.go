@@ -37,11 +37,10 @@ type Conn struct {
 	loop     *Loop
 	receiver Receiver
 	operator *netpoll.FDOperator
-	remote   netip.AddrPort
 	fd       int
 	reason   error
 
-	tls *tlsSession // Nil on a plain connection.
+	arrival
 	input
 	output
 
@@ -120,7 +119,7 @@ func (c *Conn) release() {
 	l := c.loop
 	l.poll.Free(c.operator)
 	l.leaving = true
-	l.group.forget(c.remote.Addr())
+	l.group.forget(&c.arrival, c.reason)
 	if c.tls != nil {
 		c.sayGoodbye()
 	}

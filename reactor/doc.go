@@ -6,7 +6,7 @@
 // that the kernel refused. Everything written during a turn goes out in one
 // write per connection, at the latest when the batch of ready sockets ends.
 //
-// A TLS handshake runs on a pool of goroutines, before a loop sees the
+// A TLS handshake runs on a goroutine of its own, before a loop sees the
 // connection. After it, records are opened and sealed on the loop.
 //
 // Handlers run on their loop's goroutine and must not block. Only Loop.Post and

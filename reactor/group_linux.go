@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/panjf2000/ants/v2"
 	"golang.org/x/time/rate"
 )
 
@@ -43,7 +42,7 @@ type Options struct {
 	// TLS is required on SecureListener. With OfferTLS, a client of Listener may use it too.
 	TLS      *tls.Config
 	OfferTLS bool
-	// MaxHandshakes run at once, and others wait their turn. Each has HandshakeTimeout, the wait included.
+	// MaxHandshakes compute at once, and others wait their turn. Each has HandshakeTimeout, the wait included.
 	MaxHandshakes    int
 	HandshakeTimeout time.Duration
 	// Loops is the number of loops, at least one. NewHandler is called once for each, before any runs.
@@ -51,6 +50,8 @@ type Options struct {
 	NewHandler func(*Loop) Handler
 	// MaxConns and MaxConnsPerAddress refuse further connections. Zero is no limit.
 	MaxConns, MaxConnsPerAddress int
+	// ExtraDescriptors are kept from connections, beside a share of the process's limit.
+	ExtraDescriptors int
 	// MaxUnsent closes a connection that is given more to send while this many bytes still wait, beside its largest message.
 	MaxUnsent int
 	// MaxUnsentInAll closes connections that have stalled or are far behind. HasRoom turns false at half of it.
@@ -70,24 +71,24 @@ type Group struct {
 	stop     context.CancelFunc
 	// arriving counts the goroutines that may yet give a loop a connection.
 	arriving   sync.WaitGroup
-	handshakes *ants.Pool // Nil without TLS.
+	handshakes handshakes
 
-	warnings, handshakeWarnings rate.Sometimes
-	unsent, unfinished          atomic.Int64
-	refused, failedHandshakes   atomic.Int64
+	warnings, handshakeWarnings, descriptorWarnings rate.Sometimes
+	unsent, unfinished                              atomic.Int64
+	refused, refusedDescriptors, failedHandshakes   atomic.Int64
 	// roomWantedSince is nil unless HasRoom has said no, and no room has come free since.
 	roomWantedSince atomic.Pointer[time.Time]
 
-	mu        sync.Mutex
-	conns     int
-	byAddress map[netip.Addr]int
+	mu            sync.Mutex
+	conns, probes int
+	byAddress     map[netip.Addr]int
 }
 
 // Start begins to accept and serve connections.
 func Start(options Options) (*Group, error) {
 	g := &Group{options: options, byAddress: map[netip.Addr]int{}}
 	g.stopping, g.stop = context.WithCancel(context.Background())
-	for _, limit := range []*rate.Sometimes{&g.warnings, &g.handshakeWarnings} {
+	for _, limit := range []*rate.Sometimes{&g.warnings, &g.handshakeWarnings, &g.descriptorWarnings} {
 		limit.First, limit.Interval = 5, 10*time.Second
 	}
 	if options.Listener != nil {
@@ -96,10 +97,9 @@ func Start(options Options) (*Group, error) {
 	if options.SecureListener != nil {
 		g.ports = append(g.ports, &port{listener: options.SecureListener, secure: true})
 	}
+	g.handshakes.workers.taken = make(chan struct{}, options.MaxHandshakes)
+	g.handshakes.places.taken = make(chan struct{}, max(options.MaxHandshakes, leastPlaces))
 	err := silenceNetpoll()
-	if err == nil && options.TLS != nil {
-		g.handshakes, err = ants.NewPool(options.MaxHandshakes, ants.WithPanicHandler(func(cause any) { panic(cause) }))
-	}
 	for err == nil && len(g.loops) < options.Loops {
 		var loop *Loop
 		if loop, err = newLoop(g); err == nil {
@@ -127,9 +127,6 @@ func (g *Group) Close() {
 		p.current().Close()
 	}
 	g.arriving.Wait()
-	if g.handshakes != nil {
-		g.handshakes.Release()
-	}
 	for _, loop := range g.loops {
 		loop.stop()
 	}
@@ -145,21 +142,18 @@ func (g *Group) Conns() int {
 // Usage is what a group holds, and what it has turned away since its start.
 type Usage struct {
 	UnsentBytes, UnfinishedBytes int64
-	// Refused counts connections past MaxConns or MaxConnsPerAddress.
-	Refused, FailedHandshakes int64
-	WaitingHandshakes         int
+	// Refused counts connections past MaxConns or MaxConnsPerAddress, and RefusedDescriptors those that met ErrNoDescriptor.
+	Refused, RefusedDescriptors         int64
+	FailedHandshakes, WaitingHandshakes int64
 }
 
 // Usage may be called from any goroutine.
 func (g *Group) Usage() Usage {
-	usage := Usage{
+	return Usage{
 		UnsentBytes: g.unsent.Load(), UnfinishedBytes: g.unfinished.Load(),
-		Refused: g.refused.Load(), FailedHandshakes: g.failedHandshakes.Load(),
+		Refused: g.refused.Load(), RefusedDescriptors: g.refusedDescriptors.Load(), FailedHandshakes: g.failedHandshakes.Load(),
+		WaitingHandshakes: g.handshakes.places.waiting.Load() + g.handshakes.workers.waiting.Load(),
 	}
-	if g.handshakes != nil {
-		usage.WaitingHandshakes = g.handshakes.Waiting()
-	}
-	return usage
 }
 
 func (g *Group) warn(message string, attributes ...any) {

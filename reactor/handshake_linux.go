@@ -4,34 +4,78 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"os"
+	"sync/atomic"
+	"syscall"
 	"time"
 
-	"github.com/panjf2000/ants/v2"
 	"golang.org/x/sys/unix"
 )
 
 const (
 	// handshakeRecord is the first byte of every TLS connection. As a frame's length it would mean over 350 MiB.
 	handshakeRecord = 0x16
-	// handshakePatience is how long a silent peer may keep a worker that others are waiting for.
+	// leastPlaces and maxHandshakeInput bound the memory of the handshakes under way.
+	leastPlaces       = 2048
+	maxHandshakeInput = 64 << 10
+	// handshakePatience is how long, in all, a peer may keep a handshake waiting while others wait for its place.
 	handshakePatience = time.Second
+	// patienceChecks is how often in that time a waiting handshake looks whether they do.
+	patienceChecks = 4
 )
 
-var errNotTLS = errors.New("the client does not speak TLS, which this port requires")
+var (
+	errNotTLS         = errors.New("the client does not speak TLS, which this port requires")
+	errSlowHandshake  = errors.New("the client is slow, and other handshakes are waiting")
+	errLargeHandshake = fmt.Errorf("the client sent more than %d KiB; give it a shorter certificate chain", maxHandshakeInput>>10)
+)
 
-// negotiate runs the handshake on the pool. It returns nil for a plain connection, if those are allowed.
-// A connection that has said nothing takes no worker.
-func (g *Group) negotiate(socket *net.TCPConn, allowPlain bool) (*tlsSession, error) {
+// handshakes bounds the TLS handshakes, each of which runs on its own goroutine. One has
+// a place from start to end, but a worker only while it computes: never while it waits for its peer.
+type handshakes struct{ places, workers semaphore }
+
+// semaphore serves those that wait in the order in which they came.
+type semaphore struct {
+	taken   chan struct{}
+	waiting atomic.Int64
+}
+
+func (s *semaphore) acquire(ctx context.Context) error {
+	select {
+	case s.taken <- struct{}{}:
+		return nil
+	default:
+	}
+	s.waiting.Add(1)
+	defer s.waiting.Add(-1)
+	select {
+	case s.taken <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *semaphore) release() { <-s.taken }
+
+// negotiate runs the handshake. It returns nil for a plain connection, if those are allowed.
+// A connection that has said nothing takes no place.
+func (g *Group) negotiate(socket *net.TCPConn, allowPlain bool, timeout time.Duration) (*tlsSession, error) {
 	defer context.AfterFunc(g.stopping, func() { socket.Close() })()
-	deadline := time.Now().Add(g.options.HandshakeTimeout)
-	if err := socket.SetDeadline(deadline); err != nil {
+	ctx, cancel := context.WithTimeout(g.stopping, timeout)
+	defer cancel()
+	raw, err := socket.SyscallConn()
+	if err != nil {
 		return nil, err
 	}
-	switch first, err := peek(socket); {
+	if err := socket.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return nil, err
+	}
+	switch first, err := peek(raw); {
 	case err != nil:
 		return nil, err
 	case first != handshakeRecord && allowPlain:
@@ -39,24 +83,23 @@ func (g *Group) negotiate(socket *net.TCPConn, allowPlain bool) (*tlsSession, er
 	case first != handshakeRecord:
 		return nil, errNotTLS
 	}
-	session := &tlsSession{wire: wire{Conn: &handshakeSocket{TCPConn: socket, deadline: deadline, pool: g.handshakes}}}
-	session.conn = tls.Server(&session.wire, g.options.TLS)
-	result := make(chan error, 1)
-	if err := g.handshakes.Submit(func() { result <- session.conn.HandshakeContext(context.Background()) }); err != nil {
+	if err := g.handshakes.places.acquire(ctx); err != nil {
 		return nil, err
 	}
-	err := <-result
+	defer g.handshakes.places.release()
+	s := &handshakeSocket{Conn: socket, raw: raw, ctx: ctx, all: &g.handshakes}
+	defer s.rest()
+	session := &tlsSession{wire: wire{Conn: s}}
+	session.conn = tls.Server(&session.wire, g.options.TLS)
+	err = session.conn.HandshakeContext(context.Background())
 	session.wire.Conn = nil
 	return session, err
 }
 
-func peek(socket *net.TCPConn) (byte, error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
+func peek(raw syscall.RawConn) (byte, error) {
 	var first [1]byte
 	var n int
+	var err error
 	waitErr := raw.Read(func(fd uintptr) bool {
 		n, _, err = unix.Recvfrom(int(fd), first[:], unix.MSG_PEEK)
 		return !errors.Is(err, unix.EAGAIN)
@@ -72,38 +115,92 @@ func peek(socket *net.TCPConn) (byte, error) {
 
 func (g *Group) handshakeFailed(remote netip.AddrPort, reason error) {
 	// A probe that connects and leaves is no failure.
-	if errors.Is(reason, io.EOF) || errors.Is(reason, net.ErrClosed) {
+	if errors.Is(reason, io.EOF) || g.stopping.Err() != nil {
 		return
 	}
 	g.failedHandshakes.Add(1)
 	g.handshakeWarnings.Do(func() { g.options.Logger.Warn("a TLS handshake failed", "from", remote.String(), "reason", reason) })
 }
 
-// handshakeSocket gives up on a slow peer early while other handshakes are waiting.
+// handshakeSocket gives up its worker whenever it must wait for the peer.
 type handshakeSocket struct {
-	*net.TCPConn
-	deadline time.Time
-	pool     *ants.Pool
+	net.Conn
+	raw syscall.RawConn
+	// ctx ends when the handshake's time is up.
+	ctx     context.Context
+	all     *handshakes
+	working bool
 	// waited adds up the time spent on the peer.
-	waited time.Duration
+	waited   time.Duration
+	received int
 }
 
 func (s *handshakeSocket) Read(p []byte) (int, error) {
-	for {
+	if s.received > maxHandshakeInput {
+		return 0, errLargeHandshake
+	}
+	n, err := s.transfer(s.raw.Read, unix.Read, p)
+	if err == nil && n == 0 {
+		return 0, io.EOF
+	}
+	s.received += n
+	return n, err
+}
+
+func (s *handshakeSocket) Write(p []byte) (written int, err error) {
+	for written < len(p) && err == nil {
+		var n int
+		n, err = s.transfer(s.raw.Write, unix.Write, p[written:])
+		written += n
+	}
+	return written, err
+}
+
+// transfer repeats call until the socket is ready for it, and returns with a worker. A goroutine
+// that lacked a processor also seems to have waited, so it gives up only on a socket that is still not ready.
+func (s *handshakeSocket) transfer(await func(func(uintptr) bool) error, call func(int, []byte) (int, error), p []byte) (int, error) {
+	for s.ctx.Err() == nil {
 		began := time.Now()
-		left := s.deadline.Sub(began)
-		if err := s.SetReadDeadline(began.Add(min(left, handshakePatience))); err != nil {
+		if err := s.SetDeadline(began.Add(handshakePatience / patienceChecks)); err != nil {
 			return 0, err
 		}
-		n, err := s.TCPConn.Read(p)
+		var n int
+		var err error
+		awaitErr := await(func(fd uintptr) (done bool) {
+			n, err = call(int(fd), p)
+			if !errors.Is(err, unix.EAGAIN) {
+				return true
+			}
+			s.rest()
+			err = errSlowHandshake
+			return s.waited >= handshakePatience && s.all.places.waiting.Load() > 0
+		})
 		s.waited += time.Since(began)
-		// A worker that lacked a processor also seems to have waited, but then it gets more than a scrap.
-		const scrap = 16
-		if n < scrap && s.waited >= handshakePatience && s.pool.Waiting() > 0 {
-			return 0, os.ErrDeadlineExceeded
+		switch {
+		case errors.Is(awaitErr, os.ErrDeadlineExceeded):
+		case awaitErr != nil:
+			return 0, awaitErr
+		case err != nil:
+			return 0, err
+		default:
+			return n, s.work()
 		}
-		if !errors.Is(err, os.ErrDeadlineExceeded) || left <= handshakePatience {
-			return n, err
-		}
+	}
+	return 0, os.ErrDeadlineExceeded
+}
+
+func (s *handshakeSocket) work() error {
+	if s.working {
+		return nil
+	}
+	err := s.all.workers.acquire(s.ctx)
+	s.working = err == nil
+	return err
+}
+
+func (s *handshakeSocket) rest() {
+	if s.working {
+		s.working = false
+		s.all.workers.release()
 	}
 }

@@ -67,47 +67,84 @@ func (g *Group) accept(p *port) {
 	}
 }
 
+// arrival is an admitted connection on its way to a loop.
+type arrival struct {
+	remote netip.AddrPort
+	probe  bool
+	tls    *tlsSession // Nil on a plain connection.
+}
+
 func (g *Group) acceptOne(p *port, loop *Loop) error {
 	accepted, err := p.current().AcceptTCP()
 	if err != nil {
 		return err
 	}
 	remote := accepted.RemoteAddr().(*net.TCPAddr).AddrPort()
-	remote = netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port())
-	if !g.admit(remote.Addr()) {
+	a := &arrival{remote: netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port())}
+	if !g.admit(a.remote.Addr()) {
 		return accepted.Close()
 	}
 	if !p.secure {
-		return loop.take(accepted, remote, nil)
+		return loop.take(accepted, a)
+	}
+	if err := withDescriptor(accepted, func(fd int) error { return g.allowDescriptor(a, fd) }); err != nil {
+		accepted.Close()
+		return g.turnAway(a, err)
 	}
 	g.arriving.Go(func() {
-		session, err := g.negotiate(accepted, p.plain)
+		timeout := g.options.HandshakeTimeout
+		if a.probe {
+			timeout = ProbeTime
+		}
+		var err error
+		a.tls, err = g.negotiate(accepted, p.plain, timeout)
 		if err != nil {
 			accepted.Close()
-			g.forget(remote.Addr())
-			g.handshakeFailed(remote, err)
-		} else if err = loop.take(accepted, remote, session); err != nil {
+			g.forget(a, err)
+			g.handshakeFailed(a.remote, err)
+		} else if err = loop.take(accepted, a); err != nil {
 			g.warn("cannot accept connections; if descriptors ran out, raise ulimit -n", "error", err)
 		}
 	})
 	return nil
 }
 
-// take gives the loop a duplicate of an admitted connection's descriptor, since package net would keep polling its own.
-func (l *Loop) take(accepted *net.TCPConn, remote netip.AddrPort, session *tlsSession) error {
-	defer accepted.Close()
-	var fd int
-	raw, err := accepted.SyscallConn()
-	if err == nil {
-		controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-		err = errors.Join(controlErr, err)
-	}
+func withDescriptor(socket *net.TCPConn, use func(fd int) error) error {
+	raw, err := socket.SyscallConn()
 	if err != nil {
-		l.group.forget(remote.Addr())
 		return err
 	}
-	l.Post(func() { l.adopt(fd, remote, session) })
+	controlErr := raw.Control(func(fd uintptr) { err = use(int(fd)) })
+	return errors.Join(controlErr, err)
+}
+
+// take gives the loop a duplicate of an admitted connection's descriptor, since package net would keep polling its own.
+func (l *Loop) take(accepted *net.TCPConn, a *arrival) error {
+	defer accepted.Close()
+	err := withDescriptor(accepted, func(original int) error {
+		fd, err := unix.FcntlInt(uintptr(original), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		if err := l.group.allowDescriptor(a, fd); err != nil {
+			return errors.Join(err, unix.Close(fd))
+		}
+		l.Post(func() { l.adopt(fd, *a) })
+		return nil
+	})
+	if err != nil {
+		return l.group.turnAway(a, err)
+	}
 	return nil
+}
+
+// turnAway returns reason, unless that is an orderly refusal, after which accepting goes on at once.
+func (g *Group) turnAway(a *arrival, reason error) error {
+	g.forget(a, reason)
+	if errors.Is(reason, ErrNoDescriptor) {
+		return nil
+	}
+	return reason
 }
 
 func (g *Group) admit(address netip.Addr) bool {
@@ -126,9 +163,17 @@ func (g *Group) admit(address netip.Addr) bool {
 	return admitted
 }
 
-func (g *Group) forget(address netip.Addr) {
+// forget undoes admit and allowDescriptor.
+func (g *Group) forget(a *arrival, reason error) {
+	if errors.Is(reason, ErrNoDescriptor) {
+		g.lackedDescriptor(a.remote)
+	}
+	address := a.remote.Addr()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if a.probe {
+		g.probes--
+	}
 	g.conns--
 	if g.byAddress[address]--; g.byAddress[address] == 0 {
 		delete(g.byAddress, address)

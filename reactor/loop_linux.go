@@ -3,7 +3,6 @@ package reactor
 import (
 	"errors"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -120,14 +119,14 @@ func (l *Loop) Spill() {
 	}
 }
 
-func (l *Loop) adopt(fd int, remote netip.AddrPort, session *tlsSession) {
-	c := &Conn{loop: l, remote: remote, operator: l.poll.Alloc(), fd: fd, tls: session}
+func (l *Loop) adopt(fd int, a arrival) {
+	c := &Conn{loop: l, arrival: a, operator: l.poll.Alloc(), fd: fd}
 	op := c.operator
 	op.FD, op.Inputs, op.InputAck, op.OnWrite, op.OnHup = fd, c.lendReadBuffer, c.received, c.writable, c.hungUp
 	l.conns[c] = struct{}{}
 	c.receiver = l.handler.Open(c)
-	if session != nil {
-		session.wire.out = &l.sealed
+	if c.tls != nil {
+		c.tls.wire.out = &l.sealed
 		c.receivedSealed(nil) // The handshake may have read past its end.
 	}
 	c.register()

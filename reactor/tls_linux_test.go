@@ -86,13 +86,49 @@ func TestFinishSendsALargeReplyWholeOverTLS(t *testing.T) {
 	}
 }
 
-func TestStalledHandshakesGiveWay(t *testing.T) {
-	f, settings := startTLS(t, echoBlocks)
-	for range 3 {
-		f.dial("")
-		f.dial("\x16\x03")
+// halting never sends its second flight.
+type halting struct {
+	net.Conn
+	flights int
+}
+
+func (c *halting) Write(p []byte) (int, error) {
+	c.flights++
+	if c.flights == 1 {
+		return c.Conn.Write(p)
 	}
-	zktest.WaitFor(t, "a handshake waits", func() bool { return f.Usage().WaitingHandshakes > 0 || f.Usage().FailedHandshakes > 0 })
+	return 0, io.ErrClosedPipe
+}
+
+func TestSlowHandshakesHoldNoWorker(t *testing.T) {
+	f, settings := startTLS(t, echoBlocks)
+	for range 10 {
+		f.dial("\x16\x03\x01\x3f\xff" + strings.Repeat("x", 100))
+		if err := tls.Client(&halting{Conn: f.dial("")}, settings).HandshakeContext(t.Context()); !errors.Is(err, io.ErrClosedPipe) {
+			t.Fatalf("a hello got %v", err)
+		}
+	}
+	if err := tls.Client(f.dial(""), settings).HandshakeContext(t.Context()); err != nil {
+		t.Error(err)
+	}
+	if failed := f.Usage().FailedHandshakes; failed > 0 {
+		t.Errorf("%d slow handshakes had to be closed to let the others in", failed)
+	}
+}
+
+func TestATrickledHandshakeGivesUpItsPlace(t *testing.T) {
+	f, settings := startTLS(t, echoBlocks)
+	places := f.handshakes.places.taken
+	for range cap(places) - 1 {
+		places <- struct{}{}
+	}
+	slow := f.dial("\x16\x03\x01\x3f\xff")
+	zktest.WaitFor(t, "the last place to be taken", func() bool { return len(places) == cap(places) })
+	go func() {
+		for err := error(nil); err == nil; time.Sleep(200 * time.Millisecond) { // At this pace the record outlasts the test.
+			_, err = slow.Write(make([]byte, 32))
+		}
+	}()
 	if err := tls.Client(f.dial(""), settings).HandshakeContext(t.Context()); err != nil {
 		t.Error(err)
 	}
