@@ -17,10 +17,7 @@ import (
 	"rookery/watch"
 )
 
-var (
-	errNoHeader       = errors.New("a request is shorter than its header")
-	errTooManyWatches = errors.New("the connection's watches take more memory than rookery.maxWatchBytes")
-)
+var errNoHeader = errors.New("a request is shorter than its header")
 
 type phase uint8
 
@@ -74,6 +71,10 @@ type client struct {
 	whoBytes int
 	sasl     *auth.SASL
 	watcher  watch.Watcher[*client]
+	// promisedWatches is the memory kept for the watches of its reads in flight.
+	promisedWatches int
+	// restoring is nil unless the input continues a large setWatches.
+	restoring *restoration
 
 	// job gathers this turn's requests for the later stages. inFlight includes it.
 	job      *job
@@ -118,15 +119,27 @@ func (c *client) serve(received []byte) int {
 	out := c.conn.Buffer()
 	limit := len(out) + c.conn.Room()
 	rest := received
-	s.ahead.warm = 0
+	s.ahead.warm, s.watchMemory.known = 0, false
 	s.tight = s.loop.IsTight() || c.term.roomLine.short.Load()
 	s.keepTogether = c.inFlight.Items == 0 && !c.inherited && c.term.mode != admin.ReadOnly && isMixedBurst(received)
 	var taken, answered int64
 	var fault error
 	var last []byte
 	for len(out) < limit && c.phase == serving && c.conn.IsOpen() {
+		if r := c.restoring; r != nil {
+			if out, rest, fault = c.restore(r, out, rest, limit); !r.done {
+				break
+			}
+			c.restoring, last = nil, r.header.Append(nil)
+			taken++
+			answered++
+			continue
+		}
 		frame, after, err := jute.NextFrame(rest, p.config.MaxBuffer)
 		if err != nil {
+			if rest, err = c.beginRestoration(rest, err); err == nil {
+				continue
+			}
 			if !errors.Is(err, jute.ErrIncomplete) {
 				fault = err
 			}
@@ -151,7 +164,7 @@ func (c *client) serve(received []byte) int {
 	s.unlockTree()
 
 	c.submit(began)
-	if taken > 0 || c.wait != notWaiting {
+	if len(rest) < len(received) || c.wait != notWaiting {
 		c.touch()
 	}
 	c.countTurn(taken, len(received)-len(rest), last)
@@ -282,6 +295,9 @@ func (c *client) finished(j *job) {
 	c.inFlight.Items -= j.cost.Items
 	c.inFlight.Bytes -= j.cost.Bytes
 	c.creating -= j.creating
+	if !c.gone.Load() {
+		c.promiseWatches(-j.promisedWatches)
+	}
 	if c.inFlight.Items == 0 {
 		c.largestWrite = 0
 		if c.gone.Load() {
@@ -311,15 +327,6 @@ func (c *client) resumeNow() {
 	c.conn.OfferNow()
 }
 
-func (c *client) watch(path []byte, kind watch.Kind) {
-	if c.watcher.Bytes() > c.shard.p.config.Limits.MaxWatchBytes {
-		c.conn.Close(errTooManyWatches)
-	}
-	if c.conn.IsOpen() {
-		c.shard.watches.Add(&c.watcher, path, kind)
-	}
-}
-
 // Closed implements reactor.Receiver. The session lives on, and writes already passed on still happen.
 func (c *client) Closed(reason error) {
 	s := c.shard
@@ -327,6 +334,7 @@ func (c *client) Closed(reason error) {
 	c.countClose(reason)
 	c.keptWaitingSince.Store(0)
 	s.watches.RemoveAll(&c.watcher)
+	c.promiseWatches(-c.promisedWatches) // Jobs never finish if their term ends.
 	s.publish()
 	if c.oldPassword {
 		s.p.oldPasswords.Add(-1)

@@ -28,7 +28,9 @@ type shardCounts struct {
 	// These count pauses by the limits on requests in flight: the server's, and a connection's.
 	starved, throttled int64
 	// delayed counts the large replies that waited for room.
-	delayed int64
+	delayed          int64
+	refusedWatches   int64
+	nextWatchWarning time.Duration
 }
 
 // clientCounts is kept small, since every connection has one.
@@ -43,11 +45,11 @@ type clientCounts struct {
 
 // countTurn notes the requests taken in one turn. last is the frame of the last of them.
 func (c *client) countTurn(taken int64, bytes int, last []byte) {
+	counts := &c.shard.counts
+	counts.ReceivedBytes += int64(bytes)
 	if taken == 0 {
 		return
 	}
-	counts := &c.shard.counts
-	counts.ReceivedBytes += int64(bytes)
 	counts.Turns.Add(taken, 1)
 	c.countReceived(taken)
 	if xid := jute.Xid(binary.BigEndian.Uint32(last)); xid >= 0 {
@@ -107,7 +109,7 @@ var disconnectReasons = [...]disconnectReason{
 	{"handshake_time", true, []error{errHandshakeTimeout}},
 	{"unsent_output", true, []error{reactor.ErrSlowReader}},
 	{"unfinished_input", true, []error{reactor.ErrSlowSender}},
-	{"watches", true, []error{errTooManyWatches}},
+	{"watches", false, []error{errTooManyWatches}}, // Counted with every refused watch.
 	{"commands", true, []error{errTooManyCommands, errCommandTimeout}},
 }
 

@@ -122,7 +122,7 @@ func (i *inspector) addState(status *admin.Status) {
 	}
 	status.QueueBytes = []admin.Count{{Label: "in_flight", Value: inFlightBytes}, {Label: "unapplied", Value: p.marks.unapplied.Load()}}
 	status.Ready, status.Failed, status.DigestMismatches = i.Ready(), p.err() != nil, p.mismatches.Load()
-	status.Own = p.ownFigures()
+	status.Own = append(p.ownFigures(), p.watchFigures()...)
 	if p.audit != nil {
 		status.AuditDropped = int64(p.audit.Dropped())
 	}
@@ -148,6 +148,7 @@ func (i *inspector) addReactors(status *admin.Status) {
 			status.Watches += int64(s.watches.Len() + s.watches.Persistent())
 			sum.starved += s.counts.starved
 			sum.delayed += s.counts.delayed
+			sum.refusedWatches += s.counts.refusedWatches
 			sum.throttled += s.counts.throttled
 			for reason, count := range s.counts.disconnects {
 				sum.disconnects[reason] += count
@@ -163,7 +164,7 @@ func (i *inspector) addReactors(status *admin.Status) {
 	status.LimitsReached = []admin.Count{
 		{Label: "connections", Value: usage.Refused}, {Label: "descriptors", Value: usage.RefusedDescriptors},
 		{Label: "server_in_flight", Value: sum.starved}, {Label: "connection_in_flight", Value: sum.throttled},
-		{Label: "server_unsent", Value: sum.delayed},
+		{Label: "server_unsent", Value: sum.delayed}, {Label: "watches", Value: sum.refusedWatches},
 	}
 	for index, reason := range disconnectReasons {
 		count := admin.Count{Label: reason.name, Value: sum.disconnects[index]}

@@ -27,8 +27,8 @@ type job struct {
 	frames *bytebufferpool.ByteBuffer
 	cost   mpsc.Cost
 	began  time.Duration
-	// creating is this job's part of its client's.
-	creating int
+	// These are this job's parts of its client's.
+	creating, promisedWatches int
 	// local means that the session was local when the requests arrived.
 	local bool
 	// dropped means that the requests were never sequenced, and get no reply.

@@ -25,6 +25,8 @@ const (
 	maxWithheld = 16 << 20
 	// multiReadFrames times jute.maxbuffer is the largest reply to a multiRead.
 	multiReadFrames = 16
+	// maxSetWatches is the largest setWatches, whatever jute.maxbuffer says. One above wholeSetWatches is taken as it arrives.
+	maxSetWatches, wholeSetWatches = 256 << 20, 64 << 10
 	// maxConnectFrame is many times the size of a connect request.
 	maxConnectFrame = 4 << 10
 
@@ -46,6 +48,8 @@ const (
 	deadlineSlack = 100 * time.Millisecond
 	// retireLimit is how long a stopping leader waits for the writes in flight.
 	retireLimit = time.Second
+	// warningInterval spaces one reactor's warnings about refused watches.
+	warningInterval = 10 * time.Second
 	// descriptorsPerPeer are kept from clients: an election link and a quorum link, and one to replace each.
 	descriptorsPerPeer = 4
 	// commandWorkers is how many four-letter commands may run at once. More are closed.

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"rookery/jute"
 	"rookery/reactor"
+	"rookery/watch"
 )
 
 // A client is made to wait before its request takes memory, and never closed for having asked.
@@ -45,16 +46,8 @@ func (s *shard) serveWaiters() {
 func (c *client) read(out []byte, r request, frame []byte) []byte {
 	s, p := c.shard, c.shard.p
 	idle := c.inFlight.Items == 0
-	if !idle || s.keepTogether {
-		// The apply stage cannot put a reply off, so it gets only those that may be built at once.
-		most := maxPassedOnReply
-		if s.tight {
-			most = reactor.SmallOutput - int(c.inFlight.Bytes)
-		}
-		if size := c.expectedReply(r, most); size <= most {
-			c.enqueue(frame, size)
-			return out
-		}
+	if (!idle || s.keepTogether) && c.passOnRead(r, frame) {
+		return out
 	}
 	if !idle {
 		c.keepWaiting(forReplies)
@@ -63,11 +56,31 @@ func (c *client) read(out []byte, r request, frame []byte) []byte {
 	if s.tight && !c.awaitRoom(c.expectedReply(r, reactor.SmallOutput)) {
 		return out
 	}
-	out, armed := p.appendNodeRead(out, r, c.who)
-	if armed.kind != 0 {
-		c.watch(armed.path, armed.kind)
+	extended, armed := p.appendNodeRead(out, r, c.who)
+	if armed.kind != 0 && !c.watch(armed.path, armed.kind, openToNew) {
+		return jute.EndFrame(beginReply(out, r.Xid, p.tree.Zxid(), watchRefused))
 	}
-	return out
+	return extended
+}
+
+// passOnRead adds a read to the job, or holds the connection until it can. It does neither, and returns
+// false, if the reply may have to be put off or the watch refused, since the apply stage cannot do that.
+func (c *client) passOnRead(r request, frame []byte) bool {
+	most := maxPassedOnReply
+	if c.shard.tight {
+		most = reactor.SmallOutput - int(c.inFlight.Bytes)
+	}
+	size := c.expectedReply(r, most)
+	d := jute.NewDecoder(r.body)
+	path, wantsWatch := d.Buffer(), d.Bool()
+	if size > most || wantsWatch && !c.hasRoomToWatch(path, openToNew) {
+		return false
+	}
+	if c.enqueue(frame, size) && wantsWatch {
+		c.job.promisedWatches += watch.Cost(path)
+		c.promiseWatches(watch.Cost(path))
+	}
+	return true
 }
 
 // expectedReply is the size of the reply to a read, allowing for the

@@ -12,8 +12,7 @@ func (c *client) appendOther(out []byte, r request) ([]byte, error) {
 	p := c.shard.p
 	d := jute.NewDecoder(r.body)
 	if isSetWatches(r.Op) {
-		out, code := c.setWatches(out, r.Op, &d)
-		return jute.EndFrame(beginReply(out, r.Xid, p.tree.Zxid(), code)), nil
+		return c.setWatches(out, r)
 	}
 	out, start := beginReply(out, r.Xid, p.tree.Zxid(), jute.OK)
 	code := jute.OK

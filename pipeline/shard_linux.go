@@ -33,9 +33,10 @@ type shard struct {
 
 	// The rest belongs to the loop.
 	// term is nil out of service, and then hold is set if a term came before.
-	term    *term
-	hold    *hold
-	watches watch.Table[*client]
+	term        *term
+	hold        *hold
+	watches     watch.Table[*client]
+	watchMemory watchMemory
 	// starved is nil until the term has needed it.
 	starved *starved
 	// tight means that in this turn a large reply may have to wait.
@@ -113,6 +114,9 @@ func (s *shard) publish() {
 		s.interest.Add(int64(change))
 		s.counted += change
 	}
+	if bytes := s.ownWatchBytes(); bytes != s.watchMemory.published.Load() {
+		s.watchMemory.published.Store(bytes)
+	}
 }
 
 func (s *shard) catchUp(spill func()) {
@@ -167,7 +171,7 @@ func (s *shard) deliver(o *outcome, d *delivery) {
 		c.countSent(int64(d.replies), len(o.at(d.bytes)))
 	case armWatch:
 		s.counted++
-		c.watch(o.at(d.bytes), d.kind)
+		c.arm(o.at(d.bytes), d.kind)
 	case handshakeAccepted:
 		c.accept()
 	case handshakeRefused:

@@ -11,6 +11,7 @@ package watch
 import (
 	"bytes"
 	"iter"
+	"maps"
 	"math/bits"
 
 	"rookery/jute"
@@ -34,6 +35,9 @@ const (
 
 // overhead is roughly the memory that a watch takes beside its path.
 const overhead = 160
+
+// Cost returns roughly the memory that a watch on path takes.
+func Cost(path []byte) int { return len(path) + overhead }
 
 // Watcher is one connection's side of a Table. It must not be copied once used.
 type Watcher[T any] struct {
@@ -87,6 +91,7 @@ type Table[T any] struct {
 	paths      map[string]*watchedPath[T]
 	index      map[key[T]]*watch[T]
 	count      int
+	bytes      int
 	recursive  int
 	persistent int
 	firings    uint64
@@ -96,6 +101,9 @@ type Table[T any] struct {
 
 // Len returns the number of watches.
 func (t *Table[T]) Len() int { return t.count }
+
+// Bytes returns the sum of the Cost of all watches.
+func (t *Table[T]) Bytes() int { return t.bytes }
 
 // Add sets a watch of one kind, unless it is set already. It copies path.
 func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
@@ -126,7 +134,8 @@ func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
 		t.index[k] = w
 	}
 	t.count++
-	watcher.bytes += len(path) + overhead
+	watcher.bytes += Cost(path)
+	t.bytes += Cost(path)
 	t.peak = max(t.peak, t.count)
 	if kind == Recursive {
 		t.recursive++
@@ -200,7 +209,9 @@ func (t *Table[T]) unlink(w *watch[T]) {
 	if w.nextOfWatcher != nil {
 		w.nextOfWatcher.prevOfWatcher = w.prevOfWatcher
 	}
-	w.watcher.bytes -= len(w.path.name) + overhead
+	cost := len(w.path.name) + overhead
+	w.watcher.bytes -= cost
+	t.bytes -= cost
 	if w.kind == Recursive {
 		t.recursive--
 	}
@@ -213,8 +224,8 @@ func (t *Table[T]) unlink(w *watch[T]) {
 	if w.path.byKind == [kinds]*watch[T]{} {
 		delete(t.paths, w.path.name)
 	}
-	if t.count == 0 && t.peak > 1<<14 {
-		t.paths, t.index, t.peak = nil, nil, 0
+	if t.peak > 1<<14 && t.count < t.peak/16 {
+		t.paths, t.index, t.peak = maps.Collect(maps.All(t.paths)), maps.Collect(maps.All(t.index)), t.count
 	}
 }
 

@@ -109,7 +109,8 @@ func TestImpossibleLengthsAndCounts(t *testing.T) {
 		wantRefused(p, requests)
 		for _, length := range append(impossible, -1) {
 			wantSilentClose(p, p.dial(), jute.AppendInt32(nil, length))
-			wantSilentClose(p, p.connect(0), jute.AppendInt32(nil, length))
+			// Only its type tells a frame past the limit from a large setWatches.
+			wantSilentClose(p, p.connect(0), jute.RequestHeader{Op: jute.OpSetData}.Append(jute.AppendInt32(nil, length)))
 		}
 		for _, length := range impossible {
 			const passwordAt = 4 + 4 + 8 + 4 + 8
