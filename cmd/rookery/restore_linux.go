@@ -105,6 +105,7 @@ func restoreServer(ctx context.Context, backup data.Options, c *config.Config, o
 	}
 	if c.Ensemble != nil {
 		fmt.Fprintln(out, "Restore every other member, and only then start them. They elect a leader once every voter is up.")
+		fmt.Fprintln(out, "Java members do not wait: start the one with the highest restored zxid and just enough others for a quorum, and the rest once those serve.")
 	}
 	return nil
 }

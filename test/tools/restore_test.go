@@ -48,9 +48,14 @@ func testRestoreOfAnEnsemble(t *testing.T, kind cluster.Kind) {
 	for _, s := range e.Servers {
 		restoreInto(t, s, backup).want(t, 0)
 	}
-	for _, s := range e.Servers {
-		s.Start(kind)
+	// The voter that was restored last must be in Java's first quorum.
+	e.Servers[2].Start(kind)
+	e.Servers[1].Start(kind)
+	if kind == cluster.Java {
+		e.Servers[2].AwaitServing()
 	}
+	e.Servers[0].Start(kind)
+	e.Servers[3].Start(kind)
 	leader, _ = e.Settle()
 	rival := leader.Connect()
 	if next := rival.OK(zktest.Create("/lock", nil, jute.Ephemeral)).Zxid; next <= fence || rival.Has("/old-lock") || !rival.Has("/kept") {
