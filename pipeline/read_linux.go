@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"bytes"
+	"math"
+	"slices"
 
 	"rookery/internal/auth"
 	"rookery/internal/tree"
@@ -72,6 +74,11 @@ func (p *Pipeline) appendNode(out []byte, op jute.Op, id tree.NodeID, path []byt
 	case jute.OpGetData:
 		out = jute.AppendBuffer(out, p.tree.Data(id))
 	case jute.OpGetChildren, jute.OpGetChildren2:
+		// Growing a buffer step by step to hold a long list leaves several times its size as garbage.
+		const longList, shortName = 1024, 16
+		if count := p.tree.NumChildren(id); count > longList && cap(out)-len(out) < count*shortName {
+			out = slices.Grow(out, p.tree.ChildrenSize(id, math.MaxInt))
+		}
 		start := len(out)
 		if out = p.tree.AppendChildren(out, id); len(out)-start > p.config.MaxBuffer {
 			p.warnLargeReply(path, len(out)-start)
