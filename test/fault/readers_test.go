@@ -56,15 +56,17 @@ func TestACrowdThatReadsLargeRepliesIsServedInFull(t *testing.T) {
 			"a multiRead":           {zktest.MultiRead(slices.Repeat([]zktest.Request{largeRead}, 16)...)},
 		} {
 			p.run(name, func(p port) {
-				clients := make([]*zktest.Client, many(30))
+				clients := make([]*zktest.Client, many(50))
 				for i := range clients {
 					clients[i] = p.connect(0)
 				}
-				var readers sync.WaitGroup
 				for _, c := range clients {
 					if err := c.Send(requests...); err != nil {
 						p.t.Error(err)
 					}
+				}
+				var readers sync.WaitGroup
+				for _, c := range clients {
 					readers.Go(func() { wantReplies(p, c, len(requests), wideSize) })
 				}
 				readers.Wait()
