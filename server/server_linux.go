@@ -23,7 +23,7 @@ var ErrClosed = errors.New("the server is closed")
 
 // Options say where a server's settings come from.
 type Options struct {
-	// ConfigFile is a zoo.cfg. With one, the -D flags in SERVER_JVMFLAGS and JVMFLAGS count too.
+	// ConfigFile is a zoo.cfg. With one, the -D flags in SERVER_JVMFLAGS, JVMFLAGS and Java's other variables count too.
 	ConfigFile string
 	// Settings are zoo.cfg keys, and replace the file's. A clientPort of 0 picks a free port.
 	Settings map[string]string

@@ -11,12 +11,16 @@ import (
 )
 
 // Install durably replaces the whole history with a leader's snap. After a crash meanwhile,
-// Recover finds either the old files or snap. Files that Recover found damaged are set aside.
+// Recover finds either the old files or snap. Damaged files, and a standalone server's, are set aside.
 func (s *Store) Install(snap Snapshot, pace Pace) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
 	if s.damaged.Load() {
 		return s.replace(snap, pace, afterDamage)
+	}
+	// A standalone server's txns are of epoch 0. An ensemble that began without it has no other copy of them.
+	if last := s.History().Last(); last > 0 && last.Epoch() == 0 {
+		return s.replace(snap, pace, byRestore)
 	}
 	return s.replace(snap, pace, byLeader)
 }

@@ -267,3 +267,14 @@ func TestOnlyTheLastDamagedFilesAreKept(t *testing.T) {
 	}
 	d.wantNames("damaged.5", "snapshot.5", syncMarkName)
 }
+
+func TestALeadersSnapshotSetsAStandaloneHistoryAside(t *testing.T) {
+	d := newDisk(t)
+	s, _ := d.start()
+	must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
+	must(t, s.Install(&ledger{zxid: epoch1 + 7}, AtFullSpeed))
+	kept, err := d.fs.List(filepath.Join(dataDir, "replaced.100000007"))
+	if err != nil || !slices.Contains(kept, "log.1") || !slices.Contains(kept, "snapshot.0") {
+		t.Errorf("set aside %v, %v; want the log and its snapshot", kept, err)
+	}
+}
