@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +47,9 @@ func serve(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return exitError{err, statusInvalidConfig}
 	}
-	options.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	log := &impatientLog{out: cmd.ErrOrStderr()}
+	defer log.flush(time.Second)
+	options.Logger = slog.New(slog.NewTextHandler(log, nil))
 	options.Logger.Info("starting Rookery", "version", release.Version())
 	cores := runtime.GOMAXPROCS(0)
 	running, err := server.Start(options)

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	// logPatience is how long a line's writer waits for the log's reader, once in each stall.
+	logPatience = 100 * time.Millisecond
+	// maxLogBacklog bounds the lines that wait for a stalled reader. Later ones are dropped and counted.
+	maxLogBacklog = 1 << 20
+)
+
+// impatientLog keeps a stalled reader of the log from stalling the server, which logs from its reactors and under its locks.
+type impatientLog struct {
+	out io.Writer
+
+	mu      sync.Mutex
+	backlog []byte
+	dropped int
+	// written is nil while nothing waits, and is closed once that is so again.
+	written chan struct{}
+}
+
+// Write takes one whole line, and never fails.
+func (l *impatientLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	if len(l.backlog) < maxLogBacklog {
+		l.backlog = append(l.backlog, line...)
+	} else {
+		l.dropped++
+	}
+	wasIdle := l.written == nil
+	if wasIdle {
+		l.written = make(chan struct{})
+		go l.drain()
+	}
+	l.mu.Unlock()
+	if wasIdle {
+		l.flush(logPatience)
+	}
+	return len(line), nil
+}
+
+func (l *impatientLog) drain() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.backlog) > 0 {
+		lines := l.backlog
+		if l.dropped > 0 {
+			lines = fmt.Appendf(lines, "level=WARN msg=\"dropped log lines that were not read in time\" count=%d\n", l.dropped)
+		}
+		l.backlog, l.dropped = nil, 0
+		l.mu.Unlock()
+		_, _ = l.out.Write(lines) // There is nowhere left to report a failure.
+		l.mu.Lock()
+	}
+	close(l.written)
+	l.written = nil
+}
+
+// flush waits up to limit for the lines so far.
+func (l *impatientLog) flush(limit time.Duration) {
+	l.mu.Lock()
+	written := l.written
+	l.mu.Unlock()
+	if written != nil {
+		select {
+		case <-written:
+		case <-time.After(limit):
+		}
+	}
+}
