@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"rookery/internal/descriptors"
 )
 
 // maxUnintroduced bounds, on each port, the callers that have not yet said who they are.
@@ -22,7 +24,7 @@ type lobby struct {
 func (l *lobby) enter(c *channel) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.waiting) == maxUnintroduced {
+	if len(l.waiting) >= descriptors.ForStrangers(maxUnintroduced) {
 		l.waiting[0].close()
 		l.waiting = slices.Delete(l.waiting, 0, 1)
 	}

@@ -2,11 +2,10 @@ package reactor
 
 import (
 	"errors"
-	"math"
 	"net/netip"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"rookery/internal/descriptors"
 )
 
 // The highest descriptors are kept for the rest of the process. The kernel always gives out the
@@ -28,17 +27,15 @@ var ErrNoDescriptor = errors.New("no descriptor is left for clients")
 // asks within ProbeTime for something brief, its receiver must close it with ErrNoDescriptor.
 func (c *Conn) IsProbe() bool { return c.probe }
 
-// descriptors returns the process's limit, and how many of them are kept.
-func (g *Group) descriptors() (limit, kept int) {
-	allowed := unix.Rlimit{Cur: math.MaxInt32}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed) // It fails only on bad arguments.
-	limit = int(min(allowed.Cur, math.MaxInt32))
+// keptDescriptors returns the process's limit, and how many of them are kept.
+func (g *Group) keptDescriptors() (limit, kept int) {
+	limit = descriptors.Limit()
 	return limit, min(min(max(limit/keptShare, leastKept), mostKept)+g.options.ExtraDescriptors, limit/2)
 }
 
 // allowDescriptor makes a probe of an arrival whose descriptor is a kept one, or fails if there are enough probes.
 func (g *Group) allowDescriptor(a *arrival, fd int) error {
-	limit, kept := g.descriptors()
+	limit, kept := g.keptDescriptors()
 	if a.probe || fd < limit-kept {
 		return nil
 	}
@@ -55,7 +52,7 @@ func (g *Group) allowDescriptor(a *arrival, fd int) error {
 func (g *Group) lackedDescriptor(remote netip.AddrPort) {
 	g.refusedDescriptors.Add(1)
 	g.descriptorWarnings.Do(func() {
-		limit, kept := g.descriptors()
+		limit, kept := g.keptDescriptors()
 		g.options.Logger.Warn("refused a connection, since the descriptors left are kept for storage, peers and monitoring; raise ulimit -n",
 			"from", remote.String(), "connections", g.Conns(), "ulimit", limit, "kept", kept)
 	})

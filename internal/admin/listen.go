@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"rookery/internal/descriptors"
 	"rookery/internal/tlsconf"
 )
 
@@ -58,7 +59,7 @@ func (p Port) Listen() (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	var listener net.Listener = impatientListener{netutil.LimitListener(bound, maxHTTPConns), p.IdleTimeout}
+	var listener net.Listener = impatientListener{netutil.LimitListener(bound, descriptors.ForStrangers(maxHTTPConns)), p.IdleTimeout}
 	if p.TLS != nil && p.AllowPlain {
 		listener = unify(listener, p.TLS)
 	} else if p.TLS != nil {
