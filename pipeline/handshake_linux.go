@@ -61,6 +61,12 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 	if seen, ours := request.LastZxidSeen, max(p.marks.applied.get(), t.epochStart); seen > ours {
 		return c.turnAwayFromTheFuture(t, request, ours)
 	}
+	if request.Session == 0 {
+		if err := t.admitSession(); err != nil {
+			c.conn.Close(err)
+			return false
+		}
+	}
 	c.term, c.hasReadOnly = t, request.HasReadOnly
 	if !c.awaitCredit() {
 		return false

@@ -15,8 +15,8 @@ func (p *Pipeline) listen() (err error) {
 	options := reactor.Options{
 		Loops: max(c.Reactors, 1), NewHandler: p.newShard, Logger: p.logger,
 		MaxConns: c.MaxCnxns, MaxConnsPerAddress: c.MaxClientCnxns,
-		MaxUnsent: max(c.Limits.MaxUnsentBytes, 4*c.MaxBuffer), MaxUnsentInAll: max(c.Limits.MaxUnsentBytesInAll, 8*c.MaxBuffer),
-		MaxUnfinishedInAll: c.Limits.MaxUnfinishedBytesInAll,
+		MaxUnsent: max(c.Limits.MaxUnsentBytes, 4*c.MaxBuffer), MaxUnsentInAll: max(p.budget.queueLimit(c.Limits.MaxUnsentBytesInAll), 8*c.MaxBuffer),
+		MaxUnfinishedInAll: max(p.budget.queueLimit(c.Limits.MaxUnfinishedBytesInAll), 2*c.MaxBuffer),
 		OfferTLS:           c.ClientPortUnification, MaxHandshakes: c.Limits.MaxTLSHandshakes, HandshakeTimeout: c.Limits.HandshakeTimeout,
 	}
 	if c.Ensemble != nil && c.Ensemble.Members != nil {

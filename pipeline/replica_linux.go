@@ -91,7 +91,7 @@ func (r *replica) OnLogged(report func(jute.Zxid)) { r.p.log.onLogged = report }
 
 func (r *replica) WaitForRoom(cancel <-chan struct{}) {
 	m := &r.p.marks
-	for m.unapplied.Load() > maxUnapplied && (m.durable.get() < m.appended.get() || m.applied.get() < m.due()) {
+	for m.unapplied.Load() > int64(r.p.budget.queueLimit(maxUnapplied)) && (m.durable.get() < m.appended.get() || m.applied.get() < m.due()) {
 		select {
 		case <-r.p.apply.progress:
 			defer r.p.apply.progress.raise() // The reader of a later link may be waiting too.

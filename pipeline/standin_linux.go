@@ -41,7 +41,7 @@ func (s *sequencer) standIn() bool {
 	defer s.turn.Unlock()
 	s.collect()
 	for range standInRounds {
-		if len(s.waiting) > 0 && s.unappliedBelow(maxUnapplied) {
+		if len(s.waiting) > 0 && s.unappliedBelow(s.maxUnapplied) {
 			s.takeSome()
 		}
 	}

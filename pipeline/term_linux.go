@@ -58,7 +58,7 @@ func (p *Pipeline) newTerm(mode admin.Mode, epoch jute.Epoch) *term {
 	}
 	t := &term{
 		p: p, mode: mode, epochStart: jute.NewZxid(epoch, 0),
-		credits: mpsc.NewCredits(mpsc.Cost{Items: int64(p.config.Limits.MaxRequestsInFlightInAll), Bytes: serverBytesInFlight}),
+		credits: mpsc.NewCredits(mpsc.Cost{Items: int64(p.config.Limits.MaxRequestsInFlightInAll), Bytes: int64(p.budget.queueLimit(serverBytesInFlight))}),
 		inbox:   mpsc.NewInbox[intake](), stopping: make(chan struct{}), retiring: make(chan chan struct{}),
 		attached: map[jute.SessionID]*client{},
 	}
