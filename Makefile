@@ -17,7 +17,7 @@ test:
 
 # The simulator has one goroutine. These floods measure memory, which the detector multiplies.
 test-race:
-	$(GO) test -race -vet=off -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' $$($(GO) list ./... | grep -v /quorum/internal/sim)
+	$(GO) test -race -vet=off -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' $$($(GO) list ./... | grep -v /quorum/zab/sim)
 
 # Only packages with interop-tagged files, and in them only what the tag adds.
 test-interop:

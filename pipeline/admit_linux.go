@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"rookery/internal/tree"
-	"rookery/internal/txn"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"testing"
 
-	"rookery/internal/tree"
-	"rookery/internal/txn"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

@@ -5,11 +5,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"rookery/internal/audit"
+	"rookery/internal/disk/storage"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/internal/mpsc"
-	"rookery/internal/storage"
-	"rookery/internal/tree"
-	"rookery/internal/txn"
+	"rookery/internal/security/audit"
 	"rookery/jute"
 )
 
@@ -198,7 +198,7 @@ func (a *applyStage) pushBatch(batch *txn.Batch) {
 
 func (a *applyStage) popBatch() {
 	batch := a.batches.pop()
-	a.p.marks.unapplied.Add(-int64(batch.Cap()))
+	a.p.marks.unapplied.Add(-int64(batch.Weight()))
 	batch.Release()
 	if a.packets = nil; !a.batches.empty() {
 		a.packets = a.batches.first().Packets()
@@ -328,6 +328,6 @@ func (a *applyStage) dropAbove(zxid jute.Zxid) {
 		kept.Release()
 		return
 	}
-	a.p.marks.unapplied.Add(int64(kept.Cap()))
+	a.p.marks.unapplied.Add(int64(kept.Weight()))
 	a.pushBatch(kept)
 }

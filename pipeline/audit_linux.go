@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"rookery/internal/audit"
-	"rookery/internal/txn"
+	"rookery/internal/model/txn"
+	"rookery/internal/security/audit"
 	"rookery/jute"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/time/rate"
 
-	"rookery/internal/admin"
-	"rookery/internal/tree"
+	"rookery/internal/model/tree"
+	"rookery/internal/monitor/figures"
 )
 
 const (
@@ -90,7 +90,7 @@ func (b *memoryBudget) treeUse() (m tree.Memory, sessions int) {
 	return b.p.tree.Memory(), b.p.tree.NumSessions() + b.p.locals.count()
 }
 
-func (b *memoryBudget) figures() []admin.Figure {
+func (b *memoryBudget) figures() []figures.Figure {
 	m, sessions := b.treeUse()
 	left, full := b.roomBeside(m, sessions)-m.Needed, 0.0
 	// A learner refuses no write, and goes by the size of a small one.
@@ -100,7 +100,7 @@ func (b *memoryBudget) figures() []admin.Figure {
 	b.p.lock.RLock()
 	highest := b.p.tree.HighestCount()
 	b.p.lock.RUnlock()
-	return []admin.Figure{
+	return []figures.Figure{
 		{Name: "rookery_memory_budget_bytes", Value: float64(b.total), Help: "The memory that the server may take."},
 		{Name: "rookery_memory_used_bytes", Value: float64(b.total - treeShares*left), Help: "The part of the budget that is spoken for. Writes that would take it past the budget are refused."},
 		{Name: "rookery_memory_full", Value: full, Help: "1 while there is no room for writes that grow the tree."},

@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"rookery/internal/admin"
-	"rookery/internal/auth"
+	"rookery/internal/model/txn"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/mpsc"
-	"rookery/internal/txn"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 	"rookery/reactor"
 	"rookery/watch"
@@ -121,7 +121,7 @@ func (c *client) serve(received []byte) int {
 	rest := received
 	s.ahead.warm, s.watchMemory.known = 0, false
 	s.tight = s.loop.IsTight() || c.term.roomLine.short.Load()
-	s.keepTogether = c.inFlight.Items == 0 && !c.inherited && c.term.mode != admin.ReadOnly && isMixedBurst(received)
+	s.keepTogether = c.inFlight.Items == 0 && !c.inherited && c.term.mode != figures.ReadOnly && isMixedBurst(received)
 	var taken, answered int64
 	var fault error
 	var last []byte

@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"rookery/internal/admin"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/replication"
 	"rookery/jute"
 )
@@ -17,7 +17,7 @@ type forwarder struct {
 // syncBody is the body of a sync on the root.
 var syncBody = jute.AppendString(nil, "/")
 
-func (p *Pipeline) follow(mode admin.Mode, epoch jute.Epoch, leader replication.Uplink) *forwarder {
+func (p *Pipeline) follow(mode figures.Mode, epoch jute.Epoch, leader replication.Uplink) *forwarder {
 	f := &forwarder{term: p.newTerm(mode, epoch), leader: leader}
 	f.begin(f.run)
 	return f

@@ -3,8 +3,8 @@ package pipeline
 import (
 	"fmt"
 
-	"rookery/internal/storage"
-	"rookery/internal/txn"
+	"rookery/internal/disk/storage"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

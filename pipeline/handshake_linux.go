@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"rookery/internal/admin"
-	"rookery/internal/auth"
-	"rookery/internal/session"
+	"rookery/internal/model/session"
+	"rookery/internal/monitor/figures"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 
@@ -54,7 +54,7 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 	if t == nil && c.shard.awaitTerm(c, request.TimeoutMillis) {
 		return false
 	}
-	if t == nil || t.refusesClients || t.mode == admin.ReadOnly && !p.servesReadOnly(request) {
+	if t == nil || t.refusesClients || t.mode == figures.ReadOnly && !p.servesReadOnly(request) {
 		c.conn.Close(errNotServing)
 		return false
 	}
@@ -92,10 +92,10 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 	t.attach(c)
 
 	switch local := c.local.Load(); {
-	case local && (op == jute.OpCreateSession || t.mode == admin.ReadOnly):
+	case local && (op == jute.OpCreateSession || t.mode == figures.ReadOnly):
 		c.accept()
 		return true
-	case t.mode == admin.ReadOnly:
+	case t.mode == figures.ReadOnly:
 		c.refuse()
 		return true
 	case local:
@@ -111,7 +111,7 @@ func (c *client) connect(request *jute.ConnectRequest) bool {
 // member may have that. A standalone server has lost it, with the session, and its client would try again for ever.
 func (c *client) turnAwayFromTheFuture(t *term, request *jute.ConnectRequest, ours jute.Zxid) bool {
 	reason := fmt.Errorf("the client has seen zxid %v and this server only %v", request.LastZxidSeen, ours)
-	if t.mode != admin.Standalone || request.Session == 0 {
+	if t.mode != figures.Standalone || request.Session == 0 {
 		c.conn.Close(fmt.Errorf("%w; it must try another", reason))
 		return false
 	}
@@ -169,7 +169,7 @@ func (c *client) refuseFor(reason error) {
 
 func (c *client) appendConnectReply(reply jute.ConnectReply) []byte {
 	c.countSent(1, 0)
-	reply.HasReadOnly, reply.ReadOnly = c.hasReadOnly, c.term.mode == admin.ReadOnly
+	reply.HasReadOnly, reply.ReadOnly = c.hasReadOnly, c.term.mode == figures.ReadOnly
 	b, start := jute.BeginFrame(c.conn.Buffer())
 	return jute.EndFrame(reply.Append(b), start)
 }

@@ -5,7 +5,7 @@ import (
 	"runtime/metrics"
 	"sync/atomic"
 
-	"rookery/internal/tree"
+	"rookery/internal/model/tree"
 )
 
 // The heap is the process's, so these are too. heapLimit is zero while the server shares it with a host program.

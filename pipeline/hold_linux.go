@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"rookery/internal/admin"
-	"rookery/internal/tree"
+	"rookery/internal/model/tree"
+	"rookery/internal/monitor/figures"
 	"rookery/jute"
 	"rookery/watch"
 )
@@ -41,7 +41,7 @@ func (s *shard) stopServing() {
 		// A client gives up after two thirds of its timeout, and may have been silent for one already.
 		timeout := millis(c.timeoutMillis)
 		limit := min(timeout/4, timeout/3-deadlineSlack)
-		if c.phase != serving || c.inFlight.Items > 0 || limit <= 0 || s.term.mode == admin.ReadOnly {
+		if c.phase != serving || c.inFlight.Items > 0 || limit <= 0 || s.term.mode == figures.ReadOnly {
 			c.conn.Finish(errNotServing)
 		} else {
 			c.waitForTerm(limit)
@@ -90,7 +90,7 @@ func (s *shard) adoptHeld(t *term) {
 	for c := range s.sessions() {
 		switch local := c.local.Load(); {
 		case !c.conn.IsOpen(), c.phase == greeting:
-		case t.refusesClients, t.mode == admin.ReadOnly, s.p.tree.Zxid() < s.hold.seen:
+		case t.refusesClients, t.mode == figures.ReadOnly, s.p.tree.Zxid() < s.hold.seen:
 			c.conn.Finish(errNotServing)
 		case local && !s.p.locals.has(c.session), !local && !s.p.tree.HasSession(c.session):
 			c.conn.Finish(errSessionEnded)

@@ -9,11 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"rookery/internal/admin"
-	"rookery/internal/auth"
-	"rookery/internal/restore"
-	"rookery/internal/storage"
-	"rookery/internal/tree"
+	"rookery/internal/disk/restore"
+	"rookery/internal/disk/storage"
+	"rookery/internal/model/tree"
+	"rookery/internal/monitor/admin"
+	"rookery/internal/monitor/figures"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 
@@ -43,7 +44,7 @@ func (i *inspector) OwnsRoot(caller admin.Caller) (bool, error) {
 }
 
 // viewInService returns nil out of service, when a sync may yet take txns back.
-func (p *Pipeline) viewInService() (*tree.View, admin.Mode) {
+func (p *Pipeline) viewInService() (*tree.View, figures.Mode) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	if t := p.term.Load(); t != nil {
@@ -69,7 +70,7 @@ func (i *inspector) SaveSnapshot(ctx context.Context) (zxid jute.Zxid, err error
 			p.snapshots.abandon() // This one is newer.
 			switch view, mode := p.viewInService(); mode {
 			case "":
-			case admin.ReadOnly:
+			case figures.ReadOnly:
 				view.Close()
 				err = errNoQuorum
 			default:
@@ -91,7 +92,7 @@ func (i *inspector) SaveSnapshot(ctx context.Context) (zxid jute.Zxid, err error
 func (i *inspector) Load(from io.Reader) (_ jute.Zxid, install func() error, err error) {
 	var loaded *tree.Tree
 	zxid, err := storage.Import(from, func(sections *bufio.Reader) (err error) {
-		loaded, err = tree.LoadPolitely(i.p.treeOptions(), 0, sections)
+		loaded, err = tree.LoadYielding(i.p.treeOptions(), 0, sections)
 		return err
 	})
 	if err != nil {

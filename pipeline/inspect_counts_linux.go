@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"rookery/internal/admin"
+	"rookery/internal/monitor/figures"
 	"rookery/jute"
 	"rookery/reactor"
 )
@@ -22,7 +22,7 @@ import (
 
 // shardCounts belongs to a shard's loop.
 type shardCounts struct {
-	admin.Traffic
+	figures.Traffic
 	// disconnects is indexed as disconnectReasons is, with one more for the rest.
 	disconnects [len(disconnectReasons) + 1]int64
 	// These count pauses by the limits on requests in flight: the server's, and a connection's.
@@ -70,7 +70,7 @@ func (c *client) countSent(messages int64, bytes int) {
 }
 
 // countAnswered notes requests that arrived at began and have just been answered together.
-func (c *client) countAnswered(kind *admin.Distribution, requests int64, began time.Duration) {
+func (c *client) countAnswered(kind *figures.Distribution, requests int64, began time.Duration) {
 	now := monotonicNow()
 	micros := (now - began).Microseconds()
 	kind.Add(micros, requests)
@@ -135,11 +135,11 @@ type stageCounts struct {
 	expired atomic.Int64
 
 	mu sync.Mutex
-	admin.Stages
+	figures.Stages
 }
 
 // add records a value in one of the Stages.
-func (s *stageCounts) add(to *admin.Distribution, value int64) {
+func (s *stageCounts) add(to *figures.Distribution, value int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	to.Add(value, 1)
@@ -161,5 +161,5 @@ const (
 
 // keepDigest needs the tree's lock.
 func (p *Pipeline) keepDigest() {
-	p.digests = append(p.digests[max(len(p.digests)+1-digestsKept, 0):], admin.Digest{Zxid: p.tree.Zxid(), Digest: p.tree.Digest()})
+	p.digests = append(p.digests[max(len(p.digests)+1-digestsKept, 0):], figures.Digest{Zxid: p.tree.Zxid(), Digest: p.tree.Digest()})
 }

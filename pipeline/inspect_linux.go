@@ -10,7 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"rookery/internal/admin"
+	"rookery/internal/monitor/admin"
+	"rookery/internal/monitor/figures"
 	"rookery/jute"
 	"rookery/reactor"
 	"rookery/watch"
@@ -87,7 +88,7 @@ func gatherClients[R any](i *inspector, pick func(*client) (R, bool)) []R {
 		func(r reactor.Receiver) (R, bool) { return pick(r.(*client)) })
 }
 
-func (i *inspector) Mode() admin.Mode {
+func (i *inspector) Mode() figures.Mode {
 	if t := i.p.term.Load(); t != nil {
 		return t.mode
 	}
@@ -96,7 +97,7 @@ func (i *inspector) Mode() admin.Mode {
 
 func (i *inspector) Ready() bool {
 	t := i.p.term.Load()
-	return t != nil && t.mode != admin.ReadOnly && !t.refusesClients && i.p.err() == nil
+	return t != nil && t.mode != figures.ReadOnly && !t.refusesClients && i.p.err() == nil
 }
 
 func (i *inspector) Ports() (plain, secure int) {
@@ -104,7 +105,7 @@ func (i *inspector) Ports() (plain, secure int) {
 	return plain, secure
 }
 
-func (i *inspector) Status() (status admin.Status) {
+func (i *inspector) Status() (status figures.Status) {
 	i.whileOpen(func() {
 		i.addState(&status)
 		i.addReactors(&status)
@@ -113,14 +114,14 @@ func (i *inspector) Status() (status admin.Status) {
 	return status
 }
 
-func (i *inspector) addState(status *admin.Status) {
+func (i *inspector) addState(status *figures.Status) {
 	p := i.p
 	var inFlightBytes int64
 	if t := p.term.Load(); t != nil {
 		inFlight := t.credits.Reserved()
 		status.Mode, status.Zxid, status.Outstanding, inFlightBytes = t.mode, t.epochStart, inFlight.Items, inFlight.Bytes
 	}
-	status.QueueBytes = []admin.Count{{Label: "in_flight", Value: inFlightBytes}, {Label: "unapplied", Value: p.marks.unapplied.Load()}}
+	status.QueueBytes = []figures.Count{{Label: "in_flight", Value: inFlightBytes}, {Label: "unapplied", Value: p.marks.unapplied.Load()}}
 	status.Ready, status.Failed, status.DigestMismatches = i.Ready(), p.err() != nil, p.mismatches.Load()
 	status.Own = append(p.ownFigures(), p.watchFigures()...)
 	if p.audit != nil {
@@ -138,7 +139,7 @@ func (i *inspector) addState(status *admin.Status) {
 	status.DataBytes, status.Ephemerals = totals.Bytes, totals.Ephemerals
 }
 
-func (i *inspector) addReactors(status *admin.Status) {
+func (i *inspector) addReactors(status *figures.Status) {
 	var sum shardCounts
 	var undelivered int64
 	for _, s := range i.p.shards {
@@ -158,27 +159,27 @@ func (i *inspector) addReactors(status *admin.Status) {
 	usage := i.p.reactors.Usage()
 	status.Connections, status.Refused = int64(i.p.reactors.Conns()), usage.Refused+usage.RefusedDescriptors
 	status.FailedHandshakes, status.WaitingHandshakes = usage.FailedHandshakes, usage.WaitingHandshakes
-	status.QueueBytes = append(status.QueueBytes, []admin.Count{
+	status.QueueBytes = append(status.QueueBytes, []figures.Count{
 		{Label: "undelivered", Value: undelivered}, {Label: "unsent", Value: usage.UnsentBytes}, {Label: "unfinished", Value: usage.UnfinishedBytes},
 	}...)
-	status.LimitsReached = []admin.Count{
+	status.LimitsReached = []figures.Count{
 		{Label: "connections", Value: usage.Refused}, {Label: "descriptors", Value: usage.RefusedDescriptors},
 		{Label: "server_in_flight", Value: sum.starved}, {Label: "connection_in_flight", Value: sum.throttled},
 		{Label: "server_unsent", Value: sum.delayed}, {Label: "watches", Value: sum.refusedWatches},
 	}
 	for index, reason := range disconnectReasons {
-		count := admin.Count{Label: reason.name, Value: sum.disconnects[index]}
+		count := figures.Count{Label: reason.name, Value: sum.disconnects[index]}
 		if status.Disconnects = append(status.Disconnects, count); reason.isLimit {
 			status.LimitsReached = append(status.LimitsReached, count)
 		}
 	}
-	status.Disconnects = append(status.Disconnects, admin.Count{Label: "other", Value: sum.disconnects[len(disconnectReasons)]})
+	status.Disconnects = append(status.Disconnects, figures.Count{Label: "other", Value: sum.disconnects[len(disconnectReasons)]})
 }
 
-func (i *inspector) addStages(status *admin.Status) {
+func (i *inspector) addStages(status *figures.Status) {
 	m, counts := &i.p.marks, &i.p.counts
 	applied, committed, durable, appended := m.applied.get(), m.committed.get(), m.durable.get(), m.appended.get()
-	status.QueuedTxns = []admin.Count{
+	status.QueuedTxns = []figures.Count{
 		{Label: "log", Value: txnsBetween(durable, appended)},
 		{Label: "commit", Value: txnsBetween(committed, durable)},
 		{Label: "apply", Value: txnsBetween(applied, min(committed, durable))},
@@ -241,8 +242,8 @@ func (c *client) pause() (_ pause, paused bool) {
 	return byUnreadOutput, c.conn.Room() <= 0
 }
 
-func (i *inspector) Pauses() []admin.Count {
-	counts := []admin.Count{
+func (i *inspector) Pauses() []figures.Count {
+	counts := []figures.Count{
 		byOwnRequests: {Label: "own_requests"}, byServerLoad: {Label: "server_load"}, byElection: {Label: "election"},
 		byUnreadOutput: {Label: "unread_output"}, byUnfinishedInput: {Label: "unfinished_input"},
 	}
@@ -252,11 +253,11 @@ func (i *inspector) Pauses() []admin.Count {
 	return counts
 }
 
-func (i *inspector) Connections() []admin.Connection {
-	all := gatherClients(i, func(c *client) (admin.Connection, bool) {
+func (i *inspector) Connections() []figures.Connection {
+	all := gatherClients(i, func(c *client) (figures.Connection, bool) {
 		_, paused := c.pause()
 		own := &c.counts
-		return admin.Connection{
+		return figures.Connection{
 			Remote: c.conn.RemoteAddr(), Secure: c.conn.IsSecure(), Paused: paused, Outstanding: c.inFlight.Items,
 			Session: c.session, TimeoutMillis: c.timeoutMillis, Received: own.received, Sent: own.sent,
 			Established: processStart.Add(own.established), LastResponse: processStart.Add(max(own.lastResponse, own.established)),
@@ -265,7 +266,7 @@ func (i *inspector) Connections() []admin.Connection {
 			Mean: time.Duration(own.totalMicros/max(own.answered, 1)) * time.Microsecond,
 		}, c.conn.IsOpen()
 	})
-	slices.SortFunc(all, func(a, b admin.Connection) int { return a.Remote.Compare(b.Remote) })
+	slices.SortFunc(all, func(a, b figures.Connection) int { return a.Remote.Compare(b.Remote) })
 	return all
 }
 
@@ -278,14 +279,14 @@ func (i *inspector) ResetConnectionStats() {
 
 func (i *inspector) ResetStats() {
 	i.whileOpen(func() {
-		i.p.onShards(func(s *shard) { s.counts.Received, s.counts.Sent, s.counts.Latency = 0, 0, admin.Tally{} })
+		i.p.onShards(func(s *shard) { s.counts.Received, s.counts.Sent, s.counts.Latency = 0, 0, figures.Tally{} })
 	})
 }
 
-func (i *inspector) DataWatches() []admin.SessionPath {
+func (i *inspector) DataWatches() []figures.SessionPath {
 	return gather(i, func(s *shard) iter.Seq[watch.Entry[*client]] { return s.watches.All() },
-		func(w watch.Entry[*client]) (admin.SessionPath, bool) {
-			return admin.SessionPath{Session: w.Owner.session, Path: w.Path}, w.Kind != watch.Child
+		func(w watch.Entry[*client]) (figures.SessionPath, bool) {
+			return figures.SessionPath{Session: w.Owner.session, Path: w.Path}, w.Kind != watch.Child
 		})
 }
 
@@ -304,27 +305,27 @@ func gatherFromTree[K, V, R any](p *Pipeline, items func() iter.Seq2[K, V], conv
 	return append(all, step...)
 }
 
-func (i *inspector) Ephemerals() []admin.SessionPath {
+func (i *inspector) Ephemerals() []figures.SessionPath {
 	return gatherFromTree(i.p, func() iter.Seq2[jute.SessionID, []byte] { return i.p.tree.AllEphemerals() },
-		func(owner jute.SessionID, path []byte) admin.SessionPath {
-			return admin.SessionPath{Session: owner, Path: string(path)}
+		func(owner jute.SessionID, path []byte) figures.SessionPath {
+			return figures.SessionPath{Session: owner, Path: string(path)}
 		})
 }
 
-func (i *inspector) Sessions() []admin.Session {
+func (i *inspector) Sessions() []figures.Session {
 	return gatherFromTree(i.p, func() iter.Seq2[jute.SessionID, int32] { return i.p.tree.Sessions() },
-		func(id jute.SessionID, timeoutMillis int32) admin.Session {
-			return admin.Session{ID: id, TimeoutMillis: timeoutMillis}
+		func(id jute.SessionID, timeoutMillis int32) figures.Session {
+			return figures.Session{ID: id, TimeoutMillis: timeoutMillis}
 		})
 }
 
-func (i *inspector) Digests() []admin.Digest {
+func (i *inspector) Digests() []figures.Digest {
 	i.p.lock.RLock()
 	defer i.p.lock.RUnlock()
 	return slices.Clone(i.p.digests)
 }
 
-func (i *inspector) Files() (files admin.Files, err error) {
+func (i *inspector) Files() (files figures.Files, err error) {
 	if files.SnapshotPath, files.SnapshotZxid, err = i.p.store.NewestSnapshot(); err == nil {
 		files.DataBytes, files.LogBytes, err = i.p.store.DirSizes()
 	}

@@ -3,10 +3,10 @@ package pipeline
 import (
 	"slices"
 
-	"rookery/internal/admin"
+	"rookery/internal/monitor/figures"
 )
 
 // ownFigures gathers what parts of the pipeline report about themselves.
-func (p *Pipeline) ownFigures() []admin.Figure {
+func (p *Pipeline) ownFigures() []figures.Figure {
 	return slices.Concat(p.passwordFigures(), p.budget.figures(), p.snapshots.figures())
 }

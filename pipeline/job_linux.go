@@ -6,8 +6,8 @@ import (
 
 	"github.com/valyala/bytebufferpool"
 
-	"rookery/internal/auth"
 	"rookery/internal/mpsc"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/valyala/bytebufferpool"
 
-	"rookery/internal/auth"
 	"rookery/internal/mpsc"
 	"rookery/internal/replication"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 

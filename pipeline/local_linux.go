@@ -4,9 +4,9 @@ import (
 	"sync"
 	"time"
 
-	"rookery/internal/admin"
-	"rookery/internal/session"
-	"rookery/internal/txn"
+	"rookery/internal/model/session"
+	"rookery/internal/model/txn"
+	"rookery/internal/monitor/figures"
 	"rookery/jute"
 )
 
@@ -97,7 +97,7 @@ func (c *client) interceptLocal(out []byte, r request) (_ []byte, handled bool, 
 	code := jute.OK
 	switch {
 	case r.Op == jute.OpCloseSession:
-	case c.term.mode == admin.ReadOnly:
+	case c.term.mode == figures.ReadOnly:
 		code = jute.NotReadOnly
 	case !createsEphemeral(r):
 		return out, false, nil

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"runtime"
 
+	"rookery/internal/model/txn"
 	"rookery/internal/mpsc"
-	"rookery/internal/txn"
 	"rookery/jute"
 )
 
@@ -33,7 +33,7 @@ func newLogStage(p *Pipeline) *logStage {
 // append takes over a reference to batch.
 func (l *logStage) append(batch *txn.Batch) {
 	l.p.marks.appended.set(batch.Last)
-	l.p.marks.unapplied.Add(int64(batch.Cap()))
+	l.p.marks.unapplied.Add(int64(batch.Weight()))
 	l.push(logWork{batch: batch})
 }
 

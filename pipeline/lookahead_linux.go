@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"rookery/internal/tree"
-	"rookery/internal/txn"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

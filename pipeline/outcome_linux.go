@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"rookery/internal/tree"
+	"rookery/internal/model/tree"
 	"rookery/jute"
 	"rookery/watch"
 )

@@ -4,9 +4,9 @@ import (
 	"crypto/rand"
 	"fmt"
 
-	"rookery/internal/admin"
+	"rookery/internal/model/session"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/replication"
-	"rookery/internal/session"
 )
 
 // openKeyring follows recovery. A standalone server has nobody to agree with, and goes straight to its stage.
@@ -69,12 +69,12 @@ func (r *replica) PrepareKeyring(keyring *replication.Keyring)  { r.p.prepareKey
 // onlyRookeries reports whether every member is known to be a Rookery that is not on its way back to Java.
 func (p *Pipeline) onlyRookeries() bool { return p.passwords.Load().Agreed() }
 
-func (p *Pipeline) passwordFigures() []admin.Figure {
+func (p *Pipeline) passwordFigures() []figures.Figure {
 	var keyed float64
 	if p.passwords.Load().ForNew() == session.Keyed {
 		keyed = 1
 	}
-	return []admin.Figure{
+	return []figures.Figure{
 		{Name: "rookery_keyed_passwords", Value: keyed, Help: "1 while new sessions get a password that cannot be derived from their id."},
 		{Name: "rookery_old_password_sessions", Value: float64(p.oldPasswords.Load()), Help: "Connected sessions whose password anyone can derive from their id."},
 	}

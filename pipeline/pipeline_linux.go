@@ -10,15 +10,16 @@ import (
 	"github.com/panjf2000/ants/v2"
 	"golang.org/x/time/rate"
 
-	"rookery/internal/admin"
-	"rookery/internal/audit"
-	"rookery/internal/auth"
 	"rookery/internal/config"
+	"rookery/internal/disk/storage"
+	"rookery/internal/disk/vfs"
+	"rookery/internal/model/session"
+	"rookery/internal/model/tree"
+	"rookery/internal/monitor/admin"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/replication"
-	"rookery/internal/session"
-	"rookery/internal/storage"
-	"rookery/internal/tree"
-	"rookery/internal/vfs"
+	"rookery/internal/security/audit"
+	"rookery/internal/security/auth"
 	"rookery/reactor"
 )
 
@@ -46,7 +47,7 @@ type Pipeline struct {
 	lock           sync.RWMutex
 	tree           *tree.Tree
 	treeGeneration int
-	digests        []admin.Digest
+	digests        []figures.Digest
 
 	log       *logStage
 	apply     *applyStage
@@ -142,7 +143,7 @@ func (p *Pipeline) Initialized() bool { return p.store.Initialized() }
 // Close should follow. On any other server it does nothing.
 func (p *Pipeline) Retire() {
 	t := p.term.Load()
-	if t == nil || t.mode != admin.Leader && t.mode != admin.Standalone || p.err() != nil {
+	if t == nil || t.mode != figures.Leader && t.mode != figures.Standalone || p.err() != nil {
 		return
 	}
 	limit, done := time.After(retireLimit), make(chan struct{})

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"rookery/internal/auth"
-	"rookery/internal/tree"
+	"rookery/internal/model/tree"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 	"rookery/watch"
 )

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"rookery/internal/admin"
+	"rookery/internal/monitor/figures"
 	"rookery/jute"
 )
 
@@ -31,7 +31,7 @@ func (p *Pipeline) allowReadOnly() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.timer == timer && m.treeIsSound() {
-			p.newTerm(admin.ReadOnly, 0).begin(func() {})
+			p.newTerm(figures.ReadOnly, 0).begin(func() {})
 		}
 	})
 	m.timer = timer

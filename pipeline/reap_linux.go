@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"rookery/internal/config"
-	"rookery/internal/tree"
-	"rookery/internal/txn"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

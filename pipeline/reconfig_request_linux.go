@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"rookery/internal/auth"
-	members "rookery/internal/membership"
+	members "rookery/internal/model/membership"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/internal/replication"
-	"rookery/internal/tree"
-	"rookery/internal/txn"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 

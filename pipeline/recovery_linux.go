@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"rookery/internal/storage"
-	"rookery/internal/tree"
-	"rookery/internal/txn"
-	"rookery/internal/vfs"
+	"rookery/internal/disk/storage"
+	"rookery/internal/disk/vfs"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

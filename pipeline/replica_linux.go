@@ -4,11 +4,11 @@ import (
 	"bufio"
 	"sync"
 
-	"rookery/internal/admin"
+	"rookery/internal/disk/storage"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/replication"
-	"rookery/internal/storage"
-	"rookery/internal/tree"
-	"rookery/internal/txn"
 	"rookery/jute"
 )
 
@@ -135,7 +135,7 @@ func (r *replica) rewrite(change func() error) error {
 
 func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() error, err error) {
 	p := r.p
-	received, err := tree.LoadPolitely(p.treeOptions(), zxid, from)
+	received, err := tree.LoadYielding(p.treeOptions(), zxid, from)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +160,7 @@ func (r *replica) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte
 func (r *replica) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
 	r.p.forbidReadOnly()
 	r.p.apply.do(r.p.snapshots.endSync)
-	return r.p.lead(admin.Leader, first, quorum)
+	return r.p.lead(figures.Leader, first, quorum)
 }
 
 func (r *replica) Follow(observer bool, leader replication.Uplink) replication.Learner {
@@ -169,16 +169,16 @@ func (r *replica) Follow(observer bool, leader replication.Uplink) replication.L
 		r.p.snapshots.endSync()
 		return nil
 	})
-	mode := admin.Follower
+	mode := figures.Follower
 	if observer {
-		mode = admin.Observer
+		mode = figures.Observer
 	}
 	_, epoch := r.Epochs()
 	return r.p.follow(mode, epoch, leader)
 }
 
 func (r *replica) StopServing() {
-	if t := r.p.term.Load(); t != nil && t.mode != admin.ReadOnly {
+	if t := r.p.term.Load(); t != nil && t.mode != figures.ReadOnly {
 		r.p.endTerm()
 		r.p.allowReadOnly()
 	}

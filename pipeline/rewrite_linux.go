@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"rookery/internal/storage"
-	"rookery/internal/tree"
+	"rookery/internal/disk/storage"
+	"rookery/internal/model/tree"
 	"rookery/jute"
 )
 

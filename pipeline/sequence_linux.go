@@ -5,11 +5,11 @@ import (
 	"sync"
 	"time"
 
-	"rookery/internal/admin"
-	"rookery/internal/auth"
+	"rookery/internal/model/session"
+	"rookery/internal/model/txn"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/replication"
-	"rookery/internal/session"
-	"rookery/internal/txn"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 
@@ -64,7 +64,7 @@ type proposal struct {
 }
 
 // lead starts a term in which this server orders the writes. Nothing may be in flight.
-func (p *Pipeline) lead(mode admin.Mode, first jute.Zxid, quorum replication.Leader) *sequencer {
+func (p *Pipeline) lead(mode figures.Mode, first jute.Zxid, quorum replication.Leader) *sequencer {
 	s := &sequencer{
 		term: p.newTerm(mode, first.Epoch()), quorum: quorum, next: first, lastCounter: math.MaxUint32 - 1,
 		sessions: p.newTracker(), maxUnapplied: p.budget.queueLimit(maxUnapplied),
@@ -72,7 +72,7 @@ func (p *Pipeline) lead(mode admin.Mode, first jute.Zxid, quorum replication.Lea
 	if p.config.EpochLength > 0 {
 		s.lastCounter = p.config.EpochLength
 	}
-	s.sequencer, s.refusesClients = s, mode == admin.Leader && !p.config.Ensemble.LeaderServes
+	s.sequencer, s.refusesClients = s, mode == figures.Leader && !p.config.Ensemble.LeaderServes
 	p.lock.RLock()
 	s.validator.start(p)
 	s.last = p.tree.Zxid()
@@ -201,7 +201,8 @@ func (s *sequencer) propose() {
 	if s.batch != nil {
 		// Only multis can have so many ops in flight that their entries in the draft count.
 		const draftEntryBytes = 320
-		size := s.batch.Cap() + s.validator.multiEntries*draftEntryBytes
+		s.batch.Seal()
+		size := s.batch.Weight() + s.validator.multiEntries*draftEntryBytes
 		s.validator.multiEntries = 0
 		s.unapplied = append(s.unapplied, proposal{last: s.batch.Last, size: size})
 		s.unappliedBytes += size
@@ -300,7 +301,7 @@ func (s *sequencer) endTxn(out []byte) {
 	switch {
 	case s.last.Counter() < s.lastCounter:
 		s.next++
-	case s.mode == admin.Standalone:
+	case s.mode == figures.Standalone:
 		s.next = jute.NewZxid(s.last.Epoch()+1, 1)
 	default:
 		s.exhausted = true

@@ -6,8 +6,8 @@ import (
 	"iter"
 	"sync/atomic"
 
-	"rookery/internal/auth"
 	"rookery/internal/mpsc"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 	"rookery/reactor"
 	"rookery/watch"

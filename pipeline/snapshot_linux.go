@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"rookery/internal/admin"
-	"rookery/internal/storage"
-	"rookery/internal/tree"
+	"rookery/internal/disk/storage"
+	"rookery/internal/model/tree"
+	"rookery/internal/monitor/figures"
 	"rookery/jute"
 )
 
@@ -133,7 +133,7 @@ func (s *snapshotter) stop() {
 	s.space.stop()
 }
 
-func (s *snapshotter) figures() []admin.Figure {
-	size := admin.Figure{Name: "rookery_snapshot_bytes", Value: float64(s.lastSize.Load()), Help: "The size of the last snapshot written."}
+func (s *snapshotter) figures() []figures.Figure {
+	size := figures.Figure{Name: "rookery_snapshot_bytes", Value: float64(s.lastSize.Load()), Help: "The size of the last snapshot written."}
 	return append(s.space.figures(), size)
 }

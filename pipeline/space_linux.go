@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"rookery/internal/admin"
+	"rookery/internal/disk/vfs"
+	"rookery/internal/model/txn"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/replication"
-	"rookery/internal/txn"
-	"rookery/internal/vfs"
 )
 
 const (
@@ -231,16 +231,16 @@ func (k *spaceKeeper) makeRoom(pending int64) {
 	}
 }
 
-func (k *spaceKeeper) figures() []admin.Figure {
+func (k *spaceKeeper) figures() []figures.Figure {
 	var short float64
 	if k.short.Load() {
 		short = 1
 	}
-	return []admin.Figure{
+	return []figures.Figure{
 		{Name: "rookery_data_dir_free_bytes", Value: float64(k.snapshotFree.Load()), Help: "The free space of the volume that holds dataDir."},
 		{Name: "rookery_log_dir_free_bytes", Value: float64(k.logFree.Load()), Help: "The free space of the volume that holds dataLogDir."},
 		{Name: "rookery_disk_space_short", Value: short, Help: "1 while either volume is short of space."},
-		{Name: "rookery_space_purges_total", Kind: admin.Counter, Value: float64(k.purges.Load()), Help: "Purges that were run because space was short."},
-		{Name: "rookery_space_waits_total", Kind: admin.Counter, Value: float64(k.waits.Load()), Help: "Times that writes waited for a snapshot and a purge."},
+		{Name: "rookery_space_purges_total", Kind: figures.Counter, Value: float64(k.purges.Load()), Help: "Purges that were run because space was short."},
+		{Name: "rookery_space_waits_total", Kind: figures.Counter, Value: float64(k.waits.Load()), Help: "Times that writes waited for a snapshot and a purge."},
 	}
 }

@@ -1,9 +1,9 @@
 package pipeline
 
 import (
-	"rookery/internal/admin"
+	"rookery/internal/model/txn"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/replication"
-	"rookery/internal/txn"
 	"rookery/jute"
 )
 
@@ -15,7 +15,7 @@ func (p *Pipeline) ServeAlone() {
 	if first.Counter() == 0 {
 		first++
 	}
-	p.lead(admin.Standalone, first, quorumOfOne{log: p.log})
+	p.lead(figures.Standalone, first, quorumOfOne{log: p.log})
 }
 
 // quorumOfOne has no learners to answer and no epoch to use up, so only these two methods are ever called.

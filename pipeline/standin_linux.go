@@ -1,6 +1,6 @@
 package pipeline
 
-import "rookery/internal/admin"
+import "rookery/internal/monitor/figures"
 
 // One reactor usually means one core. Stages cannot overlap there, and waking
 // their goroutines only costs switches between threads. So a lone reactor takes
@@ -28,7 +28,7 @@ func (s *shard) passOnJobs() {
 	case s.p.loneShard() == nil || t.sequencer == nil || !t.sequencer.standIn():
 		t.inbox.Wake()
 		s.loop.HandOff()
-	case t.mode == admin.Leader:
+	case t.mode == figures.Leader:
 		s.loop.HandOff() // To the quorum, which has proposals to send.
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"rookery/internal/admin"
+	"rookery/internal/monitor/figures"
 	"rookery/internal/mpsc"
 	"rookery/internal/replication"
 	"rookery/jute"
@@ -21,7 +21,7 @@ var (
 // outlive it; requests in flight do not.
 type term struct {
 	p    *Pipeline
-	mode admin.Mode
+	mode figures.Mode
 	// epochStart names no txn, but Java's leaders show it to clients until the epoch's first write.
 	epochStart jute.Zxid
 	// refusesClients is leaderServes=no.
@@ -50,7 +50,7 @@ type intake struct {
 	touches   []replication.Touch
 }
 
-func (p *Pipeline) newTerm(mode admin.Mode, epoch jute.Epoch) *term {
+func (p *Pipeline) newTerm(mode figures.Mode, epoch jute.Epoch) *term {
 	p.lock.RLock()
 	defer p.lock.RUnlock()
 	for id := range p.tree.Sessions() {

@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"rookery/internal/auth"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"rookery/internal/auth"
-	"rookery/internal/tree"
-	"rookery/internal/txn"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 

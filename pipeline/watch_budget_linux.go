@@ -3,7 +3,7 @@ package pipeline
 import (
 	"sync/atomic"
 
-	"rookery/internal/admin"
+	"rookery/internal/monitor/figures"
 	"rookery/jute"
 	"rookery/watch"
 )
@@ -92,8 +92,8 @@ func (c *client) noteRefusedWatch() {
 		"all_bytes", s.allWatchBytes(), "limit_in_all", s.p.budget.watchLimit())
 }
 
-func (p *Pipeline) watchFigures() []admin.Figure {
-	return []admin.Figure{
+func (p *Pipeline) watchFigures() []figures.Figure {
+	return []figures.Figure{
 		{Name: "rookery_watch_memory_bytes", Value: float64(p.watchBytes()), Help: "The memory that watches take."},
 		{Name: "rookery_watch_memory_limit_bytes", Value: float64(p.budget.watchLimit()), Help: "The most that watches may take. From three quarters of it, clients with many are refused more."},
 	}

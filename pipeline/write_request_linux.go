@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"rookery/internal/txn"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

@@ -10,8 +10,8 @@ import (
 	"net"
 	"time"
 
-	"rookery/internal/tlsconf"
-	"rookery/quorum/internal/wire"
+	"rookery/internal/security/tlsconf"
+	"rookery/quorum/wire"
 )
 
 var errPlaintext = errors.New("it does not use TLS, and sslQuorum is on; set portUnification=true to accept both")

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"rookery/internal/membership"
-	"rookery/quorum/internal/core"
-	"rookery/quorum/internal/wire"
+	"rookery/internal/model/membership"
+	"rookery/quorum/wire"
+	"rookery/quorum/zab"
 )
 
 const (
@@ -138,7 +138,7 @@ func (c *contact) run() {
 		case <-c.lost:
 			c.disconnect()
 			c.leisure.end()
-			c.inbox.Push(func(n *core.Node) { n.PeerLost(c.id) })
+			c.inbox.Push(func(n *zab.Node) { n.PeerLost(c.id) })
 		case <-c.redial:
 			c.redial = nil
 			c.dial()
@@ -159,7 +159,7 @@ func (c *contact) end() {
 	if c.dialled != nil {
 		(<-c.dialled).discard()
 	}
-	c.inbox.Push(func(n *core.Node) { n.PeerLost(c.id) })
+	c.inbox.Push(func(n *zab.Node) { n.PeerLost(c.id) })
 	c.contacts.Lock()
 	defer c.contacts.Unlock()
 	delete(c.contacts.byID, c.id)
@@ -252,7 +252,7 @@ func (c *contact) finishDial(result dialResult) {
 			c.leisure.end()
 		}
 		c.down = true
-		c.inbox.Push(func(n *core.Node) { n.PeerDown(c.id) })
+		c.inbox.Push(func(n *zab.Node) { n.PeerDown(c.id) })
 	case c.id > c.options.ID:
 		c.down = false
 		c.routines.Go(func() { result.conn.part(c.ctx, c.options.ConnectTimeout) })
@@ -279,7 +279,7 @@ func (c *contact) connect(conn *channel) {
 	lost := make(chan struct{})
 	c.conn, c.hangUp, c.lost, c.down = conn, hangUp, lost, false
 	c.keepUntil(ctx, conn)
-	c.inbox.Push(func(n *core.Node) { n.PeerUp(c.id) })
+	c.inbox.Push(func(n *zab.Node) { n.PeerUp(c.id) })
 	c.routines.Go(func() {
 		defer close(lost)
 		c.read(ctx, conn)
@@ -307,7 +307,7 @@ func (c *contact) read(ctx context.Context, conn *channel) {
 			}
 			return
 		}
-		c.inbox.Push(func(n *core.Node) {
+		c.inbox.Push(func(n *zab.Node) {
 			n.Notify(c.id, said)
 			handled <- struct{}{}
 		})

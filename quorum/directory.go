@@ -3,7 +3,7 @@ package quorum
 import (
 	"context"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 )
 
 // directory is where the servers are. It is read-only, and replaced at each reconfiguration.

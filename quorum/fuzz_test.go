@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
+	"rookery/internal/model/txn"
 	"rookery/internal/replication"
-	"rookery/internal/txn"
 	"rookery/jute"
-	"rookery/quorum/internal/core"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
+	"rookery/quorum/zab"
 )
 
 const (
@@ -24,16 +24,16 @@ const (
 	fuzzedMembers = "server.1=a:1:2;3\nserver.2=b:1:2;3\nserver.3=c:1:2;3\n"
 )
 
-// unplugged is a core.Host with no network, and a ConfigStore with no disk.
+// unplugged is a zab.Host with no network, and a ConfigStore with no disk.
 type unplugged struct {
-	core.Host
+	zab.Host
 	t *testing.T
 }
 
 func (unplugged) SendVote(_ membership.ServerID, n wire.Notification) { n.Append(nil) }
 func (unplugged) Dial(membership.ServerID) replication.LinkID         { return dialledLink }
 func (unplugged) DialMaster(membership.ServerID) replication.LinkID   { return dialledLink }
-func (unplugged) Transfer(replication.LinkID, core.Transfer)          {}
+func (unplugged) Transfer(replication.LinkID, zab.Transfer)           {}
 func (unplugged) Close(replication.LinkID)                            {}
 func (unplugged) Finish(replication.LinkID)                           {}
 func (unplugged) SetMembers(_, _ *membership.Config)                  {}
@@ -51,7 +51,7 @@ func (unplugged) Send(_ replication.LinkID, m wire.Message) {
 	m.Release()
 }
 
-func (unplugged) Switchboard(replication.LinkID) core.Switchboard {
+func (unplugged) Switchboard(replication.LinkID) zab.Switchboard {
 	return newSwitchboard(newOutbox())
 }
 
@@ -90,7 +90,7 @@ func FuzzPeerPackets(f *testing.F) {
 		before := allocatedBytes()
 		replica, logged := newMemory(), jute.Zxid(0)
 		replica.OnLogged(func(zxid jute.Zxid) { logged = zxid })
-		node := core.Start(core.Config{
+		node := zab.Start(zab.Config{
 			ID: 2, Members: parse(t, fuzzedMembers), Store: unplugged{}, Tick: time.Second, InitLimit: 5, SyncLimit: 5,
 			LongestDiff: 10, NearlyCaughtUp: 1, ObserverMasters: true, Replica: replica, Host: unplugged{t: t}, Logger: slog.New(slog.DiscardHandler),
 		}, 0)
@@ -124,7 +124,7 @@ func allocatedBytes() uint64 {
 	return sample[0].Value.Uint64()
 }
 
-func readCall(node *core.Node, in *bufio.Reader) {
+func readCall(node *zab.Node, in *bufio.Reader) {
 	greeting, err := wire.ReadGreeting(in)
 	for err == nil && wire.StartsLogin(in) {
 		_, err = wire.ReadLogin(in)
@@ -137,7 +137,7 @@ func readCall(node *core.Node, in *bufio.Reader) {
 	}
 }
 
-func feed(node *core.Node, link replication.LinkID, read func() ([]wire.Message, error)) {
+func feed(node *zab.Node, link replication.LinkID, read func() ([]wire.Message, error)) {
 	for err := error(nil); err == nil; {
 		var messages []wire.Message
 		messages, err = read()

@@ -3,12 +3,12 @@ package quorum
 import (
 	"time"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
+	"rookery/internal/model/txn"
 	"rookery/internal/replication"
-	"rookery/internal/txn"
 	"rookery/jute"
-	"rookery/quorum/internal/core"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
+	"rookery/quorum/zab"
 )
 
 // host is the Peer as the state machine sees it, on that machine's goroutine.
@@ -45,7 +45,7 @@ func (h host) Send(id replication.LinkID, m wire.Message) {
 	}
 }
 
-func (h host) Transfer(id replication.LinkID, t core.Transfer) {
+func (h host) Transfer(id replication.LinkID, t zab.Transfer) {
 	item := outgoing{transfer: &t}
 	if l := h.links[id]; l != nil {
 		l.out.push(item)
@@ -94,7 +94,7 @@ func (h host) Leader(epoch jute.Epoch) replication.Leader {
 
 func (h host) Uplink(id replication.LinkID) replication.Uplink { return h.links[id].out }
 
-func (h host) Switchboard(id replication.LinkID) core.Switchboard {
+func (h host) Switchboard(id replication.LinkID) zab.Switchboard {
 	return newSwitchboard(h.links[id].out)
 }
 
@@ -124,30 +124,30 @@ func (t *term) Roster() (replication.Roster, bool) {
 
 func (t *term) Reconfigure(next *membership.Config) {
 	t.changed = next.Version
-	t.inbox.Push(func(n *core.Node) { n.Reconfigure(t.epoch, next) })
+	t.inbox.Push(func(n *zab.Node) { n.Reconfigure(t.epoch, next) })
 }
 
 func (t *term) Propose(batch *txn.Batch) {
 	t.proposed.add(batch)
 	sizes := t.proposed
-	t.inbox.Push(func(n *core.Node) {
+	t.inbox.Push(func(n *zab.Node) {
 		t.sizes = sizes
 		n.Propose(t.epoch, batch)
 	})
 }
 
 func (t *term) AnswerSync(link replication.LinkID) {
-	t.inbox.Push(func(n *core.Node) { n.AnswerSync(t.epoch, link) })
+	t.inbox.Push(func(n *zab.Node) { n.AnswerSync(t.epoch, link) })
 }
 
 func (t *term) Confirm(last jute.Zxid, confirmed func()) {
-	t.inbox.Push(func(n *core.Node) { n.Confirm(t.epoch, last, confirmed) })
+	t.inbox.Push(func(n *zab.Node) { n.Confirm(t.epoch, last, confirmed) })
 }
 
 func (t *term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
-	t.inbox.Push(func(n *core.Node) { n.AnswerRevalidate(t.epoch, link, session, valid) })
+	t.inbox.Push(func(n *zab.Node) { n.AnswerRevalidate(t.epoch, link, session, valid) })
 }
 
 func (t *term) Exhausted() {
-	t.inbox.Push(func(n *core.Node) { n.Exhausted(t.epoch) })
+	t.inbox.Push(func(n *zab.Node) { n.Exhausted(t.epoch) })
 }

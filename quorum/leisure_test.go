@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/quorum/internal/core"
+	"rookery/quorum/zab"
 )
 
 // stopInInstall starts a member that is behind the leader's log, and returns once it is installing. It stays there until the test ends.
@@ -93,7 +93,7 @@ func TestInstallStopsRestingInTime(t *testing.T) {
 
 // dropLinks ends the quorum links, and leaves the election links up.
 func (m *member) dropLinks() {
-	m.peer.inbox.Push(func(*core.Node) {
+	m.peer.inbox.Push(func(*zab.Node) {
 		for _, l := range m.peer.links {
 			l.cancel(net.ErrClosed)
 		}

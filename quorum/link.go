@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"rookery/internal/replication"
-	"rookery/quorum/internal/core"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
+	"rookery/quorum/zab"
 )
 
 const (
@@ -56,7 +56,7 @@ func (p *Peer) newLink() *link {
 }
 
 // greetLearner introduces the callers of a port whose links announce reports.
-func (p *Peer) greetLearner(announce func(*core.Node, replication.LinkID)) introduction {
+func (p *Peer) greetLearner(announce func(*zab.Node, replication.LinkID)) introduction {
 	return func(conn *channel) (serve func(), err error) {
 		if _, err := conn.in.Peek(1); err != nil {
 			return nil, err
@@ -68,9 +68,9 @@ func (p *Peer) greetLearner(announce func(*core.Node, replication.LinkID)) intro
 	}
 }
 
-func (p *Peer) serveLearner(conn *channel, announce func(*core.Node, replication.LinkID)) {
+func (p *Peer) serveLearner(conn *channel, announce func(*zab.Node, replication.LinkID)) {
 	l := p.newLink()
-	p.inbox.Push(func(n *core.Node) {
+	p.inbox.Push(func(n *zab.Node) {
 		p.links[l.id] = l
 		announce(n, l.id)
 	})
@@ -84,7 +84,7 @@ func (p *Peer) serveLearner(conn *channel, announce func(*core.Node, replication
 func (l *link) dial(addr string) {
 	socket, err := l.peer.dialer.DialContext(l.ctx, l.peer.options.Network, addr)
 	if err != nil {
-		l.fail(fmt.Errorf("%w: %w", core.ErrUnreachable, err))
+		l.fail(fmt.Errorf("%w: %w", zab.ErrUnreachable, err))
 		return
 	}
 	conn := newChannel(socket)
@@ -111,7 +111,7 @@ func (l *link) fail(cause error) {
 	l.cancel(cause)
 	l.out.close()
 	l.peer.leisure.end()
-	l.peer.inbox.Push(func(n *core.Node) {
+	l.peer.inbox.Push(func(n *zab.Node) {
 		n.Closed(l.id, context.Cause(l.ctx))
 		delete(l.peer.links, l.id)
 	})
@@ -209,7 +209,7 @@ func (l *link) deliver(borrowed []wire.Message) error {
 			return err
 		}
 	}
-	l.peer.inbox.Push(func(n *core.Node) {
+	l.peer.inbox.Push(func(n *zab.Node) {
 		for _, m := range messages {
 			n.Receive(l.id, m)
 		}
@@ -220,7 +220,7 @@ func (l *link) deliver(borrowed []wire.Message) error {
 
 func costOf(m *wire.Message) int64 {
 	if m.Batch != nil {
-		return int64(messageCost + m.Batch.Cap())
+		return int64(messageCost + m.Batch.Weight())
 	}
 	return int64(messageCost + len(m.Data))
 }
@@ -236,7 +236,7 @@ func (l *link) newProgress() *progress { return &progress{l, time.Now()} }
 func (p *progress) report() {
 	if l := p.link; time.Since(p.last) >= l.peer.options.Tick/2 {
 		p.last = time.Now()
-		l.peer.inbox.Push(func(n *core.Node) { n.Progress(l.id) })
+		l.peer.inbox.Push(func(n *zab.Node) { n.Progress(l.id) })
 	}
 }
 

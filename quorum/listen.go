@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"rookery/internal/membership"
-	"rookery/quorum/internal/core"
+	"rookery/internal/model/membership"
+	"rookery/quorum/zab"
 )
 
 const (
@@ -44,10 +44,10 @@ func (p *Peer) listen(patient bool) error {
 	if err := p.listenOn(&p.electionPort, "election", self.ElectionAddr, p.greetContact, patient); err != nil {
 		return err
 	}
-	if err := p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.greetLearner((*core.Node).Accepted), patient); err != nil {
+	if err := p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.greetLearner((*zab.Node).Accepted), patient); err != nil {
 		return err
 	}
-	return p.listenOn(&p.masterPort, "observer master", masterAddr, p.greetLearner((*core.Node).AcceptedObserver), patient)
+	return p.listenOn(&p.masterPort, "observer master", masterAddr, p.greetLearner((*zab.Node).AcceptedObserver), patient)
 }
 
 // masterAddr returns where a voter serves observers, or "".

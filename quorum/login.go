@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"rookery/internal/membership"
-	"rookery/quorum/internal/wire"
+	"rookery/internal/model/membership"
+	"rookery/quorum/wire"
 )
 
 // maxLoginRounds is twice what Kerberos needs.

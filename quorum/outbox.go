@@ -6,24 +6,21 @@ import (
 
 	"github.com/valyala/bytebufferpool"
 
-	"rookery/quorum/internal/core"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
+	"rookery/quorum/zab"
 )
 
 const (
 	// forwardChunk is about the most forwarded bytes that an ACK or a PING waits behind.
 	forwardChunk = 256 << 10
-	// compactAbove is the queue length from which a batch that is mostly spare room is copied.
-	compactAbove = 4 << 20
 )
 
 var forwardBuffers bytebufferpool.Pool
 
-// outgoing is a message, encoded packets, a transfer or the end of the stream.
+// outgoing is a message, a transfer or the end of the stream.
 type outgoing struct {
 	message  wire.Message
-	packets  []byte
-	transfer *core.Transfer
+	transfer *zab.Transfer
 	last     bool
 	cost     int64
 }
@@ -52,15 +49,7 @@ type outbox struct {
 
 func newOutbox() *outbox { return &outbox{ready: make(chan struct{}, 1)} }
 
-func (o *outbox) pushMessage(m wire.Message) {
-	if m.Batch != nil && o.queued.Load() > compactAbove && m.Batch.Size() < m.Batch.Cap()/2 {
-		packets := m.Append(nil)
-		m.Release()
-		o.push(outgoing{packets: packets, cost: int64(messageCost + cap(packets))})
-		return
-	}
-	o.push(outgoing{message: m, cost: costOf(&m)})
-}
+func (o *outbox) pushMessage(m wire.Message) { o.push(outgoing{message: m, cost: costOf(&m)}) }
 
 func (o *outbox) push(item outgoing) {
 	o.mu.Lock()

@@ -1,7 +1,7 @@
 // Package quorum makes a replica a member of an ensemble. It speaks ZooKeeper's
 // own election and broadcast protocols, so the other members may be Java servers.
 //
-// The protocol is a state machine in internal/core, and one goroutine runs it.
+// The protocol is a state machine in package zab, and one goroutine runs it.
 // Each link has a reader and a writer, which do all the work that is per txn;
 // the state machine sees only batches and ranges.
 package quorum
@@ -21,13 +21,13 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"rookery/internal/auth"
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 	"rookery/internal/mpsc"
 	"rookery/internal/replication"
-	"rookery/internal/tlsconf"
+	"rookery/internal/security/auth"
+	"rookery/internal/security/tlsconf"
 	"rookery/jute"
-	"rookery/quorum/internal/core"
+	"rookery/quorum/zab"
 )
 
 // Options configures a Peer.
@@ -116,7 +116,7 @@ type Peer struct {
 }
 
 // event runs on the state machine's goroutine.
-type event func(*core.Node)
+type event func(*zab.Node)
 
 // Start binds the election and quorum ports and begins to look for a leader. If the
 // server's own host name does not resolve to this machine yet, it binds them later,
@@ -162,7 +162,7 @@ func Start(options Options) (*Peer, error) {
 		p.Close()
 		return nil, err
 	}
-	options.Replica.OnLogged(func(zxid jute.Zxid) { p.inbox.Push(func(n *core.Node) { n.Logged(zxid) }) })
+	options.Replica.OnLogged(func(zxid jute.Zxid) { p.inbox.Push(func(n *zab.Node) { n.Logged(zxid) }) })
 	options.Replica.RestWhile(p.hasLeisure)
 	p.routines.Go(p.run)
 	return p, nil
@@ -186,7 +186,7 @@ func (p *Peer) keepAlive() time.Duration {
 // run drives the state machine.
 func (p *Peer) run() {
 	start := time.Now()
-	node := core.Start(core.Config{
+	node := zab.Start(zab.Config{
 		ID: p.options.ID, Members: p.options.Members, Next: p.options.Next, Store: p.options.Store,
 		Tick: p.options.Tick, InitLimit: p.options.InitLimit, SyncLimit: p.options.SyncLimit,
 		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp, ObserverMasters: p.options.ObserverMasterPort != 0,

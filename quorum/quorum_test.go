@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 	"rookery/internal/replication"
 	"rookery/jute"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
 )
 
 // member is one server of a test's ensemble.

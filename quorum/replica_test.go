@@ -10,10 +10,10 @@ import (
 	"slices"
 	"sync"
 
+	"rookery/internal/model/txn"
 	"rookery/internal/replication"
-	"rookery/internal/txn"
 	"rookery/jute"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
 )
 
 // state is a tree in brief: a checksum of every txn through a zxid.

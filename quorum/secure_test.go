@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/auth"
-	"rookery/internal/tlsconf"
-	"rookery/internal/tlsconf/tlstest"
-	"rookery/quorum/internal/wire"
+	"rookery/internal/security/auth"
+	"rookery/internal/security/tlsconf"
+	"rookery/internal/testing/tlstest"
+	"rookery/quorum/wire"
 )
 
 func certificates(t *testing.T, trusted *tlstest.Authority, own tls.Certificate) *tlsconf.Source {

@@ -1,9 +1,9 @@
 package quorum
 
 import (
+	"rookery/internal/model/txn"
 	"rookery/internal/replication"
-	"rookery/internal/txn"
-	"rookery/quorum/internal/core"
+	"rookery/quorum/zab"
 )
 
 // Status waits for the state machine's next turn. Once the Peer is closing, it returns the zero Status.
@@ -12,7 +12,7 @@ func (p *Peer) Status() replication.Status {
 		return replication.Status{}
 	}
 	answer := make(chan replication.Status, 1)
-	p.inbox.Push(func(n *core.Node) {
+	p.inbox.Push(func(n *zab.Node) {
 		status := n.Status()
 		status.LastProposalSize, status.MinProposalSize, status.MaxProposalSize = p.sizes.last, p.sizes.least, p.sizes.most
 		answer <- status

@@ -5,7 +5,7 @@ import (
 
 	"rookery/internal/replication"
 	"rookery/jute"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
 )
 
 const (

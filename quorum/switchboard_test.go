@@ -6,7 +6,7 @@ import (
 
 	"rookery/internal/replication"
 	"rookery/jute"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
 )
 
 func requestPacket(op jute.Op, size int) []byte {

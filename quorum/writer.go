@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"net"
 
-	"rookery/internal/txn"
+	"rookery/internal/model/txn"
 	"rookery/jute"
-	"rookery/quorum/internal/core"
-	"rookery/quorum/internal/wire"
+	"rookery/quorum/wire"
+	"rookery/quorum/zab"
 )
 
 const (
@@ -16,6 +16,8 @@ const (
 	writeChunk = 256 << 10
 	// snapshotChunk is small because nothing can take a core from a thread that is sending.
 	snapshotChunk = 32 << 10
+	// releaseStep is how much a writer sends before it frees the batches that it has sent.
+	releaseStep = 4 << 20
 	// copyBelow is the size under which a copy is cheaper than one more element in a writev.
 	copyBelow = 2 << 10
 )
@@ -75,7 +77,7 @@ func (w *writer) write(items []outgoing, forwarded []byte) error {
 			return err
 		}
 		gathered += items[i].cost
-		if gathered >= compactAbove || len(w.scratch) >= writeChunk || items[i].transfer != nil {
+		if gathered >= releaseStep || len(w.scratch) >= writeChunk || items[i].transfer != nil {
 			if err := w.flush(); err != nil {
 				return err
 			}
@@ -96,8 +98,6 @@ func (w *writer) add(item *outgoing) error {
 			return err
 		}
 		return w.conn.CloseWrite()
-	case item.packets != nil:
-		w.share(item.packets)
 	case m.Type == wire.Proposal:
 		w.share(m.Packets())
 	default:
@@ -144,7 +144,7 @@ func (w *writer) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func (w *writer) transfer(t *core.Transfer) (err error) {
+func (w *writer) transfer(t *zab.Transfer) (err error) {
 	if t.Snapshot != nil {
 		err = w.sendSnapshot(t)
 	} else {
@@ -152,12 +152,12 @@ func (w *writer) transfer(t *core.Transfer) (err error) {
 	}
 	if err == nil {
 		l := w.link
-		l.peer.inbox.Push(func(n *core.Node) { n.Transferred(l.id) })
+		l.peer.inbox.Push(func(n *zab.Node) { n.Transferred(l.id) })
 	}
 	return err
 }
 
-func (w *writer) sendSnapshot(t *core.Transfer) error {
+func (w *writer) sendSnapshot(t *zab.Transfer) error {
 	out := bufio.NewWriterSize(w, snapshotChunk)
 	if _, err := t.Snapshot.WriteTo(out); err != nil {
 		return fmt.Errorf("sending a snapshot: %w", err)
@@ -167,7 +167,7 @@ func (w *writer) sendSnapshot(t *core.Transfer) error {
 }
 
 // sendLog checks what it reads, because Java 3.8.0 would take a history with a hole in it.
-func (w *writer) sendLog(t *core.Transfer) error {
+func (w *writer) sendLog(t *zab.Transfer) error {
 	var linkErr error
 	last, size := t.After, 0
 	err := w.link.peer.options.Replica.ReadLog(t.After, t.Through, func(zxid jute.Zxid, payload []byte) error {
@@ -192,9 +192,9 @@ func (w *writer) sendLog(t *core.Transfer) error {
 	case linkErr != nil:
 		return linkErr
 	case err != nil:
-		return fmt.Errorf("%w: %w", core.ErrDiffFailed, err)
+		return fmt.Errorf("%w: %w", zab.ErrDiffFailed, err)
 	case last != t.Through:
-		return fmt.Errorf("%w: the log ends at %v, before %v", core.ErrDiffFailed, last, t.Through)
+		return fmt.Errorf("%w: the log ends at %v, before %v", zab.ErrDiffFailed, last, t.Through)
 	}
 	return nil
 }

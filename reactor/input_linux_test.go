@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 const unfinishedLimit, largeMessage = 2 << 20, 500_000

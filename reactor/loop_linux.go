@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rookery/internal/mpsc"
-	"rookery/internal/polite"
+	"rookery/internal/yield"
 )
 
 const (
@@ -50,7 +50,7 @@ type Loop struct {
 	timerSet                     bool
 	// leaving sends the loop back to netpoll, which reuses freed operators and yields before it waits.
 	leaving  bool
-	breather polite.Breather
+	breather yield.Breather
 
 	// The mailbox. Each connection has at most a few tasks in it.
 	tasks     mpsc.Queue[func()]

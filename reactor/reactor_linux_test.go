@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 // scripted is a Handler and Receiver made of one function.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 // startTLS serves TLS and plain text on one port, and returns a client's settings.

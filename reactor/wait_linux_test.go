@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 func TestCloseSparesTheRepliesOfEndedTurns(t *testing.T) {

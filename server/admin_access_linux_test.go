@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"rookery/internal/release"
-	"rookery/internal/vfs/memfs"
+	"rookery/internal/testing/memfs"
 )
 
 func TestAdminServerIsClosedButForHealthAndFigures(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/tlsconf/tlstest"
-	"rookery/internal/vfs/memfs"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/memfs"
+	"rookery/internal/testing/tlstest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

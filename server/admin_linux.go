@@ -5,9 +5,10 @@ import (
 	"log/slog"
 	"net/http"
 
-	"rookery/internal/admin"
 	"rookery/internal/config"
-	"rookery/internal/metrics"
+	"rookery/internal/monitor/admin"
+	"rookery/internal/monitor/figures"
+	"rookery/internal/monitor/metrics"
 )
 
 // httpPorts are the AdminServer and the Prometheus endpoint. Either is nil while off.
@@ -32,7 +33,7 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 		}
 	}
 	if m := &settings.Metrics; m.Address != "" {
-		sources := []func() []admin.Figure{monitor.Figures}
+		sources := []func() []figures.Figure{monitor.Figures}
 		if m.RuntimeInfo {
 			sources = append(sources, metrics.Runtime)
 		}

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"rookery/internal/config"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 func TestEndlessSessionsAreTurnedAwayWithoutAnExpiry(t *testing.T) {

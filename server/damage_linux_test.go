@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/vfs/memfs"
+	"rookery/internal/testing/memfs"
 	"rookery/jute"
 )
 

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"rookery/internal/vfs/memfs"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/memfs"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 
 	"rookery/internal/config"
+	"rookery/internal/model/session"
 	"rookery/internal/replication"
-	"rookery/internal/session"
 	"rookery/quorum"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"rookery/internal/config"
-	"rookery/internal/vfs/memfs"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/memfs"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"rookery/internal/config"
-	"rookery/internal/vfs/memfs"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/memfs"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"rookery/internal/config"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/internal/replication"
-	"rookery/internal/tree"
-	"rookery/internal/txn"
-	"rookery/internal/vfs/memfs"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/memfs"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/pipeline"
 )

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

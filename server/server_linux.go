@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"rookery/internal/config"
-	"rookery/internal/vfs"
+	"rookery/internal/disk/vfs"
 	"rookery/pipeline"
 )
 

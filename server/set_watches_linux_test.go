@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

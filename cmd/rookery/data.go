@@ -12,7 +12,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"rookery/internal/data"
+	"rookery/internal/tools/datadir"
 	"rookery/jute"
 )
 
@@ -37,18 +37,18 @@ func newVerifyCommand() *cobra.Command {
 		Short:   "Check every checksum, look for gaps, and compare the tree digest",
 		Example: "  rookery data verify /data --log-dir /datalog",
 		Args:    cobra.ExactArgs(1),
-		RunE:    onData(func(s *data.Source, out io.Writer, _ []string) error { return s.Verify(out) }),
+		RunE:    onData(func(s *datadir.Source, out io.Writer, _ []string) error { return s.Verify(out) }),
 	}
 }
 
 func newLogCommand() *cobra.Command {
-	options := data.LogOptions{To: data.Newest}
+	options := datadir.LogOptions{To: datadir.Newest}
 	cmd := &cobra.Command{
 		Use:     "log DIR",
 		Short:   "List txns",
 		Example: "  rookery data log /data --under /app/config --data\n  rookery data log /data/version-2/log.1 --from 0x20 --json",
 		Args:    cobra.ExactArgs(1),
-		RunE:    onData(func(s *data.Source, out io.Writer, _ []string) error { return s.Log(out, options) }),
+		RunE:    onData(func(s *datadir.Source, out io.Writer, _ []string) error { return s.Log(out, options) }),
 	}
 	cmd.Flags().Var((*zxidFlag)(&options.From), "from", "first txn to list")
 	cmd.Flags().Var((*zxidFlag)(&options.To), "to", "last txn to list")
@@ -59,8 +59,8 @@ func newLogCommand() *cobra.Command {
 }
 
 // treeFlags registers the flags that tree and largest share, and returns what completes the options.
-func treeFlags(cmd *cobra.Command, options *data.TreeOptions) (complete func(args []string)) {
-	options.At = data.Newest
+func treeFlags(cmd *cobra.Command, options *datadir.TreeOptions) (complete func(args []string)) {
+	options.At = datadir.Newest
 	cmd.Args = cobra.RangeArgs(1, 2)
 	cmd.Flags().Var((*zxidFlag)(&options.At), "at", "show the tree as it was after this txn")
 	cmd.Flags().BoolVar(&options.JSON, "json", false, "print an object on each line")
@@ -74,7 +74,7 @@ func treeFlags(cmd *cobra.Command, options *data.TreeOptions) (complete func(arg
 }
 
 func newTreeCommand() *cobra.Command {
-	var options data.TreeOptions
+	var options datadir.TreeOptions
 	cmd := &cobra.Command{
 		Use:     "tree DIR [PATH]",
 		Short:   "List znodes, as they are or as they were",
@@ -82,7 +82,7 @@ func newTreeCommand() *cobra.Command {
 	}
 	complete := treeFlags(cmd, &options)
 	cmd.Flags().BoolVar(&options.Data, "data", false, "print the values too")
-	cmd.RunE = onData(func(s *data.Source, out io.Writer, args []string) error {
+	cmd.RunE = onData(func(s *datadir.Source, out io.Writer, args []string) error {
 		complete(args)
 		return s.Tree(out, options)
 	})
@@ -90,7 +90,7 @@ func newTreeCommand() *cobra.Command {
 }
 
 func newLargestCommand() *cobra.Command {
-	var options data.LargestOptions
+	var options datadir.LargestOptions
 	cmd := &cobra.Command{
 		Use:     "largest DIR [PATH]",
 		Short:   "List the largest subtrees",
@@ -99,7 +99,7 @@ func newLargestCommand() *cobra.Command {
 	complete := treeFlags(cmd, &options.TreeOptions)
 	count := cmd.Flags().Uint32("count", 20, "how many to list")
 	cmd.Flags().BoolVar(&options.ByZnodes, "by-znodes", false, "rank by znodes, not by bytes of data")
-	cmd.RunE = onData(func(s *data.Source, out io.Writer, args []string) error {
+	cmd.RunE = onData(func(s *datadir.Source, out io.Writer, args []string) error {
 		complete(args)
 		options.Count = int(*count)
 		return s.Largest(out, options)
@@ -108,7 +108,7 @@ func newLargestCommand() *cobra.Command {
 }
 
 func newRepairCommand() *cobra.Command {
-	options := data.RepairOptions{At: data.Newest}
+	options := datadir.RepairOptions{At: datadir.Newest}
 	cmd := &cobra.Command{
 		Use:   "repair DIR",
 		Short: "Save the newest sound state as a new dataDir, and say which txns that gives up",
@@ -121,7 +121,7 @@ start it, and it takes a snapshot from the leader. If there is no quorum, repair
 member that keeps the most, and give the result to 'rookery restore' on every member.`,
 		Example: "  rookery data repair /data\n  rookery data repair /data --out /data-repaired",
 		Args:    cobra.ExactArgs(1),
-		RunE:    onData(func(s *data.Source, out io.Writer, _ []string) error { return s.Repair(out, options) }),
+		RunE:    onData(func(s *datadir.Source, out io.Writer, _ []string) error { return s.Repair(out, options) }),
 	}
 	cmd.Flags().StringVar(&options.OutDir, "out", "", "new `directory` to write")
 	cmd.Flags().Var((*zxidFlag)(&options.At), "at", "go back to the state after this txn")
@@ -129,9 +129,9 @@ member that keeps the most, and give the result to 'rookery restore' on every me
 }
 
 // onData opens the first argument and runs work on it.
-func onData(work func(s *data.Source, out io.Writer, args []string) error) func(*cobra.Command, []string) error {
+func onData(work func(s *datadir.Source, out io.Writer, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		options := data.Options{Path: args[0], LogDir: cmd.Flag("log-dir").Value.String()}
+		options := datadir.Options{Path: args[0], LogDir: cmd.Flag("log-dir").Value.String()}
 		buffered := bufio.NewWriter(cmd.OutOrStdout())
 		out := io.Writer(buffered)
 		if isTerminal(cmd.OutOrStdout()) {
@@ -144,7 +144,7 @@ func onData(work func(s *data.Source, out io.Writer, args []string) error) func(
 				out = progress
 			}
 		}
-		source, err := data.Open(cmd.Context(), options)
+		source, err := datadir.Open(cmd.Context(), options)
 		if err != nil {
 			return err
 		}
@@ -194,7 +194,7 @@ type zxidFlag jute.Zxid
 func (z *zxidFlag) Type() string { return "zxid" }
 
 func (z *zxidFlag) String() string {
-	if *z == 0 || jute.Zxid(*z) == data.Newest {
+	if *z == 0 || jute.Zxid(*z) == datadir.Newest {
 		return ""
 	}
 	return jute.Zxid(*z).String()

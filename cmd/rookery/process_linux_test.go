@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -17,12 +17,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"rookery/internal/config"
-	"rookery/internal/data"
-	"rookery/internal/membership"
-	"rookery/internal/restore"
-	"rookery/internal/storage"
-	"rookery/internal/tree"
-	"rookery/internal/vfs"
+	"rookery/internal/disk/restore"
+	"rookery/internal/disk/storage"
+	"rookery/internal/disk/vfs"
+	"rookery/internal/model/membership"
+	"rookery/internal/model/tree"
+	"rookery/internal/tools/datadir"
 )
 
 func init() {
@@ -49,7 +49,7 @@ will replace the ensemble's at a later election.`,
 			if err != nil {
 				return exitError{err, statusInvalidConfig}
 			}
-			backup := data.Options{Path: args[0], LogDir: cmd.Flag("log-dir").Value.String()}
+			backup := datadir.Options{Path: args[0], LogDir: cmd.Flag("log-dir").Value.String()}
 			return restoreServer(cmd.Context(), backup, settings, safeOnTerminal(cmd.OutOrStdout()))
 		},
 	}
@@ -57,7 +57,7 @@ will replace the ensemble's at a later election.`,
 	return cmd
 }
 
-func restoreServer(ctx context.Context, backup data.Options, c *config.Config, out io.Writer) (err error) {
+func restoreServer(ctx context.Context, backup datadir.Options, c *config.Config, out io.Writer) (err error) {
 	if err := errors.Join(checkOwner(c.DataDir), checkPortsFree(c)); err != nil {
 		return err
 	}
@@ -164,7 +164,7 @@ func checkOthersStopped(ctx context.Context, e *config.Ensemble, self membership
 	return ctx.Err() // An interrupted probe has shown nothing.
 }
 
-func loadBackup(ctx context.Context, backup data.Options, c *config.Config) (*tree.Tree, error) {
+func loadBackup(ctx context.Context, backup datadir.Options, c *config.Config) (*tree.Tree, error) {
 	file, err := os.Open(backup.Path)
 	if err != nil {
 		return nil, err
@@ -174,7 +174,7 @@ func loadBackup(ctx context.Context, backup data.Options, c *config.Config) (*tr
 		if logs := storage.SetAsideWith(backup.Path, c.DataLogDir); exists(logs) {
 			backup.LogDir = cmp.Or(backup.LogDir, logs)
 		}
-		source, err := data.Open(ctx, backup)
+		source, err := datadir.Open(ctx, backup)
 		if err != nil {
 			return nil, err
 		}

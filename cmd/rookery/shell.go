@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"rookery/client"
-	"rookery/internal/shell"
+	"rookery/internal/tools/shell"
 )
 
 const (

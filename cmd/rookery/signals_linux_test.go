@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"rookery/internal/release"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

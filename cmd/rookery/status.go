@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rookery/internal/config"
-	"rookery/internal/status"
+	"rookery/internal/tools/status"
 )
 
 type statusFlags struct {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"rookery/internal/bench/fake"
-	"rookery/internal/tlsconf/tlstest"
+	"rookery/internal/testing/tlstest"
 	"rookery/jute"
 )
 

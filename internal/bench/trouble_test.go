@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"rookery/internal/bench/fake"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

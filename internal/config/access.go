@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"rookery/internal/auth"
+	"rookery/internal/security/auth"
 )
 
 const (

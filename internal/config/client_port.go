@@ -1,6 +1,6 @@
 package config
 
-import "rookery/internal/tlsconf"
+import "rookery/internal/security/tlsconf"
 
 // ReadClientPort returns the address on which a server with this zoo.cfg listens for
 // clients, and if that takes only TLS, the server's stores. It checks no other setting's files.

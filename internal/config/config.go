@@ -16,10 +16,10 @@ import (
 	"strings"
 	"time"
 
-	"rookery/internal/auth"
-	"rookery/internal/membership"
-	"rookery/internal/session"
-	"rookery/internal/tlsconf"
+	"rookery/internal/model/membership"
+	"rookery/internal/model/session"
+	"rookery/internal/security/auth"
+	"rookery/internal/security/tlsconf"
 )
 
 // Config is a checked set of settings, with every default filled in.

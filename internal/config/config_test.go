@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"rookery/internal/auth"
+	"rookery/internal/security/auth"
 )
 
 const (

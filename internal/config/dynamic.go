@@ -12,7 +12,7 @@ import (
 
 	"github.com/magiconair/properties"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 )
 
 const nextSuffix = ".dynamic.next"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 )
 
 // FuzzZooCfg stops before the steps that would open the files, or look up the hosts, that an input names.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"rookery/internal/tlsconf"
+	"rookery/internal/security/tlsconf"
 )
 
 // Admin holds the settings of the AdminServer.

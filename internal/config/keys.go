@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"rookery/internal/auth"
+	"rookery/internal/security/auth"
 )
 
 // key describes one setting, or with a final "*", all that start alike.

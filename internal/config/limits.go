@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"rookery/internal/auth"
+	"rookery/internal/security/auth"
 )
 
 // Limits bound what clients can make a server hold. Those without InAll apply

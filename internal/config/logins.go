@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"rookery/internal/auth"
-	"rookery/internal/auth/kerberos"
+	"rookery/internal/security/auth"
+	"rookery/internal/security/kerberos"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"rookery/internal/session"
+	"rookery/internal/model/session"
 )
 
 const leastSecretBytes = 16

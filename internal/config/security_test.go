@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/auth/kerberos/krbtest"
-	"rookery/internal/session"
-	"rookery/internal/tlsconf"
-	"rookery/internal/tlsconf/tlstest"
+	"rookery/internal/model/session"
+	"rookery/internal/security/tlsconf"
+	"rookery/internal/testing/krbtest"
+	"rookery/internal/testing/tlstest"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"rookery/internal/tlsconf"
+	"rookery/internal/security/tlsconf"
 )
 
 // The prefixes of the two sets of TLS keys.

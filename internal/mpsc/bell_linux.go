@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"rookery/internal/polite"
+	"rookery/internal/yield"
 )
 
 // Bell wakes a consumer through the kernel alone, where a channel would also wake
@@ -14,7 +14,7 @@ import (
 // thread. The consumer keeps one of Go's processors while it waits. The zero value is ready.
 type Bell struct {
 	state    atomic.Int32
-	breather polite.Breather
+	breather yield.Breather
 }
 
 const (

@@ -1,7 +1,7 @@
 package replication
 
 import (
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 )
 
 // ConfigStore keeps the membership across restarts. Each call returns once its

@@ -7,7 +7,7 @@ import (
 	"bufio"
 	"io"
 
-	"rookery/internal/txn"
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 

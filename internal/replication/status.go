@@ -3,7 +3,7 @@ package replication
 import (
 	"time"
 
-	"rookery/internal/membership"
+	"rookery/internal/model/membership"
 	"rookery/jute"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 	"rookery/test/internal/workload"

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/tlsconf/tlstest"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/tlstest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 )

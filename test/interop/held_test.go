@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 )

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/auth/kerberos"
-	"rookery/internal/zktest"
+	"rookery/internal/security/kerberos"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 )

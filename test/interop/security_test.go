@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 )

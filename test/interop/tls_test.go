@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"testing"
 
-	"rookery/internal/tlsconf/tlstest"
+	"rookery/internal/testing/tlstest"
 	"rookery/test/internal/cluster"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 // BenchmarkMonitoring asks for the figures and for each listing, one after another for a second at a time.

@@ -21,7 +21,7 @@ import (
 	"rookery/internal/bench/script"
 	"rookery/internal/bench/stats"
 	"rookery/internal/bench/wire"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

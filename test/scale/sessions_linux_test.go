@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"rookery/internal/bench/stats"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

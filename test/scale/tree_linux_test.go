@@ -9,7 +9,7 @@ import (
 	"rookery/internal/bench/cluster"
 	"rookery/internal/bench/script"
 	"rookery/internal/bench/stats"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"rookery/internal/config"
-	"rookery/internal/tlsconf/tlstest"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/tlstest"
+	"rookery/internal/testing/zktest"
 	"rookery/test/internal/cluster"
 )
 

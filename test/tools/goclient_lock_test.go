@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"rookery/client"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/test/internal/cluster"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"rookery/client"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/test/internal/cluster"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/tlsconf/tlstest"
-	"rookery/internal/zktest"
+	"rookery/internal/testing/tlstest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 // Ensemble is a set of servers that know each other.

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"rookery/internal/session"
-	"rookery/internal/zktest"
+	"rookery/internal/model/session"
+	"rookery/internal/testing/zktest"
 )
 
 // AwaitKeyedPasswords waits until every member gives new sessions keyed passwords.

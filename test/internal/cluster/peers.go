@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 // NewPeers prepares an ensemble and starts nothing. Server N has its peer ports on 127.0.0.N,

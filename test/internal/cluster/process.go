@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 )
 
 // Process is a child process, with its output in a file.

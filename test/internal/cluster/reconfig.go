@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/zktest"
+	"rookery/internal/testing/zktest"
 	"rookery/test/internal/cluster"
 )
 

@@ -1,0 +1,74 @@
+// Package restore makes an earlier state fit to be served again.
+//
+// Clients have seen what came after that state. So none of its sessions may live on,
+// or two clients could hold one lock, and no zxid may come again, since they fence writes.
+package restore
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"time"
+
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
+	"rookery/jute"
+)
+
+// clockStart is when the floor of a restored epoch was 0. It rises by one each second, faster than
+// elections raise epochs, so it is above the epochs of disks that are gone. It lasts until 2090.
+var clockStart = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+const (
+	// lastEpoch leaves room for a hundred million elections.
+	lastEpoch = math.MaxInt32 - 100_000_000
+
+	// A restored zxid's counter is firstCounter and a tag. It is not 0, which stands for
+	// whatever an epoch began with, and lies far from the counters of a young epoch's txns.
+	firstCounter = 1 << 31
+	tags         = 1 << 30
+)
+
+// Renew ends every session of t and moves it to an epoch above known and its own.
+// Trees that may meet in one ensemble need different tags, so that no two share a zxid.
+// After an error t is unchanged.
+func Renew(t *tree.Tree, known jute.Epoch, tag uint64, now time.Time) error {
+	t.Rebase(t.Zxid())
+	epoch := max(int64(max(known, t.Zxid().Epoch()))+1, now.Unix()-clockStart.Unix())
+	if epoch > lastEpoch {
+		return fmt.Errorf("the restored tree would need epoch %d, and the limit is %d; check this machine's clock", epoch, lastEpoch)
+	}
+	zxid := jute.NewZxid(jute.Epoch(epoch), firstCounter+uint32(tag%tags))
+	var effects tree.Effects
+	for session, deletes := range sessionsToClose(t) {
+		t.Apply(&txn.Txn{Header: txn.Header{Session: session, Zxid: zxid, Type: jute.OpCloseSession}, Ops: deletes}, &effects)
+	}
+	// The membership is that of the servers which made the backup, and some clients would move to them.
+	// A member writes its own at each start.
+	if len(t.Data(t.Find([]byte(tree.ConfigPath)))) > 0 {
+		t.SetConfig([]byte{}, 0, now.UnixMilli())
+	}
+	t.Rebase(zxid)
+	return nil
+}
+
+// sessionsToClose gives each session the deletes that the tree would not find by itself.
+func sessionsToClose(t *tree.Tree) map[jute.SessionID][]txn.Op {
+	sessions := map[jute.SessionID][]txn.Op{}
+	for session := range t.Sessions() {
+		sessions[session] = nil
+	}
+	// Java writes the sessions before the znodes, so its snapshot can hold the ephemerals of a newer one.
+	// The top byte of a TTL is that of a session of server 255, and only the list tells which it is.
+	for owner := range t.AllEphemerals() {
+		if uint64(owner)>>56 != 0xff {
+			sessions[owner] = nil
+		}
+	}
+	for path, meta := range t.Reapable() {
+		if owner := jute.SessionID(meta.Owner); t.HasSession(owner) {
+			sessions[owner] = append(sessions[owner], txn.Op{Type: jute.OpDelete, Path: bytes.Clone(path)})
+		}
+	}
+	return sessions
+}

@@ -1,0 +1,140 @@
+package storage
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"rookery/internal/disk/vfs"
+)
+
+// maxUnsynced bounds the bytes written to a log between two syncs. Recovery
+// relies on it to tell a torn write from damage, so it may grow but never shrink.
+const maxUnsynced = 4 << 20
+
+// A write of up to smallWrite puts zerosAhead past itself. A sync that fills a hole must also
+// record the new blocks, which then happens once for many small writes. Large
+// writes would only pay twice for their bytes.
+const (
+	smallWrite = 4 << 10
+	zerosAhead = 128 << 10
+)
+
+// logFile is the log being written. It alone decides how the file is extended
+// and synced. Recovery needs two things of it: unwritten space reads as zeros,
+// and a sync falls either between records or between sectors.
+//
+// It writes whole blocks, as the page cache would, so that it can do without that cache.
+type logFile struct {
+	dataFile
+	store     *Store
+	file      vfs.File
+	size      int64 // Of the header and the records that have been written.
+	allocated int64
+	// zeroed is how far the file has been written, with records or with zeros.
+	zeroed int64
+	// blocks is the written part of the last block, and then what waits: at most maxUnsynced, and one more record.
+	blocks []byte
+}
+
+func (s *Store) createLog(name dataFile) (*logFile, error) {
+	file, err := s.fs.Create(name.path)
+	if err != nil {
+		return nil, err
+	}
+	if !s.options.NoSync {
+		file.BypassCache()
+	}
+	l := &logFile{dataFile: name, store: s, file: file}
+	l.grow(len(logHeader))
+	l.blocks = append(l.blocks, logHeader...)
+	return l, nil
+}
+
+// waiting returns how many bytes have been added and not written.
+func (l *logFile) waiting() int { return len(l.blocks) - int(l.size%vfs.BlockSize) }
+
+// add queues a record and returns its offset.
+func (l *logFile) add(payload []byte) int64 {
+	offset := l.size + int64(l.waiting())
+	l.grow(recordPrefix + len(payload) + 1)
+	l.blocks = appendRecord(l.blocks, payload)
+	return offset
+}
+
+// grow makes room for more bytes, which append would not keep aligned.
+func (l *logFile) grow(more int) {
+	if need := len(l.blocks) + more; need > cap(l.blocks) {
+		l.blocks = append(vfs.AlignedBuffer(need+need/4), l.blocks...)
+	}
+}
+
+func wholeBlocks(size int64) int64 { return (size + vfs.BlockSize - 1) / vfs.BlockSize * vfs.BlockSize }
+
+// write makes what waits durable.
+func (l *logFile) write() error {
+	start, end := l.size-l.size%vfs.BlockSize, l.size+int64(l.waiting())
+	if err := l.writeBlocks(start, end); err != nil {
+		// After a failed sync Linux keeps the pages readable and never writes
+		// them. Left in place, they would pass for durable at the next start.
+		return errors.Join(err, l.file.Truncate(l.size))
+	}
+	last := l.blocks[end-end%vfs.BlockSize-start:]
+	if cap(l.blocks) > 2*maxUnsynced {
+		l.blocks = vfs.AlignedBuffer(vfs.BlockSize)
+	}
+	l.size, l.blocks = end, append(l.blocks[:0], last...)
+	return nil
+}
+
+func (l *logFile) writeBlocks(start, end int64) error {
+	padded := wholeBlocks(end)
+	if err := l.reserve(padded); err != nil {
+		return err
+	}
+	if padded > l.zeroed && l.waiting() <= smallWrite {
+		padded = min(padded+zerosAhead, l.allocated)
+		l.zeroed = padded
+	}
+	l.grow(int(padded - end))
+	blocks := l.blocks[:padded-start]
+	clear(blocks[len(l.blocks):])
+	for piece := range slices.Chunk(blocks, maxUnsynced) {
+		if err := l.writeAndSync(piece, start); err != nil {
+			return err
+		}
+		start += int64(len(piece))
+	}
+	return nil
+}
+
+// reserve grows the file in steps, so that most syncs have no new size to record.
+func (l *logFile) reserve(size int64) error {
+	if size <= l.allocated {
+		return nil
+	}
+	l.allocated = wholeBlocks(size + max(l.store.options.PreAllocBytes, 0))
+	return l.file.Truncate(l.allocated)
+}
+
+// writeAndSync times both as the sync, since a write that bypasses the cache waits for the disk too.
+func (l *logFile) writeAndSync(blocks []byte, offset int64) error {
+	options, began := &l.store.options, time.Now()
+	if _, err := l.file.WriteAt(blocks, offset); err != nil || options.NoSync {
+		return err
+	}
+	err := l.file.Sync()
+	took := time.Since(began)
+	if took > options.FsyncWarning {
+		l.store.log.Warn("slow sync of the txn log delays every write", "file", l.path, "took", took)
+	}
+	if options.OnSync != nil {
+		options.OnSync(took)
+	}
+	return err
+}
+
+// close drops the padding. That needs no sync, since the file is valid either way.
+func (l *logFile) close() error {
+	return errors.Join(l.file.Truncate(l.size), l.file.Close())
+}

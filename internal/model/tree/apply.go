@@ -1,0 +1,173 @@
+package tree
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"rookery/internal/model/txn"
+	"rookery/jute"
+)
+
+// Change is something that fires watches. ACL is the node's at that moment.
+type Change struct {
+	Type jute.EventType
+	Path []byte
+	ACL  *ACL
+}
+
+// Effects is what one txn did. Paths may point into the txn.
+type Effects struct {
+	Changes []Change
+	// Stats has an entry for each op of a txn that succeeded, as of that op.
+	// It is zero where the op leaves no node to describe.
+	Stats []jute.Stat
+}
+
+func (e *Effects) changed(kind jute.EventType, path []byte, acl *ACL) {
+	e.Changes = append(e.Changes, Change{Type: kind, Path: path, ACL: acl})
+}
+
+// Apply makes the changes of x, and overwrites effects with what they were.
+//
+// It validates nothing, and may be given a txn that the tree already holds in
+// whole or in part. Replaying the log over one of Java's fuzzy snapshots
+// therefore ends in the exact state.
+func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
+	t.Sweep(sweptPerOp * max(1, len(x.Ops)))
+	t.compact()
+	t.zxid = x.Zxid
+	effects.Changes, effects.Stats = effects.Changes[:0], effects.Stats[:0]
+	if x.Failed() {
+		return
+	}
+	for i := range x.Ops {
+		effects.Stats = append(effects.Stats, jute.Stat{})
+		if id := t.applyOp(&x.Header, &x.Ops[i], effects); id != 0 {
+			t.Stat(id, &effects.Stats[i])
+		}
+	}
+	if x.Type == jute.OpCloseSession {
+		// The txn's list may be absent or empty; the tree's own table is complete.
+		for _, id := range slices.Sorted(maps.Keys(t.ephemerals[x.Session])) {
+			if t.nodes.at(id).pathLen() != 0 { // Else it went with an ancestor, during fuzzy replay.
+				t.delete(x.Zxid, bytes.Clone(t.path(id)), effects)
+			}
+		}
+		delete(t.sessions, x.Session)
+	}
+}
+
+func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
+	switch op.Type {
+	case jute.OpSetData, jute.OpReconfig:
+		return t.setData(header, op, effects)
+	case jute.OpCreate, jute.OpCreate2, jute.OpCreateContainer, jute.OpCreateTTL:
+		return t.create(header, op, effects)
+	case jute.OpDelete, jute.OpDeleteContainer:
+		t.delete(header.Zxid, op.Path, effects)
+	case jute.OpSetACL:
+		id := t.Find(op.Path)
+		if id != 0 {
+			t.replaceACL(id, op.ACL)
+			t.restat(id, func(m *Meta) { m.Aversion = op.Version })
+		}
+		return id
+	case jute.OpCreateSession:
+		t.sessions[header.Session] = op.TimeoutMillis
+	}
+	return 0
+}
+
+// restat changes a node's Stat and keeps the digest in step.
+func (t *Tree) restat(id NodeID, change func(*Meta)) {
+	n := t.mutable(id)
+	path := n.path(t.blobs.slabs)
+	t.digest -= n.share(path)
+	t.hasher.restat(&n.Meta, change)
+	t.digest += n.share(path)
+}
+
+func (t *Tree) replaceACL(id NodeID, encoded []byte) {
+	n := t.mutable(id)
+	old := n.acl
+	n.acl = t.acls.acquire(encoded)
+	t.acls.release(old)
+}
+
+func (t *Tree) create(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
+	parentPath := Parent(op.Path)
+	parent := t.Find(parentPath)
+	if parent == 0 || len(op.Path) < 2 {
+		return 0
+	}
+	count := t.nodes.at(parent).Creations
+	t.restat(parent, func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
+	t.counts.move(parent, count, t.nodes.at(parent).Creations)
+	if id := t.Find(op.Path); id != 0 {
+		// The snapshot had the node, but perhaps not its ACL, whose table is written first.
+		t.replaceACL(id, op.ACL)
+		return id
+	}
+	id := t.insert(parent, op.Path, op.Data, newMeta(header, OwnerOf(op, header.Session)), t.acls.acquire(op.ACL))
+	t.quotaNodeCreated(op.Path)
+	t.account(op.Path, Usage{Count: 1, Bytes: int64(len(op.Data))})
+	effects.changed(jute.NodeCreated, op.Path, t.ACL(id))
+	effects.changed(jute.NodeChildrenChanged, parentPath, t.ACL(parent))
+	return id
+}
+
+func (t *Tree) delete(zxid jute.Zxid, path []byte, effects *Effects) {
+	parentPath := Parent(path)
+	parent := t.Find(parentPath)
+	if parent == 0 || len(path) < 2 {
+		return
+	}
+	t.restat(parent, func(m *Meta) { m.childDeleted(zxid) })
+	id := t.Find(path)
+	if id == 0 {
+		return
+	}
+	effects.changed(jute.NodeDeleted, path, t.ACL(id))
+	effects.changed(jute.NodeChildrenChanged, parentPath, t.ACL(parent))
+	// Only a fuzzy snapshot can hold children here. They belong to a later node
+	// of the same name, and later txns create them again.
+	for leaf := id; leaf != parent; {
+		n := t.nodes.at(leaf)
+		if n.firstChild != 0 {
+			leaf = n.firstChild
+			continue
+		}
+		above, size := parent, n.DataSize()
+		if leaf != id {
+			above = t.Find(Parent(t.path(leaf)))
+		}
+		t.quotaNodeDeleted(t.path(leaf))
+		t.account(t.path(leaf), Usage{Count: -1, Bytes: -int64(size)})
+		t.remove(leaf, above)
+		leaf = above
+	}
+}
+
+func (t *Tree) setData(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
+	id := t.Find(op.Path)
+	if id == 0 {
+		return 0
+	}
+	path, before := storedPath(op.Path), &t.nodes.at(id).Meta
+	growth := len(op.Data) - before.DataSize()
+	t.digest -= before.share(path)
+	n := t.storeData(id, op.Data)
+	n.dataSet(header, op.Version)
+	t.hasher.seal(&n.Meta, path, op.Data)
+	t.digest += n.share(path)
+	t.account(path, Usage{Bytes: int64(growth)})
+	effects.changed(jute.NodeDataChanged, op.Path, t.ACL(id))
+	return id
+}
+
+// SetConfig writes the membership text as every Java member does, outside any txn.
+func (t *Tree) SetConfig(text []byte, version jute.Zxid, nowMillis int64) {
+	n := t.storeData(t.Find([]byte(ConfigPath)), text)
+	n.dataSet(&txn.Header{Zxid: version, Time: nowMillis}, -1)
+}

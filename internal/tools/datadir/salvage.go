@@ -1,0 +1,121 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"rookery/internal/disk/storage"
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
+	"rookery/jute"
+)
+
+// Newest stands for the end of the history.
+const Newest jute.Zxid = math.MaxInt64
+
+var errStop = errors.New("the scan has gone far enough")
+
+// salvage returns the newest state, not above through, that the files prove to
+// have existed. It never steps over a lost txn: what follows may depend on it.
+func (s *Source) salvage(through jute.Zxid) (*state, error) {
+	rebuilt, err := s.replayThrough(through)
+	if lost, is := errors.AsType[*storage.LostTxnsError](err); is { // The tree has gone past the loss by then.
+		return s.replayThrough(lost.After)
+	}
+	return rebuilt, err
+}
+
+func (s *Source) replayThrough(through jute.Zxid) (*state, error) {
+	if err := s.CheckSettled(); err != nil {
+		return nil, err
+	}
+	rebuilt := new(state)
+	var unusable []jute.Zxid
+	for _, file := range slices.Backward(s.Snapshots) {
+		if file.Zxid > through {
+			continue
+		}
+		info, err := s.ReadSnapshot(file, rebuilt.Load)
+		if err != nil {
+			unusable = append(unusable, file.Zxid)
+			continue
+		}
+		if err := s.advance(rebuilt, info, through, unusable); err != nil {
+			return nil, err
+		}
+		// One of Java's snapshots is no state at all until the logs have led to its end.
+		if rebuilt.tree.Zxid() >= info.End {
+			return rebuilt, nil
+		}
+		unusable = append(unusable, file.Zxid)
+	}
+	if err := s.ctx.Err(); err != nil {
+		return nil, err
+	}
+	if len(s.Logs) == 0 || s.Logs[0].Zxid.Counter() != 1 || s.Logs[0].Zxid.Epoch() > 1 {
+		return nil, errors.New("no snapshot is usable and old enough, and the logs do not go back to the first txn")
+	}
+	rebuilt.Reset()
+	return rebuilt, s.advance(rebuilt, storage.SnapshotInfo{}, through, unusable)
+}
+
+// advance applies the logs to a loaded snapshot for as long as nothing is missing.
+func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute.Zxid, unusable []jute.Zxid) error {
+	damaged := false // Since the last good record.
+	err := s.scan(s.LogsAfter(rebuilt.tree.Zxid()), func(e entry) error {
+		if e.txn == nil {
+			damaged = damaged || (!e.Torn && !e.Header)
+			return nil
+		}
+		last, next := rebuilt.tree.Zxid(), e.txn.Zxid
+		// A new epoch does not say where the old one ended. Damage may hide its last
+		// txns, and a leader's snapshot may hold some that were never logged here.
+		doubtful := next != last+1 && (damaged || slices.ContainsFunc(unusable, func(z jute.Zxid) bool { return last < z && z < next }))
+		damaged = false
+		switch {
+		case next <= last:
+			return nil
+		case next > through || doubtful || !txn.Follows(last, next):
+			return errStop
+		}
+		return from.Replay(rebuilt, last, e.Payload)
+	})
+	from.Finish(rebuilt, rebuilt.tree.Zxid())
+	if errors.Is(err, errStop) {
+		return nil
+	}
+	return err
+}
+
+// Recover returns the tree that a server would start with.
+func (s *Source) Recover() (*tree.Tree, error) {
+	rebuilt, err := s.rebuild(Newest)
+	if err != nil {
+		return nil, err
+	}
+	return rebuilt.tree, nil
+}
+
+// rebuild returns the tree at a zxid, as a server would have it.
+func (s *Source) rebuild(at jute.Zxid) (*state, error) {
+	rebuilt := new(state)
+	switch {
+	case s.Lone && (len(s.Snapshots) == 0 || at != Newest):
+		return nil, errors.New("that takes a data directory, not a single file")
+	case s.Lone:
+		_, err := s.ReadSnapshot(s.Snapshots[0], rebuilt.Load)
+		return rebuilt, err
+	case at == Newest:
+		if err := errors.Join(s.CheckSettled(), s.Rehearse(rebuilt)); err != nil {
+			return nil, fmt.Errorf("%w; 'rookery data repair' finds the last good zxid, which --at can show", err)
+		}
+		return rebuilt, nil
+	}
+	rebuilt, err := s.salvage(at)
+	if err == nil && rebuilt.tree.Zxid() != at {
+		err = fmt.Errorf("the files do not lead to %v; the nearest state before it is %v", at, rebuilt.tree.Zxid())
+	}
+	return rebuilt, err
+}

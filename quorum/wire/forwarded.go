@@ -1,0 +1,52 @@
+package wire
+
+import (
+	"rookery/internal/model/txn"
+	"rookery/internal/replication"
+	"rookery/jute"
+)
+
+// Forwarded is a REQUEST or a REVALIDATE on its way to the leader.
+type Forwarded struct {
+	// Packet is all its bytes.
+	Packet  []byte
+	Session jute.SessionID
+	// Resumes is true of a REVALIDATE, which has no header.
+	Resumes bool
+	jute.RequestHeader
+}
+
+// NextForwarded splits the first of some whole packets off. It does not judge a client's own bytes.
+func NextForwarded(packets []byte) (f Forwarded, rest []byte, wellFormed bool) {
+	p, size, err := split(packets, len(packets))
+	if err != nil || size > len(packets) {
+		return f, nil, false
+	}
+	d := jute.NewDecoder(p.data)
+	f = Forwarded{Packet: packets[:size], Session: jute.SessionID(d.Int64()), Resumes: p.kind == Revalidate}
+	if !f.Resumes {
+		f.Decode(&d)
+	}
+	if f.Resumes || f.Op == jute.OpCreateSession {
+		d.Int32() // The timeout.
+	}
+	return f, packets[size:], d.Err() == nil
+}
+
+// AppendRefusal appends what stands in for a write whose session has moved. Its sender waits for a txn,
+// so it is a delete that every leader refuses, under the identity that tells a Rookery why.
+func (f *Forwarded) AppendRefusal(b []byte) []byte {
+	data := jute.RequestHeader{Xid: f.Xid, Op: jute.OpDelete}.Append(jute.AppendInt64(nil, f.Session))
+	data = jute.AppendInt32(jute.AppendString(data, ""), int32(jute.AnyVersion))
+	b = jute.AppendBuffer(jute.AppendInt64(jute.AppendInt32(b, Request), jute.Zxid(-1)), data)
+	return append(b, replication.SessionMovedIdentities...)
+}
+
+// EndedSession reports whether a txn closes a session, and which.
+func EndedSession(payload []byte) (_ jute.SessionID, ends bool) {
+	if len(payload) < txn.HeaderSize || jute.Op(int32At(payload, txn.HeaderSize-4)) != jute.OpCloseSession {
+		return 0, false
+	}
+	d := jute.NewDecoder(payload)
+	return jute.SessionID(d.Int64()), true
+}

@@ -1,0 +1,139 @@
+package zab
+
+import (
+	"errors"
+	"fmt"
+
+	"rookery/internal/model/membership"
+	"rookery/internal/model/txn"
+	"rookery/internal/replication"
+	"rookery/jute"
+	"rookery/quorum/wire"
+)
+
+// leaderOf returns nil for a call from the sequencer of a term that has ended.
+func (n *Node) leaderOf(epoch jute.Epoch) *leader {
+	if n.leading == nil || n.leading.epoch != epoch {
+		return nil
+	}
+	return n.leading
+}
+
+// Propose is replication.Leader's.
+func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
+	l := n.leaderOf(epoch)
+	if l == nil || batch.Count == 0 {
+		batch.Release()
+		return
+	}
+	if batch = l.deferAboveChange(batch); batch == nil {
+		return
+	}
+	if batch.First != after(l.proposed, epoch) || batch.Last.Epoch() != epoch {
+		panic(fmt.Sprintf("quorum: proposed %v to %v after %v in epoch %d", batch.First, batch.Last, l.proposed, epoch))
+	}
+	l.proposed = batch.Last
+	l.counters.Proposals += int64(batch.Count)
+	l.window = append(l.window, batch)
+	for _, to := range l.learners {
+		if to.stage >= announced && !to.observer {
+			l.Host.Send(to.link, wire.Message{Type: wire.Proposal, First: batch.First, Zxid: batch.Last, Batch: batch.Retain()})
+		}
+	}
+	l.Replica.Append(batch.Retain())
+}
+
+// AnswerRevalidate is replication.Leader's.
+func (n *Node) AnswerRevalidate(epoch jute.Epoch, link replication.LinkID, session jute.SessionID, valid bool) {
+	if n.leaderOf(epoch) != nil {
+		n.Host.Send(link, wire.Message{Type: wire.Revalidate, Zxid: -1, Data: wire.VerdictData(session, valid)})
+	}
+}
+
+// Exhausted is replication.Leader's.
+func (n *Node) Exhausted(epoch jute.Epoch) {
+	if l := n.leaderOf(epoch); l != nil && l.paused() {
+		l.deferred = append(l.deferred, deferred{exhausted: true})
+	} else if l != nil {
+		l.exhausted = true
+		l.commit()
+	}
+}
+
+// acknowledged takes an ACK as cumulative: logs have no gaps, and Java acknowledges in order.
+func (l *leader) acknowledged(from *learner, zxid jute.Zxid) error {
+	start := jute.NewZxid(l.epoch, 0)
+	switch {
+	case zxid > max(l.proposed, start):
+		return fmt.Errorf("ACK of %v, which was never proposed", zxid)
+	case from.stage >= synced:
+		if zxid > max(from.acknowledged, start) {
+			from.acknowledged = zxid
+			l.commit()
+		}
+	case zxid == start:
+		from.stage, from.acknowledged = synced, from.held
+		if l.advance(); l.leading == l {
+			l.commit()
+		}
+	}
+	// Java 3.8.0 may acknowledge the txns of a DIFF even before NEWLEADER. Those count for nothing.
+	return nil
+}
+
+func (l *leader) loggedThrough(zxid jute.Zxid) {
+	if zxid > l.logged {
+		l.logged = zxid
+		l.commit()
+	}
+}
+
+// commit commits whatever a quorum has logged.
+func (l *leader) commit() {
+	through := l.raise(l.committed, l.logged)
+	for _, from := range l.learners {
+		through = l.raise(through, from.acknowledged)
+	}
+	l.confirmThrough(through)
+	if l.phase == broadcasting && l.Next != nil && through >= l.Next.Version {
+		l.commitChange()
+		return
+	}
+	l.commitThrough(through)
+	l.releaseThrough(l.readable())
+	if l.exhausted && len(l.window) == 0 && l.flush() {
+		l.look(errors.New("the epoch has no zxids left"))
+	}
+}
+
+func (l *leader) commitThrough(zxid jute.Zxid) {
+	if zxid <= l.committed {
+		return
+	}
+	l.counters.Commits += int64(zxid-after(l.committed, l.epoch)) + 1
+	l.committed = zxid
+	l.Replica.Commit(zxid)
+	for _, to := range l.learners {
+		if to.stage >= announced {
+			l.tellCommitted(to)
+		}
+		if to.stage == synced {
+			l.admit(to)
+		}
+	}
+}
+
+// raise returns candidate if it is higher than through and a quorum has logged it.
+func (l *leader) raise(through, candidate jute.Zxid) jute.Zxid {
+	hasLogged := func(id membership.ServerID) bool {
+		if id == l.ID {
+			return l.logged >= candidate
+		}
+		voter := l.voter(id)
+		return voter != nil && voter.acknowledged >= candidate
+	}
+	if candidate > through && l.isQuorum(hasLogged) {
+		return candidate
+	}
+	return through
+}

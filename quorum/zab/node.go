@@ -1,0 +1,314 @@
+// Package zab is ZooKeeper's election and atomic broadcast (ZAB) as a state
+// machine. It opens no socket, starts no goroutine and reads no clock: events
+// and the time go in through a Node's methods, and effects come out as calls on
+// its Host and its Replica. One goroutine calls a Node.
+//
+// Safety rests on four rules, and not on who wins an election:
+//   - A leader proposes only in an epoch that a quorum accepted for the first time
+//     from it, and only if none of them had a newer history than its own.
+//   - A learner stores the leader's history, then the epoch, then acknowledges NEWLEADER.
+//   - A txn is acknowledged once it is durable, and committed once a quorum has acknowledged it.
+//   - A sync never takes from a learner a txn that is in the leader's history.
+package zab
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"rookery/internal/model/membership"
+	"rookery/internal/replication"
+	"rookery/jute"
+	"rookery/quorum/wire"
+)
+
+// Instant is the time since some start that the host chooses.
+type Instant = time.Duration
+
+const never Instant = math.MaxInt64
+
+// Causes of a closed link that the Node acts on.
+var (
+	ErrUnreachable = errors.New("cannot connect to the leader")
+	ErrDiffFailed  = errors.New("cannot send the txns that it lacks")
+)
+
+// Host is the network as a Node sees it. No call blocks or calls the Node back,
+// and a call about a link that has closed does nothing.
+type Host interface {
+	// SendVote may lose the message. The host reports each new election link with PeerUp.
+	SendVote(to membership.ServerID, n wire.Notification)
+	// Dial opens a link to a quorum port. Messages sent meanwhile wait for it.
+	Dial(leader membership.ServerID) replication.LinkID
+	// DialMaster is Dial for a follower's observerMasterPort.
+	DialMaster(follower membership.ServerID) replication.LinkID
+	// Send takes over the message's reference. The host closes a link whose queue passes its bound.
+	Send(replication.LinkID, wire.Message)
+	// Transfer queues bulk data behind what was sent, and calls Transferred when it is written.
+	Transfer(replication.LinkID, Transfer)
+	// Close drops a link, with whatever is queued on it.
+	Close(replication.LinkID)
+	// Finish closes a link once what is queued has been delivered, or a short time has passed.
+	Finish(replication.LinkID)
+	// SetMembers gives the addresses of the committed membership, and of the proposed one if there is one.
+	SetMembers(members, next *membership.Config)
+	// Report gives the sequencer what it checks a reconfig request against.
+	Report(replication.Roster)
+	// Admit lets a learner's requests and touches through to the sequencer.
+	Admit(replication.LinkID, replication.Sequencer)
+	// Leader returns a handle whose calls reach the Node's methods of the same names, with epoch.
+	Leader(epoch jute.Epoch) replication.Leader
+	// Uplink returns a handle that sends on a dialled link.
+	Uplink(replication.LinkID) replication.Uplink
+	// Switchboard returns an Uplink that observers can share.
+	Switchboard(replication.LinkID) Switchboard
+	// Complain logs, at a bounded rate, what any machine can make happen at will.
+	Complain(message string, args ...any)
+	// Fail reports that the disk has failed and the Node has stopped.
+	Fail(error)
+}
+
+// Transfer is either a snapshot with its signature, which the host closes, or the
+// txns in the log above After and up to Through, each as a PROPOSAL and a COMMIT.
+type Transfer struct {
+	Snapshot       replication.Snapshot
+	After, Through jute.Zxid
+	// MaxBytes, if not zero, makes a longer run of txns fail with ErrDiffFailed.
+	MaxBytes int
+}
+
+// Config is what a Node needs. Every field must be set, unless it says otherwise.
+type Config struct {
+	ID membership.ServerID
+	// Members is committed. Next is proposed, or nil. The Node keeps both up to date.
+	Members, Next *membership.Config
+	// Store is nil if reconfiguration is disabled.
+	Store replication.ConfigStore
+
+	Tick                 time.Duration
+	InitLimit, SyncLimit int
+	// LongestDiff is the most txns that a learner is sent in place of a snapshot.
+	LongestDiff int64
+	// NearlyCaughtUp is how many txns a learner may be behind when it joins the broadcast.
+	NearlyCaughtUp int64
+	// ObserverMasters makes a follower serve observers, and an observer turn to followers.
+	ObserverMasters bool
+	// Initialized is the operator's word that this server may vote with the history that it has.
+	Initialized bool
+	// JavaPasswords asks the ensemble for Java's session passwords.
+	JavaPasswords bool
+
+	Replica replication.Replica
+	Host    Host
+	Logger  *slog.Logger
+}
+
+// Node is one server's part in an ensemble.
+type Node struct {
+	Config
+	configText []byte
+	now        Instant
+	stopped    bool
+
+	// accepted and current change only after the disk has.
+	accepted, current jute.Epoch
+	incomplete        bool
+
+	election
+	// learners are the links accepted, oldest first.
+	learners []*learner
+	// At most one of these is set. Neither is while looking.
+	leading   *leader
+	following *follower
+	// relaying is set while the Node follows in service, if it is an observer master.
+	relaying *relay
+	// diffFailed holds the learners whose next sync must not depend on the old log.
+	// It outlasts a term, which ends if the learner was needed for its quorum.
+	diffFailed map[membership.ServerID]bool
+	// holdersChanged asks for reviewHolders.
+	holdersChanged bool
+	// mastersTried picks the follower that an observer turns to next.
+	mastersTried int
+
+	// failedJoins counts attempts to follow since one last led to service.
+	failedJoins int
+	// wantSnapshot makes the next attempt to follow ask for a SNAP.
+	wantSnapshot bool
+	// trustUntil ends a hand-over, in which a closed port proves nothing.
+	trustUntil Instant
+
+	counters replication.Counters
+	// changedAt is when the Node last began to look, chose a leader or entered service.
+	changedAt Instant
+}
+
+// Start returns a Node that has begun to look for a leader.
+func Start(config Config, now Instant) *Node {
+	n := &Node{Config: config, diffFailed: map[membership.ServerID]bool{}, configText: config.Members.Text(), now: now}
+	n.accepted, n.current = n.Replica.Epochs()
+	if last := n.Replica.History().Last(); last > 0 {
+		// A standalone server's counter may have carried into epochs that nobody accepted.
+		n.accepted = max(n.accepted, last.Epoch())
+	}
+	n.incomplete = n.Replica.Incomplete()
+	if n.Initialized && !n.storeIncomplete(false) {
+		return n
+	}
+	n.publishConfig()
+	n.look(errors.New("the server has started"))
+	return n
+}
+
+// Stop ends service and closes every link. The Node ignores all later events.
+func (n *Node) Stop() {
+	if !n.stopped {
+		n.stopped = true
+		n.resign()
+	}
+}
+
+// SetTime sets the time of the events that follow. It fires no timer, so that
+// messages that waited during a stall are heard before anyone is given up on.
+func (n *Node) SetTime(now Instant) { n.now = now }
+
+// Deadline returns when Expire next has work.
+func (n *Node) Deadline() Instant {
+	switch {
+	case n.stopped:
+		return never
+	case n.leading != nil:
+		return n.leading.nextPing
+	case n.relaying != nil:
+		return min(n.following.deadline(), n.relaying.nextPing)
+	case n.following != nil:
+		return n.following.deadline()
+	default:
+		return min(n.resendAt, n.decideAt, n.waitingDeadline())
+	}
+}
+
+// Expire follows each run of events. It does the work that they have left, and fires the timers that are due.
+func (n *Node) Expire() {
+	defer n.reviewHolders()
+	switch {
+	case n.now < n.Deadline():
+	case n.leading != nil:
+		n.leading.ping()
+		n.leading.checkSupport()
+	case n.relaying != nil && n.now < n.following.deadline():
+		n.relaying.ping()
+	case n.following != nil:
+		n.following.expire()
+	case n.now >= n.waitingDeadline():
+		n.dismissLearners()
+	default:
+		n.expireElection()
+	}
+}
+
+// Receive handles a message from a link, and takes over its reference.
+func (n *Node) Receive(link replication.LinkID, m wire.Message) {
+	defer m.Release()
+	if f := n.following; f != nil && f.link == link {
+		f.heard = n.now
+		if err := f.receive(&m); err != nil && !n.stopped {
+			f.leave(err)
+		}
+	} else if l := n.learnerOn(link); l != nil {
+		l.heard = n.now
+		if err := n.receiveFromLearner(l, &m); err != nil {
+			n.drop(l, err)
+		}
+	}
+}
+
+// Progress reports that bytes are moving on a link, in a transfer too long to wait for in silence.
+func (n *Node) Progress(link replication.LinkID) {
+	if f := n.following; f != nil && f.link == link {
+		f.heard = n.now
+	} else if l := n.learnerOn(link); l != nil {
+		l.heard = n.now
+	}
+}
+
+// Closed reports that a link has failed.
+func (n *Node) Closed(link replication.LinkID, cause error) {
+	if f := n.following; f != nil && f.link == link {
+		f.closed(cause)
+	} else if l := n.learnerOn(link); l != nil {
+		if errors.Is(cause, ErrDiffFailed) {
+			n.diffFailed[l.ID] = true
+		}
+		n.drop(l, cause)
+	}
+}
+
+// Logged reports that the log is durable through zxid. It must reach the Node
+// before any event that happened after it, or it could outlive a truncation.
+func (n *Node) Logged(zxid jute.Zxid) {
+	if n.leading != nil {
+		n.leading.loggedThrough(zxid)
+	} else if n.following != nil {
+		n.following.acknowledge(zxid)
+	}
+	if n.relaying != nil {
+		n.relaying.loggedThrough(zxid)
+	}
+}
+
+// resign leaves whatever role the Node has.
+func (n *Node) resign() {
+	if n.leading != nil || n.following != nil {
+		n.Replica.StopServing()
+	}
+	if s := n.activeSource(); s != nil {
+		s.releaseThrough(s.proposed)
+	}
+	if n.leading != nil {
+		n.leading.dropDeferred()
+	}
+	if n.following != nil {
+		n.Host.Close(n.following.link)
+	}
+	n.leading, n.following, n.relaying = nil, nil, nil
+	n.dismissLearners()
+}
+
+// survives stops the Node if a disk operation failed.
+func (n *Node) survives(operation string, err error) bool {
+	if err != nil && !n.stopped {
+		n.Stop()
+		n.Host.Fail(fmt.Errorf("%s: %w", operation, err))
+	}
+	return err == nil
+}
+
+func (n *Node) flush() bool { return n.survives("flushing the log", n.Replica.Flush()) }
+
+func (n *Node) storeAcceptedEpoch(epoch jute.Epoch) bool {
+	if !n.survives("storing acceptedEpoch", n.Replica.SetAcceptedEpoch(epoch)) {
+		return false
+	}
+	n.accepted = epoch
+	return true
+}
+
+func (n *Node) storeCurrentEpoch(epoch jute.Epoch) bool {
+	if epoch != n.current && !n.survives("storing currentEpoch", n.Replica.SetCurrentEpoch(epoch)) {
+		return false
+	}
+	n.current = epoch
+	return true
+}
+
+func (n *Node) publishConfig() { n.Replica.SetConfig(n.configText, n.Members.Version) }
+
+func (n *Node) initTimeout() time.Duration { return n.Tick * time.Duration(n.InitLimit) }
+func (n *Node) syncTimeout() time.Duration { return n.Tick * time.Duration(n.SyncLimit) }
+
+// after returns the zxid that follows zxid in a run of epoch's own txns.
+func after(zxid jute.Zxid, epoch jute.Epoch) jute.Zxid { return max(zxid, jute.NewZxid(epoch, 0)) + 1 }
+
+func errUnexpected(m *wire.Message) error { return fmt.Errorf("unexpected %v at %v", m.Type, m.Zxid) }

@@ -1,0 +1,113 @@
+package zab
+
+import (
+	"fmt"
+	"slices"
+
+	"rookery/jute"
+	"rookery/quorum/wire"
+)
+
+// noteChange stores the membership of a reconfig txn or a snapshot, before that reaches the disk.
+func (f *follower) noteChange(text []byte) error {
+	if f.Store == nil || text == nil {
+		return nil
+	}
+	next, err := parseMembers(text)
+	if err != nil || next.Version <= f.Members.Version {
+		return err
+	}
+	if f.stage >= synced && f.Next != nil && f.Next.Version < next.Version {
+		// This leader announced the earlier one, and proposes one change at a time.
+		// Observers would not hear that it is in force.
+		f.dismissLearners()
+		if !f.enact() {
+			return errNewMembers
+		}
+	}
+	if !f.expect(next) {
+		return errNewMembers
+	}
+	return nil
+}
+
+// takeMembers reads the membership in NEWLEADER, which replaces whatever earlier leaders proposed.
+func (f *follower) takeMembers(text []byte) error {
+	if f.Store == nil {
+		return f.checkSameQuorums(text)
+	}
+	theirs, err := parseMembers(text)
+	if err != nil {
+		return err
+	}
+	// Counter 0 is no proposal, but a first version from a server that chose this epoch too and never led it.
+	if n := f.Next; n != nil && n.Version > max(theirs.Version, jute.NewZxid(f.epoch, 0)) && n.Version <= f.appended {
+		return nil // Java can send a proposal ahead of a NEWLEADER that it made earlier.
+	}
+	if !f.expect(theirs) {
+		return errNewMembers
+	}
+	return nil
+}
+
+// checkSameQuorums refuses a leader that counts quorums by a newer rule. Configs of
+// one version may differ, as they do during a rolling restart.
+func (f *follower) checkSameQuorums(text []byte) error {
+	if slices.Equal(text, f.configText) {
+		return nil
+	}
+	config, err := parseMembers(text)
+	if err != nil {
+		f.Logger.Warn("ignored the leader's membership", "peer", int64(f.leader), "reason", err.Error())
+	} else if config.Version > f.Members.Version && !config.SameQuorums(f.Members) {
+		return fmt.Errorf("config version %v: %w", config.Version, errReconfigDisabled)
+	}
+	return nil
+}
+
+// enact activates the proposed membership, and reports whether this link still suits both its ends.
+func (f *follower) enact() bool {
+	observed, stays := f.isObserver(), keepsLeader(f.leader, f.Members, f.Next)
+	return f.activate(f.Next) && stays && observed == f.isObserver()
+}
+
+// finishChange acts on UPTODATE. Java announces a change of the running epoch even if it is uncommitted.
+func (f *follower) finishChange() error {
+	if f.Next != nil && (f.Next.Version <= f.committed || f.Next.Version.Epoch() < f.epoch || f.Next.Version.Counter() == 0) && !f.enact() {
+		return errNewMembers
+	}
+	if f.Store != nil {
+		f.publishConfig()
+	}
+	return nil
+}
+
+func (f *follower) commitChange(m *wire.Message) error {
+	if f.Store == nil {
+		return fmt.Errorf("%v at %v: %w", m.Type, m.Zxid, errReconfigDisabled)
+	}
+	successor, err := wire.ParseSuccessor(m.Data)
+	if err != nil {
+		return err
+	}
+	suits := true
+	if f.Next != nil && f.Next.Version == m.Zxid {
+		suits = f.enact()
+	}
+	if f.stopped || f.Members.Version < m.Zxid {
+		return errUnexpected(m)
+	}
+	if f.relaying != nil && m.Zxid <= f.appended {
+		f.relaying.commitChange(m.Zxid, successor)
+	}
+	if err := f.commit(m.Zxid); err != nil {
+		return err
+	}
+	switch {
+	case successor != f.leader && f.Members.Version == m.Zxid && f.Members.IsVoter(successor):
+		f.handOver(successor, m.Zxid)
+	case !suits && f.flush():
+		f.look(errNewMembers)
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package zab
+
+import (
+	"fmt"
+	"slices"
+
+	"rookery/internal/model/membership"
+	"rookery/internal/model/txn"
+	"rookery/internal/replication"
+	"rookery/jute"
+)
+
+// deferred is a call from the sequencer that waits for a reconfiguration. One field is set.
+type deferred struct {
+	batch     *txn.Batch
+	sync      replication.LinkID
+	exhausted bool
+}
+
+// Reconfigure is replication.Reconfigurer's.
+func (n *Node) Reconfigure(epoch jute.Epoch, next *membership.Config) {
+	if l := n.leaderOf(epoch); l != nil {
+		l.expect(next)
+	}
+}
+
+// paused is true from a reconfiguration's proposal to its commit. Java goes on proposing,
+// and those txns then need voters that may have left. Here they wait for one round trip.
+func (l *leader) paused() bool { return l.Next != nil && l.proposed >= l.Next.Version }
+
+// deferAboveChange returns the part of batch that may be proposed now, or nil.
+func (l *leader) deferAboveChange(batch *txn.Batch) *txn.Batch {
+	switch {
+	case l.paused():
+		l.deferred = append(l.deferred, deferred{batch: batch})
+		return nil
+	case l.Next == nil || batch.Last <= l.Next.Version:
+		return batch
+	}
+	defer batch.Release()
+	l.deferred = append(l.deferred, deferred{batch: txnsBetween(batch, l.Next.Version, batch.Last)})
+	return txnsBetween(batch, 0, l.Next.Version)
+}
+
+func (l *leader) resume() {
+	waiting := l.deferred
+	l.deferred = nil
+	for _, call := range waiting {
+		switch {
+		case call.batch != nil:
+			l.Propose(l.epoch, call.batch)
+		case call.exhausted:
+			l.Exhausted(l.epoch)
+		default:
+			l.AnswerSync(l.epoch, call.sync)
+		}
+	}
+}
+
+func (l *leader) dropDeferred() {
+	for _, call := range l.deferred {
+		if call.batch != nil {
+			call.batch.Release()
+		}
+	}
+	l.deferred = nil
+}
+
+// commitChange commits the reconfiguration, which is the last txn proposed.
+func (l *leader) commitChange() {
+	zxid, stays := l.Next.Version, keepsLeader(l.ID, l.Members, l.Next)
+	if zxid.Counter() > 1 {
+		l.commitThrough(zxid - 1)
+	}
+	if !l.activate(l.Next) {
+		return
+	}
+	successor := l.ID
+	if !stays {
+		successor = l.chooseSuccessor(zxid)
+	}
+	l.dropBelow(joined)
+	l.report()
+	l.committed = zxid
+	l.counters.Commits++
+	l.Replica.Commit(zxid)
+	l.tellActivation(zxid, successor)
+	switch {
+	case successor != l.ID:
+		l.handOver(successor, zxid)
+	case stays:
+		l.releaseThrough(l.readable())
+		if l.checkSupport() {
+			l.advanceRounds() // The new voters alone may be enough.
+			l.resume()
+		}
+	case l.flush():
+		l.look(errNewMembers)
+	}
+}
+
+// chooseSuccessor returns this server if no other can lead.
+func (l *leader) chooseSuccessor(zxid jute.Zxid) membership.ServerID {
+	for _, id := range slices.Backward(l.Members.Voters()) {
+		if v := l.voter(id); v != nil && v.stage == joined && v.acknowledged >= zxid && l.Members.CanLead(id) {
+			return id
+		}
+	}
+	return l.ID
+}
+
+// dropBelow drops the learners that would miss an activation. They learn of it in the election.
+func (n *Node) dropBelow(least stage) {
+	for _, v := range n.learners {
+		if v.stage < least {
+			n.forget(v, errNewMembers)
+		}
+	}
+}
+
+// stampVersion gives a membership from a file its first version, so that it outranks the file of a server that joins.
+func (l *leader) stampVersion() bool {
+	if l.Store == nil || l.Members.Version != 0 || l.Next != nil {
+		return true
+	}
+	return l.expect(l.Members.WithVersion(jute.NewZxid(l.epoch, 0)))
+}
+
+// finishChange commits the membership that was proposed when the epoch began, once a
+// quorum of both has acknowledged NEWLEADER. It reports whether the Node still leads.
+func (l *leader) finishChange() bool {
+	if l.Next == nil {
+		return true
+	}
+	stays := keepsLeader(l.ID, l.Members, l.Next)
+	if !l.activate(l.Next) {
+		return false
+	}
+	if !stays {
+		l.look(errNewMembers)
+		return false
+	}
+	if l.isReconfigured() {
+		l.dropBelow(synced)
+	}
+	l.publishConfig()
+	return true
+}
+
+// isReconfigured is false for a membership that only has its first version.
+func (n *Node) isReconfigured() bool { return n.Store != nil && n.Members.Version.Counter() != 0 }
+
+func (n *Node) checkVersion(v *learner) error {
+	switch {
+	case v.ConfigVersion > n.Members.Version:
+		return fmt.Errorf("its config version %v is newer than this server's %v", v.ConfigVersion, n.Members.Version)
+	case v.ConfigVersion < n.Members.Version && n.isReconfigured():
+		return fmt.Errorf("its config version %v is older than this server's %v; with reconfigEnabled it will catch up and come back", v.ConfigVersion, n.Members.Version)
+	}
+	return nil
+}
+
+func (l *leader) report() {
+	roster := replication.Roster{Members: l.Members, InSync: []membership.ServerID{l.ID}}
+	for _, v := range l.learners {
+		// One that has just been made an observer is about to leave, and could never vote for a change that needs it.
+		if member, _ := l.Members.Member(v.ID); v.stage == joined && !v.observer && !member.Observer {
+			roster.InSync = append(roster.InSync, v.ID)
+		}
+	}
+	l.Host.Report(roster)
+}

@@ -1,0 +1,294 @@
+package sim
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"rookery/internal/model/membership"
+	"rookery/internal/model/txn"
+	"rookery/internal/replication"
+	"rookery/jute"
+	"rookery/quorum/wire"
+	"rookery/quorum/zab"
+)
+
+// server is one machine: the real state machine, its host, and a pipeline with clients.
+type server struct {
+	world *world
+	id    membership.ServerID
+	disk  *disk
+	files files
+	// members and proposal are whom its host can dial.
+	members, proposal *membership.Config
+	client            *idleClient
+	// node is nil while the power is off. life changes at every boot and crash.
+	node    *zab.Node
+	life    int
+	booting bool
+	// likeJava hides that this server truncates exactly and shares a keyring, so the others treat it as they do Java.
+	likeJava  bool
+	wantsJava bool
+	// wiped lasts from the loss of its disk until it serves again.
+	wiped, initialized bool
+
+	inbox       []func()
+	draining    bool
+	pausedUntil zab.Instant
+	alarm       zab.Instant
+	atNewLeader bool
+
+	ends []*end
+	// routes is indexed by the other server's id less one.
+	routes [maxServers]route
+
+	serving bool
+	// quorum is set while it leads. proposed and next are its sequencer's.
+	quorum   replication.Leader
+	proposed *entry
+	next     jute.Zxid
+	roster   replication.Roster
+	changed  jute.Zxid
+	// uplink is set while it follows. syncs are those of its clients that have no answer yet.
+	uplink *end
+	syncs  []openSync
+}
+
+func newServer(w *world, id membership.ServerID) *server {
+	s := &server{world: w, id: id}
+	s.files = files{server: s, active: w.members}
+	s.disk = &disk{server: s, base: w.committed, durable: w.committed}
+	s.disk.reload()
+	return s
+}
+
+// replica is the server as a replication.Replica.
+type replica struct {
+	*disk
+	service
+}
+
+func (s *server) boot() {
+	if s.node != nil {
+		return
+	}
+	w := s.world
+	s.life++
+	s.disk.reload()
+	s.booting, s.alarm = true, math.MaxInt64
+	var store replication.ConfigStore
+	if s.members, s.proposal = s.files.load(); w.reconfigurable {
+		store = &s.files
+	} else {
+		s.members = w.believed()
+	}
+	s.node = zab.Start(zab.Config{
+		ID: s.id, Members: s.members, Next: s.proposal, Store: store, Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
+		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp, ObserverMasters: w.observerMasters,
+		Initialized: s.initialized, JavaPasswords: s.wantsJava, Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
+	}, w.now)
+	s.booting = false
+	s.post(func() {})
+}
+
+// crash cuts the power. Half of the time the peers hear of it, as they would of a killed process.
+func (s *server) crash() {
+	if s.node == nil {
+		return
+	}
+	s.world.logger(s.id).Info("power cut")
+	s.node, s.inbox, s.draining, s.pausedUntil = nil, nil, false, 0
+	s.life++
+	service{s}.StopServing()
+	s.client = nil
+	s.disk.losePower()
+	s.disconnect(!s.world.stormy || s.world.chance(0.5))
+}
+
+// stop is an orderly exit.
+func (s *server) stop() {
+	s.post(func() {
+		if s.world.stormy {
+			s.node.Stop()
+			s.crash()
+		}
+	})
+}
+
+// post queues an event for the state machine, as the real inbox does.
+func (s *server) post(event func()) {
+	if s.node == nil && !s.booting {
+		return
+	}
+	s.inbox = append(s.inbox, event)
+	if !s.draining {
+		s.draining = true
+		s.drainLater()
+	}
+}
+
+func (s *server) drainLater() {
+	life := s.life
+	s.world.after(max(0, s.pausedUntil-s.world.now), func() {
+		if s.life == life {
+			s.drain()
+		}
+	})
+}
+
+func (s *server) drain() {
+	if s.world.now < s.pausedUntil {
+		s.drainLater()
+		return
+	}
+	node, life := s.node, s.life
+	node.SetTime(s.world.now)
+	for i := 0; i < len(s.inbox); i++ {
+		if s.inbox[i](); s.life != life {
+			return
+		}
+	}
+	s.inbox, s.draining = s.inbox[:0], false
+	if node.Expire(); s.life != life {
+		return
+	}
+	if deadline := node.Deadline(); deadline < s.alarm || s.alarm <= s.world.now {
+		s.alarm = deadline
+		s.world.after(max(0, deadline-s.world.now), func() {
+			if s.life == life && s.alarm == deadline {
+				s.post(func() {})
+			}
+		})
+	}
+}
+
+func (s *server) pause(d time.Duration) { s.pausedUntil = s.world.now + d }
+
+// write has the sequencer propose one batch, if the server leads.
+func (s *server) write(count int) {
+	w := s.world
+	if s.quorum == nil || s.next.Counter() > w.epochLength {
+		return
+	}
+	batch := txn.NewBatch()
+	for ; count > 0 && s.next.Counter() <= w.epochLength; count-- {
+		s.proposed = &entry{zxid: s.next, parent: s.proposed, depth: s.proposed.depth + 1}
+		w.txns[s.next] = s.proposed
+		batch.Add(s.next, nil)
+		s.next++
+	}
+	s.quorum.Propose(batch)
+	if s.next.Counter() > w.epochLength {
+		w.seen["rollover"]++
+		s.quorum.Exhausted()
+	}
+}
+
+// service is the server as a replication.Service and Learner.
+type service struct{ s *server }
+
+func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
+	s, w, d := v.s, v.s.world, v.s.disk
+	if s.node == nil && !s.booting {
+		return nil
+	}
+	if other := w.leaders[first.Epoch()]; other != nil {
+		w.failf("%w: servers %d and %d both lead epoch %d", errDiverged, other.id, s.id, first.Epoch())
+	}
+	if d.applied != d.appended || d.current != first.Epoch() || first.Counter() != 1 {
+		w.failf("%w: server %d leads from %v before its history and epoch are stored", errProtocol, s.id, first)
+	}
+	// A leader may come into service late, when later epochs have already committed more.
+	earlier := w.committed
+	for earlier.zxid > first {
+		earlier = earlier.parent
+	}
+	if !d.applied.extends(earlier) {
+		w.failf("%w: server %d leads epoch %d without %v", errLost, s.id, first.Epoch(), earlier.zxid)
+	}
+	w.leaders[first.Epoch()] = s
+	s.serving, s.wiped, s.quorum, s.proposed, s.next = true, false, quorum, d.applied, first
+	s.changed = 0
+	s.beginTerm()
+	s.answerClient(first.Epoch(), d.applied)
+	w.show(s, d.applied)
+	return nil
+}
+
+func (v service) Follow(observer bool, leader replication.Uplink) replication.Learner {
+	if s := v.s; s.node != nil {
+		if self, _ := s.members.Member(s.id); observer != self.Observer {
+			s.world.failf("%w: server %d serves in the wrong role", errProtocol, s.id)
+		}
+		if board, shared := leader.(switchboard); shared {
+			leader = board.end
+		}
+		s.serving, s.wiped, s.uplink = true, false, leader.(*end)
+		s.answerClient(s.disk.current, s.disk.committed)
+		s.world.show(s, s.disk.committed)
+	}
+	return v
+}
+
+func (v service) StopServing() {
+	v.s.serving, v.s.quorum, v.s.uplink, v.s.syncs = false, nil, nil, nil
+	v.s.holdClient()
+}
+
+func (v service) MoveClientPort(string)       {}
+func (v service) SetConfig([]byte, jute.Zxid) {}
+
+func (v service) Revalidated(jute.SessionID, bool) {}
+func (v service) Touches() []replication.Touch     { return nil }
+
+// host is the server as a zab.Host. Its network methods are in net_test.go.
+type host struct{ *server }
+
+func (h host) Admit(link replication.LinkID, _ replication.Sequencer) {
+	if e := h.end(link); e != nil {
+		e.admitted = true
+	}
+}
+
+func (h host) Leader(epoch jute.Epoch) replication.Leader { return term{h.server, epoch} }
+
+func (h host) Uplink(link replication.LinkID) replication.Uplink { return h.end(link) }
+
+func (h host) Complain(message string, args ...any) { h.world.logger(h.id).Warn(message, args...) }
+
+func (h host) Fail(err error) {
+	if !errors.Is(err, errPowerCut) {
+		h.world.failf("server %d stopped: %w", h.id, err)
+	}
+}
+
+type term struct {
+	*server
+	epoch jute.Epoch
+}
+
+func (t term) Propose(batch *txn.Batch) { t.post(func() { t.node.Propose(t.epoch, batch) }) }
+func (t term) Exhausted()               { t.post(func() { t.node.Exhausted(t.epoch) }) }
+
+func (t term) AnswerSync(link replication.LinkID) {
+	t.post(func() { t.node.AnswerSync(t.epoch, link) })
+}
+
+func (t term) Confirm(last jute.Zxid, confirmed func()) {
+	t.post(func() { t.node.Confirm(t.epoch, last, confirmed) })
+}
+
+func (t term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
+	t.post(func() { t.node.AnswerRevalidate(t.epoch, link, session, valid) })
+}
+
+func (s *server) receive(link replication.LinkID, m wire.Message) {
+	s.atNewLeader = m.Type == wire.NewLeader
+	s.node.Receive(link, m)
+	s.atNewLeader = false
+	if m.Type == wire.NewLeader && s.node != nil {
+		s.serveEarly(servedBeforeUpToDate)
+	} else if m.Type == wire.LeaderInfo && s.node != nil {
+		s.serveEarly(servedBeforeSync)
+	}
+}
