@@ -121,7 +121,8 @@ func (c *Client) run(conn *connection) {
 			break
 		}
 		c.announce(Event{Type: Disconnected, Err: err})
-		if conn, err = c.connect(c.life); err != nil {
+		conn, err = c.connect(c.life)
+		if err != nil {
 			c.end(err)
 		}
 	}

@@ -154,7 +154,8 @@ func (conn *connection) write(submit <-chan []*call) []*call {
 
 func (conn *connection) send(k *call) bool {
 	queue := conn.inFlight
-	if k.xid = conn.nextXid(); k.code == jute.OpAuth {
+	k.xid = conn.nextXid()
+	if k.code == jute.OpAuth {
 		k.xid, queue = jute.XidAuth, conn.authsInFlight
 	}
 	if len(queue) == cap(queue) {
@@ -175,7 +176,8 @@ func (c *Client) nextReply(conn *connection) (jute.ReplyHeader, jute.Decoder, er
 		var header jute.ReplyHeader
 		d, err := conn.readFrame()
 		header.Decode(&d)
-		if err = cmp.Or(err, d.Err()); err != nil {
+		err = cmp.Or(err, d.Err())
+		if err != nil {
 			return header, d, err
 		}
 		c.session.seen = max(c.session.seen, header.Zxid)

@@ -233,7 +233,8 @@ func (l *Lock) keep(wanted context.Context, confirmed time.Time) {
 		}
 		confirmed = time.Now()
 		_, err := l.confirm(leased)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			if ended := l.client.Err(); ended != nil {
 				err = ended
 			}

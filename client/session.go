@@ -111,17 +111,20 @@ func (c *Client) connectTo(ctx context.Context, server string) (conn *connection
 	shuffle(ips)
 	for _, ip := range ips {
 		var socket net.Conn
-		if socket, err = (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", net.JoinHostPort(ip, port)); err != nil {
+		socket, err = (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", net.JoinHostPort(ip, port))
+		if err != nil {
 			continue
 		}
 		conn = c.newConnection(server, &patientSocket{Conn: socket, patience: patience})
 		stop := context.AfterFunc(ctx, func() { socket.Close() })
 		err = c.handshake(conn)
-		if stop(); err == nil {
+		stop()
+		if err == nil {
 			return conn, nil
 		}
 		conn.drop(err)
-		if err = fmt.Errorf("%s: %w", server, err); isFinal(err) {
+		err = fmt.Errorf("%s: %w", server, err)
+		if isFinal(err) {
 			break
 		}
 	}
@@ -164,7 +167,8 @@ func (c *Client) handshake(conn *connection) error {
 	var reply jute.ConnectReply
 	d, err := conn.readFrame()
 	reply.Decode(&d)
-	if err = cmp.Or(err, d.Err()); err != nil {
+	err = cmp.Or(err, d.Err())
+	if err != nil {
 		return err
 	}
 	if reply.TimeoutMillis <= 0 {

@@ -20,11 +20,13 @@ type record[R any] interface {
 func wantRoundTrip[R any, P record[R]](t *testing.T, input []byte) {
 	var first, second R
 	d := jute.NewDecoder(input)
-	if P(&first).Decode(&d); d.Err() != nil {
+	P(&first).Decode(&d)
+	if d.Err() != nil {
 		return
 	}
 	d = jute.NewDecoder(P(&first).Append(nil))
-	if P(&second).Decode(&d); d.Err() != nil || len(d.Rest()) > 0 || !reflect.DeepEqual(first, second) {
+	P(&second).Decode(&d)
+	if d.Err() != nil || len(d.Rest()) > 0 || !reflect.DeepEqual(first, second) {
 		t.Errorf("%+v came back as %+v: %v", first, second, d.Err())
 	}
 }

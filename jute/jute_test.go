@@ -98,7 +98,8 @@ func TestReadOnlyByteIsOptional(t *testing.T) {
 	sent := ConnectRequest{Password: []byte{}, HasReadOnly: true, ReadOnly: true}
 	var got ConnectRequest
 	d := NewDecoder(sent.Append(nil))
-	if got.Decode(&d); !reflect.DeepEqual(got, sent) {
+	got.Decode(&d)
+	if !reflect.DeepEqual(got, sent) {
 		t.Errorf("got %+v, want %+v", got, sent)
 	}
 }

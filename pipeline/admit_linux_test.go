@@ -51,7 +51,8 @@ func TestACrowdedLeaderRecoversWithoutAnyTxn(t *testing.T) {
 
 	s := &sequencer{term: &term{p: p}}
 	runtime.GC()
-	if s.validator.crowded = p.budget.crowded(p.tree.Memory()); !s.validator.crowded {
+	s.validator.crowded = p.budget.crowded(p.tree.Memory())
+	if !s.validator.crowded {
 		t.Fatal("two copies of the tree did not crowd the heap")
 	}
 	for ticks := 0; s.validator.crowded; ticks++ {

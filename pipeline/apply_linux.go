@@ -200,7 +200,8 @@ func (a *applyStage) popBatch() {
 	batch := a.batches.pop()
 	a.p.marks.unapplied.Add(-int64(batch.Weight()))
 	batch.Release()
-	if a.packets = nil; !a.batches.empty() {
+	a.packets = nil
+	if !a.batches.empty() {
 		a.packets = a.batches.first().Packets()
 	}
 }
@@ -294,7 +295,8 @@ func (a *applyStage) applyTxn() {
 			a.auditEphemerals()
 		}
 	}
-	if a.packets = rest; len(rest) == 0 {
+	a.packets = rest
+	if len(rest) == 0 {
 		a.popBatch()
 	}
 }
@@ -318,7 +320,8 @@ func (a *applyStage) dropAbove(zxid jute.Zxid) {
 	for !a.batches.empty() {
 		for packets := a.packets; len(packets) > 0; {
 			next, payload, rest := txn.Split(packets)
-			if packets = rest; next <= zxid {
+			packets = rest
+			if next <= zxid {
 				kept.Add(next, payload)
 			}
 		}

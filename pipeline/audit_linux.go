@@ -21,7 +21,8 @@ func (a *applyStage) auditRequest(j *job, r request, failed bool) {
 	event := audit.Event{Session: c.session, User: a.p.authority.Users(j.who), IP: c.conn.RemoteAddr().Addr(), Failed: failed}
 	switch {
 	case r.Op == jute.OpReconfig:
-		if event.Operation = audit.Reconfig; !failed {
+		event.Operation = audit.Reconfig
+		if !failed {
 			event.Path = string(a.txn.Ops[0].Path)
 		}
 		a.audited = append(a.audited, event)
@@ -36,7 +37,8 @@ func (a *applyStage) auditRequest(j *job, r request, failed bool) {
 	case r.Op != jute.OpCreateSession && r.Op != jute.OpCloseSession:
 		var w writeRequest
 		d := jute.NewDecoder(r.body)
-		if w.decode(r.Op, &d); !failed {
+		w.decode(r.Op, &d)
+		if !failed {
 			w.path = a.txn.Ops[0].Path // It has the suffix of a sequential node.
 		}
 		a.auditWrite(event, &w, w.path)
@@ -44,7 +46,8 @@ func (a *applyStage) auditRequest(j *job, r request, failed bool) {
 }
 
 func (a *applyStage) auditWrite(event audit.Event, w *writeRequest, path []byte) {
-	switch event.Path = string(path); {
+	event.Path = string(path)
+	switch {
 	case txn.IsCreate(w.op):
 		event.Operation, event.NodeType = audit.Create, audit.NodeType(int32(w.mode))
 	case w.op == jute.OpDelete:

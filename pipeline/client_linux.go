@@ -127,7 +127,8 @@ func (c *client) serve(received []byte) int {
 	var last []byte
 	for len(out) < limit && c.phase == serving && c.conn.IsOpen() {
 		if r := c.restoring; r != nil {
-			if out, rest, fault = c.restore(r, out, rest, limit); !r.done {
+			out, rest, fault = c.restore(r, out, rest, limit)
+			if !r.done {
 				break
 			}
 			c.restoring, last = nil, r.header.Append(nil)
@@ -137,7 +138,8 @@ func (c *client) serve(received []byte) int {
 		}
 		frame, after, err := jute.NextFrame(rest, p.config.MaxBuffer)
 		if err != nil {
-			if rest, err = c.beginRestoration(rest, err); err == nil {
+			rest, err = c.beginRestoration(rest, err)
+			if err == nil {
 				continue
 			}
 			if !errors.Is(err, jute.ErrIncomplete) {
@@ -149,10 +151,12 @@ func (c *client) serve(received []byte) int {
 			s.ahead.requests(p.tree, rest, nodeReads, nodeWrites)
 		}
 		before := len(out)
-		if out, fault = c.dispatch(out, frame); fault != nil || c.wait != notWaiting {
+		out, fault = c.dispatch(out, frame)
+		if fault != nil || c.wait != notWaiting {
 			break
 		}
-		if rest, taken, last = after, taken+1, frame; len(out) > before {
+		rest, taken, last = after, taken+1, frame
+		if len(out) > before {
 			answered++
 		}
 	}
@@ -179,7 +183,8 @@ func (c *client) serve(received []byte) int {
 func (c *client) dispatch(out, frame []byte) ([]byte, error) {
 	d := jute.NewDecoder(frame)
 	var r request
-	if r.Decode(&d); d.Err() != nil {
+	r.Decode(&d)
+	if d.Err() != nil {
 		return out, errNoHeader
 	}
 	r.body = d.Rest()

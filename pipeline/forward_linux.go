@@ -48,7 +48,8 @@ func (f *forwarder) encode(j *job) {
 	f.who = appendIdentities(f.who[:0], j.who)
 	packet := uplinkPacket{session: j.client.session, who: f.who}
 	for frames := j.frames.B; len(frames) > 0 && !j.dropped; {
-		if packet.request, frames = nextRequest(frames); isNodeRead(packet.Op) {
+		packet.request, frames = nextRequest(frames)
+		if isNodeRead(packet.Op) {
 			continue
 		}
 		if packet.Op != opResumeLocal {

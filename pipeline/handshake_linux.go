@@ -32,7 +32,8 @@ func (c *client) greet(received []byte) int {
 	}
 	var request jute.ConnectRequest
 	d := jute.NewDecoder(frame)
-	if request.Decode(&d); err != nil || d.Err() != nil {
+	request.Decode(&d)
+	if err != nil || d.Err() != nil {
 		c.conn.Close(fmt.Errorf("the first bytes, %q, start %w", received[:4], errNoGreeting))
 		return 0
 	}
@@ -125,7 +126,8 @@ func (c *client) choosePassword(request *jute.ConnectRequest) error {
 	p := c.shard.p
 	passwords := p.passwords.Load()
 	kind := passwords.ForNew()
-	if c.session = request.Session; c.session == 0 {
+	c.session = request.Session
+	if c.session == 0 {
 		c.session = p.ids.Next(passwords.Agreed())
 	} else if kind = passwords.Check(c.session, request.Password); kind == session.Invalid {
 		return errWrongPassword
@@ -135,7 +137,8 @@ func (c *client) choosePassword(request *jute.ConnectRequest) error {
 	if kind == session.Invalid {
 		return errNotServing
 	}
-	if c.oldPassword = kind == session.Java; c.oldPassword {
+	c.oldPassword = kind == session.Java
+	if c.oldPassword {
 		p.oldPasswords.Add(1)
 	}
 	return nil
@@ -196,7 +199,8 @@ func (c *client) authenticate(out []byte, r request) ([]byte, error) {
 		if d.Err() != nil {
 			return out, fmt.Errorf("auth request: %w", d.Err())
 		}
-		if who, err = authority.Login(string(scheme), credentials, who); errors.Is(err, auth.ErrWrongEnsemble) {
+		who, err = authority.Login(string(scheme), credentials, who)
+		if errors.Is(err, auth.ErrWrongEnsemble) {
 			return out, err // With no reply the client tries its next server.
 		} else if err != nil {
 			code = jute.AuthFailed

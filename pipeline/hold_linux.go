@@ -75,7 +75,8 @@ func (s *shard) withhold(o *outcome, changes []change) {
 	for _, c := range changes {
 		if path := o.at(c.path); h.missed != nil && s.watches.Concerns(path) {
 			c.path = h.missed.keep(path)
-			if h.missed.changes = append(h.missed.changes, c); h.missed.weight() > maxWithheld {
+			h.missed.changes = append(h.missed.changes, c)
+			if h.missed.weight() > maxWithheld {
 				h.missed = nil
 			}
 		}

@@ -69,7 +69,8 @@ func gather[T, R any](i *inspector, items func(*shard) iter.Seq[T], pick func(T)
 				on(s, func() {
 					for range inspectionStep {
 						var item T
-						if item, more = next(); !more {
+						item, more = next()
+						if !more {
 							return
 						}
 						if result, keep := pick(item); keep {
@@ -169,7 +170,8 @@ func (i *inspector) addReactors(status *figures.Status) {
 	}
 	for index, reason := range disconnectReasons {
 		count := figures.Count{Label: reason.name, Value: sum.disconnects[index]}
-		if status.Disconnects = append(status.Disconnects, count); reason.isLimit {
+		status.Disconnects = append(status.Disconnects, count)
+		if reason.isLimit {
 			status.LimitsReached = append(status.LimitsReached, count)
 		}
 	}
@@ -295,7 +297,8 @@ func gatherFromTree[K, V, R any](p *Pipeline, items func() iter.Seq2[K, V], conv
 	step := make([]R, 0, inspectionStep)
 	p.lock.RLock()
 	for key, value := range items() {
-		if step = append(step, convert(key, value)); len(step) == cap(step) {
+		step = append(step, convert(key, value))
+		if len(step) == cap(step) {
 			p.lock.RUnlock()
 			all, step = append(all, step...), step[:0]
 			p.lock.RLock()
@@ -326,7 +329,8 @@ func (i *inspector) Digests() []figures.Digest {
 }
 
 func (i *inspector) Files() (files figures.Files, err error) {
-	if files.SnapshotPath, files.SnapshotZxid, err = i.p.store.NewestSnapshot(); err == nil {
+	files.SnapshotPath, files.SnapshotZxid, err = i.p.store.NewestSnapshot()
+	if err == nil {
 		files.DataBytes, files.LogBytes, err = i.p.store.DirSizes()
 	}
 	return files, err

@@ -49,7 +49,8 @@ func (w replyWriter) Write(part []byte) (int, error) {
 		var open, sent bool
 		w.shard.p.inspector.whileOpen(func() {
 			on(w.shard, func() {
-				if open, sent = w.conn.IsOpen(), w.conn.Room() > 0; sent {
+				open, sent = w.conn.IsOpen(), w.conn.Room() > 0
+				if sent {
 					w.conn.Commit(append(w.conn.Buffer(), part...))
 				}
 			})

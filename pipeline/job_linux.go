@@ -68,7 +68,8 @@ func peekRequest(frames []byte) (op jute.Op, end int) {
 	if len(frames) < lengthAndHeader {
 		return 0, 0
 	}
-	if end = 4 + int(binary.BigEndian.Uint32(frames)); end < lengthAndHeader || end > len(frames) {
+	end = 4 + int(binary.BigEndian.Uint32(frames))
+	if end < lengthAndHeader || end > len(frames) {
 		return 0, 0
 	}
 	return jute.Op(binary.BigEndian.Uint32(frames[8:])), end

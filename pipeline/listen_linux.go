@@ -29,7 +29,8 @@ func (p *Pipeline) listen() (err error) {
 	if err != nil {
 		return err
 	}
-	if err = p.bindPorts(&options); err == nil {
+	err = p.bindPorts(&options)
+	if err == nil {
 		p.reactors, err = reactor.Start(options)
 	}
 	if err != nil {
@@ -40,12 +41,14 @@ func (p *Pipeline) listen() (err error) {
 
 func (p *Pipeline) bindPorts(options *reactor.Options) (err error) {
 	if address := p.config.ClientAddress; address != "" {
-		if options.Listener, err = p.bindClientPort(address); err != nil {
+		options.Listener, err = p.bindClientPort(address)
+		if err != nil {
 			return fmt.Errorf("client port: %w", err)
 		}
 	}
 	if address := p.config.SecureClientAddress; address != "" {
-		if options.SecureListener, err = p.bindClientPort(address); err != nil {
+		options.SecureListener, err = p.bindClientPort(address)
+		if err != nil {
 			if options.Listener != nil {
 				options.Listener.Close()
 			}

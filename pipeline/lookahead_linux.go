@@ -35,7 +35,8 @@ func isMixedBurst(frames []byte) bool {
 		if end == 0 || !(nodeReads | nodeWrites).has(op) {
 			break
 		}
-		if hasWrite = hasWrite || nodeWrites.has(op); hasWrite && seen >= least {
+		hasWrite = hasWrite || nodeWrites.has(op)
+		if hasWrite && seen >= least {
 			return true
 		}
 		frames = frames[end:]
@@ -45,7 +46,8 @@ func isMixedBurst(frames []byte) bool {
 
 // requests takes length-prefixed frames, which may be malformed. It ends at an opcode in stop.
 func (l *lookahead) requests(t *tree.Tree, frames []byte, wanted, stop opSet) {
-	if l.warm--; l.warm > 0 {
+	l.warm--
+	if l.warm > 0 {
 		return
 	}
 	for l.warm = 0; l.warm < tree.LookaheadPaths; l.warm++ {
@@ -64,12 +66,14 @@ func (l *lookahead) requests(t *tree.Tree, frames []byte, wanted, stop opSet) {
 
 // txns takes the packets of a batch.
 func (l *lookahead) txns(t *tree.Tree, packets []byte) {
-	if l.warm--; l.warm > 0 {
+	l.warm--
+	if l.warm > 0 {
 		return
 	}
 	for l.warm = 0; l.warm < tree.LookaheadPaths && len(packets) > 0; l.warm++ {
 		var payload []byte
-		if _, payload, packets = txn.Split(packets); len(payload) < txn.HeaderSize {
+		_, payload, packets = txn.Split(packets)
+		if len(payload) < txn.HeaderSize {
 			break
 		}
 		d := jute.NewDecoder(payload[txn.HeaderSize-4:])

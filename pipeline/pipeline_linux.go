@@ -94,10 +94,12 @@ func Open(options Options) (*Pipeline, error) {
 		limit.First, limit.Interval = 5, 10*time.Second
 	}
 	var err error
-	if p.authority, err = auth.New(c.Auth); err != nil {
+	p.authority, err = auth.New(c.Auth)
+	if err != nil {
 		return nil, err
 	}
-	if err = p.openStore(options.FS); err != nil {
+	err = p.openStore(options.FS)
+	if err != nil {
 		return nil, err
 	}
 	p.budget.open(p)
@@ -107,7 +109,8 @@ func Open(options Options) (*Pipeline, error) {
 	p.inspector.gate.Lock() // A command may arrive as soon as the port is open.
 	defer p.inspector.gate.Unlock()
 	p.monitor = admin.NewMonitor(&p.inspector, c, p.logger)
-	if err = p.recoverTree(); err == nil {
+	err = p.recoverTree()
+	if err == nil {
 		err = p.openKeyring()
 	}
 	if err == nil && c.Audit {

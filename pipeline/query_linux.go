@@ -25,7 +25,8 @@ func (c *client) appendOther(out []byte, r request) ([]byte, error) {
 		out = c.appendEphemerals(out, d.Buffer())
 	case jute.OpGetAllChildrenNumber:
 		id, found := p.findReadable(d.Buffer(), jute.PermRead, c.who)
-		if code = found; code == jute.OK {
+		code = found
+		if code == jute.OK {
 			out = jute.AppendInt32(out, int32(p.tree.Descendants(id)))
 		}
 	case jute.OpWhoAmI:
@@ -68,7 +69,8 @@ func (c *client) appendMultiRead(out []byte, d *jute.Decoder) ([]byte, jute.Code
 	p := c.shard.p
 	for limit := len(out) + multiReadFrames*p.config.MaxBuffer; len(out) < limit; {
 		var header jute.MultiHeader
-		if header.Decode(d); header.Done {
+		header.Decode(d)
+		if header.Done {
 			return jute.AppendMultiEnd(out), jute.OK
 		}
 		path, _ := d.Buffer(), d.Bool()

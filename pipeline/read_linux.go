@@ -80,7 +80,8 @@ func (p *Pipeline) appendNode(out []byte, op jute.Op, id tree.NodeID, path []byt
 			out = slices.Grow(out, p.tree.ChildrenSize(id, math.MaxInt))
 		}
 		start := len(out)
-		if out = p.tree.AppendChildren(out, id); len(out)-start > p.config.MaxBuffer {
+		out = p.tree.AppendChildren(out, id)
+		if len(out)-start > p.config.MaxBuffer {
 			p.warnLargeReply(path, len(out)-start)
 		}
 		if op == jute.OpGetChildren {

@@ -55,7 +55,8 @@ func (s *sequencer) reap() {
 			s.endTxn(txn.AppendDigest(op.Append(s.validator.header.Append(out)), draft.Digest()))
 		}
 	}
-	if r.candidates = r.candidates[step:]; len(r.candidates) > 0 {
+	r.candidates = r.candidates[step:]
+	if len(r.candidates) > 0 {
 		r.timer.Reset(r.pause)
 	} else {
 		r.candidates = nil

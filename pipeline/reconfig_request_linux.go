@@ -76,7 +76,8 @@ func (s *sequencer) checkReconfig(body []byte, standing jute.Code) (*members.Con
 	if !next.IsQuorum(func(id members.ServerID) bool { return slices.Contains(roster.InSync, id) }) {
 		return nil, nil, jute.NewConfigNoQuorum
 	}
-	if next = next.WithVersion(s.next); r.whole == nil {
+	next = next.WithVersion(s.next)
+	if r.whole == nil {
 		return next, next.TextAfterChange(roster.Members), jute.OK
 	}
 	return next, next.Text(), jute.OK

@@ -119,7 +119,8 @@ func (r *replica) Flush() error { return r.whileIdle(func() error { return nil }
 func (r *replica) whileIdle(change func() error) (err error) {
 	r.p.log.flush()
 	r.p.apply.do(func() {
-		if err = r.p.err(); err == nil {
+		err = r.p.err()
+		if err == nil {
 			err = change()
 		}
 	})

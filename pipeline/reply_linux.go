@@ -40,7 +40,8 @@ func (a *applyStage) answerRequest() {
 }
 
 func (a *applyStage) passRequest(rest []byte) {
-	if a.frames = rest; len(rest) > 0 {
+	a.frames = rest
+	if len(rest) > 0 {
 		return
 	}
 	a.readsAhead.warm = 0

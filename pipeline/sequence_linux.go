@@ -243,7 +243,8 @@ func (s *sequencer) sequenceJob(j *job) {
 	for frames := j.frames.B; len(frames) > 0 && !j.dropped; {
 		s.ahead.requests(s.p.tree, frames, nodeWrites, 0)
 		var r request
-		switch r, frames = nextRequest(frames); {
+		r, frames = nextRequest(frames)
+		switch {
 		case isNodeRead(r.Op):
 		case r.Op == jute.OpSync, r.Op == opResumeLocal:
 			s.answerSync()
@@ -314,7 +315,8 @@ func (s *sequencer) closeSomeExpired() {
 	// A larger crowd takes larger slices, and so about a second at most.
 	count := min(len(s.expired), max(slice, len(s.expired)/128))
 	s.inBatches(count, func(i int) { s.expire(s.expired[i]) })
-	if s.expired, s.moreExpired = s.expired[count:], nil; len(s.expired) > 0 {
+	s.expired, s.moreExpired = s.expired[count:], nil
+	if len(s.expired) > 0 {
 		s.moreExpired = time.After(pause)
 	} else {
 		s.expired = nil

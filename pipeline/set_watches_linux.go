@@ -118,7 +118,8 @@ func (c *client) restore(r *restoration, out, input []byte, limit int) (_, rest 
 	rest = own
 	for err == nil && len(out) < limit {
 		var path []byte
-		if path, rest, err = r.lists.next(rest, p.config.MaxBuffer); err != nil {
+		path, rest, err = r.lists.next(rest, p.config.MaxBuffer)
+		if err != nil {
 			break
 		}
 		if event := p.missedEvent(r.lists.kind, path, r.seen); event != 0 {
@@ -154,7 +155,8 @@ func (p *Pipeline) missedEvent(kind watch.Kind, path []byte, seen jute.Zxid) jut
 		return jute.NodeDeleted
 	}
 	var stat jute.Stat
-	switch p.tree.Stat(id, &stat); {
+	p.tree.Stat(id, &stat)
+	switch {
 	case kind == watch.Data && stat.Mzxid > seen:
 		return jute.NodeDataChanged
 	case kind == watch.Child && stat.Pzxid > seen:

@@ -93,7 +93,8 @@ func (s *snapshotter) start(view *tree.View, pace storage.Pace) <-chan error {
 		s.p.store.Roll()
 		began := time.Now()
 		size, err := s.p.store.SaveSnapshot(ctx, view, func() bool { return pace() && !s.space.short.Load() })
-		if outcome <- err; err == nil {
+		outcome <- err
+		if err == nil {
 			s.lastSize.Store(size)
 			s.space.snapshotWritten()
 			s.p.counts.add(&s.p.counts.Snapshots, time.Since(began).Microseconds())

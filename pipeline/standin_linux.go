@@ -72,11 +72,13 @@ func (a *applyStage) standIn(s *shard) {
 	a.collect()
 	for range standInRounds {
 		// Only the holder of the turn adds to the stream, so it stays empty and runLocked does not wait.
-		if s.catchUp(s.loop.Spill); a.ready() {
+		s.catchUp(s.loop.Spill)
+		if a.ready() {
 			a.runLocked()
 		}
 	}
-	if a.progress.raise(); a.ready() {
+	a.progress.raise()
+	if a.ready() {
 		a.wake()
 	}
 }

@@ -71,7 +71,8 @@ func (v *validator) appendTxn(out []byte, body []byte) []byte {
 		case !w.decode(v.header.Type, &d) || d.Err() != nil:
 			code = jute.MarshallingError
 		default:
-			if code = v.check(&w, &op); code == jute.OK {
+			code = v.check(&w, &op)
+			if code == jute.OK {
 				out = op.Append(out)
 			}
 		}
@@ -85,7 +86,8 @@ func (v *validator) appendTxn(out []byte, body []byte) []byte {
 
 func (v *validator) appendMulti(out, body []byte) ([]byte, jute.Code) {
 	var wellFormed bool
-	if v.entries, wellFormed = decodeMulti(v.entries[:0], body); !wellFormed {
+	v.entries, wellFormed = decodeMulti(v.entries[:0], body)
+	if !wellFormed {
 		return out, jute.MarshallingError
 	}
 	// Expanding auth ACLs can make a txn far larger than its request, and Java cannot read one past this size.
@@ -105,7 +107,8 @@ func (v *validator) appendMulti(out, body []byte) ([]byte, jute.Code) {
 		} else if op.Type == jute.OpCreate2 {
 			op.Type = jute.OpCreate // Java 3.8 silently stops applying a multi at a create2.
 		}
-		if out = op.AppendEntry(out); len(out) > limit {
+		out = op.AppendEntry(out)
+		if len(out) > limit {
 			v.draft.Undo()
 			return out, jute.BadArguments
 		}
@@ -168,7 +171,8 @@ func (v *validator) check(w *writeRequest, op *txn.Op) jute.Code {
 		return code
 	}
 	op.Data = w.data
-	if code = v.checkRewrite(op, node); code == jute.OK {
+	code = v.checkRewrite(op, node)
+	if code == jute.OK {
 		v.draft.SetData(&v.header, op, node)
 	}
 	return code
@@ -221,13 +225,16 @@ func checkHasParent(path []byte) jute.Code {
 }
 
 func (v *validator) checkCreate(w *writeRequest, op *txn.Op) (code jute.Code) {
-	if code = v.checkMode(w); code != jute.OK {
+	code = v.checkMode(w)
+	if code != jute.OK {
 		return code
 	}
-	if code = checkHasParent(w.path); code != jute.OK {
+	code = checkHasParent(w.path)
+	if code != jute.OK {
 		return code
 	}
-	if op.ACL, code = v.resolveACL(w.acl); code != jute.OK {
+	op.ACL, code = v.resolveACL(w.acl)
+	if code != jute.OK {
 		return code
 	}
 	parent, code := v.find(tree.Parent(w.path), jute.PermCreate)
@@ -250,12 +257,14 @@ func (v *validator) checkCreate(w *writeRequest, op *txn.Op) (code jute.Code) {
 	case v.p.tree.Session(parent.Owner) != 0:
 		return jute.NoChildrenForEphemerals
 	}
-	if code = v.checkQuota(op.Path, tree.Usage{Count: 1, Bytes: int64(len(w.data))}); code != jute.OK {
+	code = v.checkQuota(op.Path, tree.Usage{Count: 1, Bytes: int64(len(w.data))})
+	if code != jute.OK {
 		return code
 	}
 	op.Data, op.Version, op.TTLMillis = w.data, count, w.ttlMillis
 	op.Ephemeral = isEphemeral(w.mode) && w.op != jute.OpCreateContainer
-	if code = v.checkGrowth(op.Path, v.draft.CreateGrowth(&v.header, op)); code == jute.OK {
+	code = v.checkGrowth(op.Path, v.draft.CreateGrowth(&v.header, op))
+	if code == jute.OK {
 		v.draft.Create(&v.header, op, parent)
 	}
 	return code
@@ -297,17 +306,20 @@ func (v *validator) checkDelete(w *writeRequest) jute.Code {
 }
 
 func (v *validator) checkSetACL(w *writeRequest, op *txn.Op) (code jute.Code) {
-	if op.ACL, code = v.resolveACL(w.acl); code != jute.OK {
+	op.ACL, code = v.resolveACL(w.acl)
+	if code != jute.OK {
 		return code
 	}
 	node, code := v.find(w.path, jute.PermAdmin)
 	if code != jute.OK {
 		return code
 	}
-	if op.Version, code = nextVersion(node.Aversion, w.version); code != jute.OK {
+	op.Version, code = nextVersion(node.Aversion, w.version)
+	if code != jute.OK {
 		return code
 	}
-	if code = v.checkGrowth(w.path, v.draft.SetACLGrowth(op)); code == jute.OK {
+	code = v.checkGrowth(w.path, v.draft.SetACLGrowth(op))
+	if code == jute.OK {
 		v.draft.SetACL(v.header.Zxid, op, node)
 	}
 	return code
@@ -322,7 +334,8 @@ func (v *validator) resolveACL(requested []byte) ([]byte, jute.Code) {
 	if code != jute.OK {
 		return nil, code
 	}
-	if v.acl = jute.AppendACLs(v.acl[:0], entries); len(v.acl) > v.p.config.MaxBuffer-64 {
+	v.acl = jute.AppendACLs(v.acl[:0], entries)
+	if len(v.acl) > v.p.config.MaxBuffer-64 {
 		return nil, jute.InvalidACL
 	}
 	return v.acl, jute.OK

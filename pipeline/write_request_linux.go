@@ -55,7 +55,8 @@ func decodeMulti(ops []writeRequest, body []byte) ([]writeRequest, bool) {
 	d := jute.NewDecoder(body)
 	for {
 		var header jute.MultiHeader
-		if header.Decode(&d); header.Done || d.Err() != nil {
+		header.Decode(&d)
+		if header.Done || d.Err() != nil {
 			return ops, d.Err() == nil
 		}
 		var w writeRequest

@@ -131,7 +131,8 @@ func readCall(node *zab.Node, in *bufio.Reader) {
 	}
 	for err == nil && greeting.ID != node.ID {
 		var said wire.Notification
-		if said, err = wire.ReadNotification(in); err == nil {
+		said, err = wire.ReadNotification(in)
+		if err == nil {
 			node.Notify(greeting.ID, said)
 		}
 	}

@@ -89,10 +89,12 @@ func (l *link) dial(addr string) {
 	}
 	conn := newChannel(socket)
 	stop := conn.closeWith(l.ctx)
-	if err = l.peer.secureDialled(l.ctx, conn, addr); err == nil {
+	err = l.peer.secureDialled(l.ctx, conn, addr)
+	if err == nil {
 		err = l.peer.logIn(conn, addr)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		conn.close()
 		l.fail(err)
 		return

@@ -52,7 +52,8 @@ func TestPortStaysOpenWhenTheNameMeansEveryAddress(t *testing.T) {
 	lookUps := 0
 	p := &Peer{options: Options{Tick: time.Millisecond, Logger: slog.New(slog.DiscardHandler)}}
 	p.options.lookUp = func(context.Context, string, string) ([]netip.Addr, error) {
-		if lookUps++; lookUps == 3 {
+		lookUps++
+		if lookUps == 3 {
 			cancel()
 		}
 		return []netip.Addr{netip.IPv4Unspecified()}, nil

@@ -46,7 +46,8 @@ func (p *Peer) logIn(c *channel, addr string) error {
 		if err := c.sendLogin(wire.LoginContinues, reply); err != nil {
 			return err
 		}
-		switch said, err = wire.ReadLogin(c.in); {
+		said, err = wire.ReadLogin(c.in)
+		switch {
 		case err != nil:
 			return fmt.Errorf("SASL login: %w", err)
 		case said.Status == wire.LoginFailed:

@@ -59,7 +59,8 @@ func (o *outbox) push(item outgoing) {
 		return
 	}
 	o.queued.Add(item.cost)
-	if o.items = append(o.items, item); len(o.items) == 1 {
+	o.items = append(o.items, item)
+	if len(o.items) == 1 {
 		o.wake()
 	}
 }
@@ -95,7 +96,8 @@ func (o *outbox) take(spent []outgoing) (items []outgoing, forwarded *bytebuffer
 	if len(o.forwarded) > 0 {
 		forwarded = o.forwarded[0]
 		o.forwarding.Add(-int64(forwarded.Len()))
-		if o.forwarded = append(o.forwarded[:0], o.forwarded[1:]...); len(o.forwarded) > 0 {
+		o.forwarded = append(o.forwarded[:0], o.forwarded[1:]...)
+		if len(o.forwarded) > 0 {
 			o.wake()
 		}
 	}

@@ -129,7 +129,8 @@ func Start(options Options) (*Peer, error) {
 		return nil, errors.New("a quorum peer needs a Store to finish a reconfiguration")
 	}
 	known, found := &directory{members: options.Members, next: options.Next}, false
-	if known.self, found = known.find(options.ID); !found {
+	known.self, found = known.find(options.ID)
+	if !found {
 		return nil, fmt.Errorf("myid is %d, but there is no server.%d line", options.ID, options.ID)
 	}
 	if options.Tick <= 0 || options.InitLimit <= 0 || options.SyncLimit <= 0 {

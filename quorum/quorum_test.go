@@ -93,7 +93,8 @@ func newEnsemble(t *testing.T, roles ...string) *ensemble {
 		}
 		e.members = append(e.members, m)
 		t.Cleanup(func() {
-			if m.stop(); t.Failed() {
+			m.stop()
+			if t.Failed() {
 				t.Logf("server %d:\n%s", i+1, m.logged())
 			}
 		})
@@ -110,7 +111,8 @@ func (e *ensemble) start(members ...*member) {
 	e.t.Helper()
 	for _, m := range members {
 		var err error
-		if m.peer, err = Start(m.options); err != nil {
+		m.peer, err = Start(m.options)
+		if err != nil {
 			e.t.Fatal(err)
 		}
 	}
@@ -137,13 +139,15 @@ func (e *ensemble) settle() (leader *member, learners []*member) {
 			}
 			serving := true
 			m.with(func() {
-				if epochs[m.current] = true; m.quorum != nil {
+				epochs[m.current] = true
+				if m.quorum != nil {
 					leader, proposed = m, m.next-1
 				} else {
 					learners, serving = append(learners, m), m.uplink != nil
 				}
 			})
-			if states[m.applied()] = true; !serving {
+			states[m.applied()] = true
+			if !serving {
 				return false
 			}
 		}
@@ -183,7 +187,8 @@ func TestTxnsReachEveryServerAndSurviveEachLeader(t *testing.T) {
 		}
 		old, committed := leader, leader.applied()
 		old.stop()
-		if leader, _ = e.settle(); leader.applied() != committed {
+		leader, _ = e.settle()
+		if leader.applied() != committed {
 			t.Fatalf("the new leader has %+v; want %+v", leader.applied(), committed)
 		}
 		e.write(leader, 10, 10)
@@ -191,7 +196,8 @@ func TestTxnsReachEveryServerAndSurviveEachLeader(t *testing.T) {
 		leader, _ = e.settle()
 	}
 	for _, m := range e.members {
-		if m.stop(); m.config != e.config+"version=0" {
+		m.stop()
+		if m.config != e.config+"version=0" {
 			t.Errorf("server %d published %q", m.options.ID, m.config)
 		}
 	}

@@ -149,7 +149,8 @@ func (m *memory) OnLogged(report func(jute.Zxid)) { m.with(func() { m.onLogged =
 
 func (m *memory) WaitForRoom(cancel <-chan struct{}) {
 	var stall chan struct{}
-	if m.with(func() { stall = m.stall }); stall != nil {
+	m.with(func() { stall = m.stall })
+	if stall != nil {
 		select {
 		case <-stall:
 		case <-cancel:

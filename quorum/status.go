@@ -32,7 +32,8 @@ var noProposals = proposalSizes{-1, -1, -1}
 
 func (s *proposalSizes) add(batch *txn.Batch) {
 	for _, payload := range batch.All() {
-		if s.last = len(payload); s.least < 0 {
+		s.last = len(payload)
+		if s.least < 0 {
 			s.least = s.last
 		}
 		s.least, s.most = min(s.least, s.last), max(s.most, s.last)

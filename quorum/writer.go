@@ -123,7 +123,8 @@ func (w *writer) cut() {
 }
 
 func (w *writer) flush() (err error) {
-	if w.cut(); len(w.pieces) > 0 {
+	w.cut()
+	if len(w.pieces) > 0 {
 		w.unsent = w.pieces
 		_, err = w.unsent.WriteTo(w.conn)
 	}
@@ -174,7 +175,8 @@ func (w *writer) sendLog(t *zab.Transfer) error {
 		if !txn.Follows(last, zxid) {
 			return fmt.Errorf("txn %v comes after %v", zxid, last)
 		}
-		if size += len(payload); t.MaxBytes > 0 && size > t.MaxBytes {
+		size += len(payload)
+		if t.MaxBytes > 0 && size > t.MaxBytes {
 			return fmt.Errorf("they take more than %d bytes", t.MaxBytes)
 		}
 		// Only a Java learner has MaxBytes. A Java leader logs closeSessions that its own kind cannot read.

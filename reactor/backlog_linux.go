@@ -74,7 +74,8 @@ func (c *Conn) sendBacklog() {
 			q.taken, q.lastProgress = 0, time.Now()
 		}
 		c.loop.group.freeRoom(n)
-		if q.sentOfFirst += n; q.sentOfFirst == first.Len() {
+		q.sentOfFirst += n
+		if q.sentOfFirst == first.Len() {
 			chunks.Put(first)
 			q.chunks[0], q.chunks, q.sentOfFirst = nil, q.chunks[1:], 0
 		}

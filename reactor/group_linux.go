@@ -102,7 +102,8 @@ func Start(options Options) (*Group, error) {
 	err := silenceNetpoll()
 	for err == nil && len(g.loops) < options.Loops {
 		var loop *Loop
-		if loop, err = newLoop(g); err == nil {
+		loop, err = newLoop(g)
+		if err == nil {
 			loop.handler = options.NewHandler(loop)
 			g.loops = append(g.loops, loop)
 		}

@@ -45,7 +45,8 @@ func (c *Conn) lendReadBuffer(vectors [][]byte) [][]byte {
 		c.review() // Else epoll would report it again at once, for as long as it is held.
 		return nil
 	}
-	if vectors[0] = c.loop.readBuffer; !c.favoured && c.loop.group.crowded() {
+	vectors[0] = c.loop.readBuffer
+	if !c.favoured && c.loop.group.crowded() {
 		vectors[0] = vectors[0][:smallInput]
 	}
 	return vectors[:1]
@@ -92,7 +93,8 @@ func (c *Conn) offer(fresh []byte) {
 	if consumed > 0 {
 		c.endFavour()
 	}
-	if c.parked = len(rest) >= smallInput && !c.favoured && c.loop.group.crowded(); c.parked && !c.queued {
+	c.parked = len(rest) >= smallInput && !c.favoured && c.loop.group.crowded()
+	if c.parked && !c.queued {
 		c.queued = true
 		c.loop.crowd.parked = append(c.loop.crowd.parked, c)
 	}
@@ -151,7 +153,8 @@ func (l *Loop) serveCrowd() {
 		c := q.parked[0]
 		q.parked[0], q.parked, c.queued = nil, q.parked[1:], false
 		if c.parked {
-			if c.parked, c.favoured = false, crowded; crowded {
+			c.parked, c.favoured = false, crowded
+			if crowded {
 				q.favoured[c] = time.Now().Add(favourTime)
 			}
 			c.review()

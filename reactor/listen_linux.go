@@ -38,7 +38,8 @@ func (g *Group) Move(address string, listen func(address string) (*net.TCPListen
 	listener, err := listen(address)
 	if err != nil {
 		var again error
-		if listener, again = listen(p.listener.Addr().String()); again != nil {
+		listener, again = listen(p.listener.Addr().String())
+		if again != nil {
 			return errors.Join(err, again)
 		}
 	}
@@ -175,7 +176,8 @@ func (g *Group) forget(a *arrival, reason error) {
 		g.probes--
 	}
 	g.conns--
-	if g.byAddress[address]--; g.byAddress[address] == 0 {
+	g.byAddress[address]--
+	if g.byAddress[address] == 0 {
 		delete(g.byAddress, address)
 	}
 }

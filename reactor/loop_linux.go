@@ -148,7 +148,8 @@ func (l *Loop) settle() {
 			c.offer(nil)
 			l.writer.flush()
 		}
-		if c.unsettled = c.state == closed; c.unsettled {
+		c.unsettled = c.state == closed
+		if c.unsettled {
 			c.register() // Stops its events.
 			l.closing = append(l.closing, c)
 		} else {

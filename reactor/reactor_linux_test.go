@@ -44,7 +44,8 @@ func start(t *testing.T, options Options, input func(*Conn, []byte) int) fixture
 	options.Listener, options.Loops, options.Logger = listener, 2, slog.New(slog.DiscardHandler)
 	options.MaxUnsent, options.MaxUnsentInAll, options.MaxUnfinishedInAll = 4<<20, 10<<20, unfinishedLimit
 	options.NewHandler = func(*Loop) Handler { return scripted{input: input, closed: f.closed} }
-	if f.Group, err = Start(options); err != nil {
+	f.Group, err = Start(options)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(f.Close)
@@ -101,7 +102,8 @@ func TestAClientThatDoesNotReadIsPausedAndLosesNothing(t *testing.T) {
 	for chunk := make([]byte, 100_000); ; {
 		_ = conn.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
 		n, err := conn.Write(chunk)
-		if sent += n; errors.Is(err, os.ErrDeadlineExceeded) {
+		sent += n
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
 		if err != nil || sent > 500<<20 {

@@ -41,7 +41,8 @@ func (l *Loop) serveBatches(events []unix.EpollEvent) (closed bool) {
 		}
 		l.endBatch()
 		// Wake writes to the descriptor only once this is set, so look at the mailbox after setting it.
-		if l.asleep.Store(true); l.signalled.Load() {
+		l.asleep.Store(true)
+		if l.signalled.Load() {
 			l.ring()
 		}
 		if l.leaving || crowdsOthers {

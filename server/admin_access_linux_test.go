@@ -77,7 +77,8 @@ func TestARunningServerShowsRookerysVersion(t *testing.T) {
 		"\nrookery.version=V\n":                        f.ask("envi"),
 		"\nrookery_build_info{version=\"V\"} 1\n":      scrape.body,
 	} {
-		if want = strings.Replace(want, "V", release.Version(), 1); !strings.Contains(answer, want) {
+		want = strings.Replace(want, "V", release.Version(), 1)
+		if !strings.Contains(answer, want) {
 			t.Errorf("no %q in:\n%s", want, answer)
 		}
 	}

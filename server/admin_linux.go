@@ -23,7 +23,8 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 			port.TLS = a.TLS.Server(logger)
 		}
 		const advice = "choose another admin.serverPort, or set admin.enableServer=false"
-		switch h.admin, err = port.Listen(); {
+		h.admin, err = port.Listen()
+		switch {
 		case err == nil:
 			logger.Info("the AdminServer is listening", "address", h.admin.Addr())
 		case a.Asked:
@@ -41,7 +42,8 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 		routes.Handle("GET /metrics", metrics.Handler(sources...))
 		routes.HandleFunc("GET "+admin.ReadyPath, monitor.ServeReady)
 		port := admin.Port{Network: settings.Network(), Address: m.Address, Handler: routes, IdleTimeout: settings.Admin.IdleTimeout, Logger: logger}
-		if h.metrics, err = port.Listen(); err != nil {
+		h.metrics, err = port.Listen()
+		if err != nil {
 			h.close()
 			return fmt.Errorf("metrics: %w; choose another metricsProvider.httpPort", err)
 		}

@@ -134,10 +134,12 @@ func TestABrokenDiskAcknowledgesNothingAndStopsTheServer(t *testing.T) {
 		breakDisk(f.disk)
 		send(t, c, zktest.Create("/lost", make([]byte, 200_000), jute.Persistent))
 		c.WantClosed()
-		if <-f.Done(); !errors.Is(f.Close(), want) {
+		<-f.Done()
+		if !errors.Is(f.Close(), want) {
 			t.Errorf("the server stopped with %v, want %v", f.Close(), want)
 		}
-		if c = startOn(t, f.disk.Clone(), readSettings(t, nil)).connect(); !c.Has("/kept") || c.Has("/lost") {
+		c = startOn(t, f.disk.Clone(), readSettings(t, nil)).connect()
+		if !c.Has("/kept") || c.Has("/lost") {
 			t.Errorf("after %v the restarted server holds the wrong nodes", want)
 		}
 	}

@@ -19,7 +19,8 @@ func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(
 	e := settings.Ensemble
 	var store replication.ConfigStore
 	if settings.Reconfig {
-		if store, err = settings.OpenDynamicFiles(); err != nil {
+		store, err = settings.OpenDynamicFiles()
+		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 		}
 	}

@@ -61,7 +61,8 @@ func startOn(t testing.TB, disk *memfs.FS, c *config.Config) *fixture {
 	t.Helper()
 	f := &fixture{t: t, disk: disk, log: new(logBuffer), reactors: c.Reactors}
 	var err error
-	if f.Server, err = start(c, disk, slog.New(slog.NewTextHandler(f.log, nil))); err != nil {
+	f.Server, err = start(c, disk, slog.New(slog.NewTextHandler(f.log, nil)))
+	if err != nil {
 		t.Fatalf("%v\n%s", err, f.log)
 	}
 	t.Cleanup(func() {

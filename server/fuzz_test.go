@@ -80,7 +80,8 @@ func FuzzRequests(f *testing.F) {
 		// Most inputs change nothing, and the server can take the next as a new one would.
 		const maxInputs = 100
 		tree := current.dump(t)
-		if current.inputs++; current.inputs < maxInputs && tree.Diff(current.tree) == "" {
+		current.inputs++
+		if current.inputs < maxInputs && tree.Diff(current.tree) == "" {
 			return
 		}
 		recovered := startFuzzed(t, current.disk.Crash(0), readSettings(t, extra))
@@ -105,7 +106,8 @@ type fuzzedServer struct {
 func startFuzzed(t *testing.T, disk *memfs.FS, c *config.Config) *fuzzedServer {
 	s := &fuzzedServer{disk: disk}
 	var err error
-	if s.Server, err = start(c, disk, slog.New(slog.NewTextHandler(&s.log, nil))); err != nil {
+	s.Server, err = start(c, disk, slog.New(slog.NewTextHandler(&s.log, nil)))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return s

@@ -112,7 +112,8 @@ func TestReadOnlyModeLastsUntilTheQuorumReturns(t *testing.T) {
 	restart()
 	c.WantClosed()
 	zktest.WaitFor(t, "a quorum", func() bool { return f.ask("isro") == "rw" })
-	if c = zktest.ConnectWith(t, f.Addr(), willing); c.ReadOnly {
+	c = zktest.ConnectWith(t, f.Addr(), willing)
+	if c.ReadOnly {
 		t.Error("the session is still read-only")
 	}
 	c.OK(zktest.Delete("/e", -1))

@@ -76,7 +76,8 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 	if err != nil {
 		return nil, err
 	}
-	if err = s.http.open(s.pipeline.Monitor(), settings, logger); err != nil {
+	err = s.http.open(s.pipeline.Monitor(), settings, logger)
+	if err != nil {
 		return nil, errors.Join(err, s.pipeline.Close())
 	}
 	leave := func() {}

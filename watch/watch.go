@@ -130,7 +130,8 @@ func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
 	} else if w.nextOfWatcher, head.nextOfWatcher = head.nextOfWatcher, w; w.nextOfWatcher != nil {
 		w.nextOfWatcher.prevOfWatcher = w
 	}
-	if w.indexed = w.prevOnPath != nil && w.prevOfWatcher != nil; w.indexed {
+	w.indexed = w.prevOnPath != nil && w.prevOfWatcher != nil
+	if w.indexed {
 		t.index[k] = w
 	}
 	t.count++
@@ -218,7 +219,8 @@ func (t *Table[T]) unlink(w *watch[T]) {
 	if w.kind == Persistent {
 		t.persistent--
 	}
-	if t.count--; w.indexed {
+	t.count--
+	if w.indexed {
 		delete(t.index, w.key)
 	}
 	if w.path.byKind == [kinds]*watch[T]{} {

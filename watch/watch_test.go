@@ -86,7 +86,8 @@ func TestTableAgreesWithAPlainSet(t *testing.T) {
 			})
 			slices.Sort(got)
 			slices.Sort(want)
-			if want = slices.Compact(want); !slices.Equal(got, want) {
+			want = slices.Compact(want)
+			if !slices.Equal(got, want) {
 				t.Fatalf("step %d: event %d on %s told %v, want %v", step, event, path, got, want)
 			}
 		}

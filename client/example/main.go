@@ -50,7 +50,8 @@ func countRun(ctx context.Context, servers string) (runs int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if runs, err = strconv.Atoi(string(data)); err != nil {
+	runs, err = strconv.Atoi(string(data))
+	if err != nil {
 		return 0, err
 	}
 	_, err = c.Set(lock.Context(), "/example-runs", []byte(strconv.Itoa(runs+1)), stat.Version)

@@ -40,7 +40,8 @@ func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
 func (f *benchLoadFlags) resolve(cmd *cobra.Command) (bench.Options, error) {
 	options := f.options
 	var err error
-	if options.Workload, err = bench.LoadWorkload(f.workload); err != nil {
+	options.Workload, err = bench.LoadWorkload(f.workload)
+	if err != nil {
 		return options, err
 	}
 	changed := cmd.Flags().Changed
@@ -102,7 +103,8 @@ func newBenchCapacityCommand() *cobra.Command {
 		Example: "  rookery bench capacity --servers zk1:2181,zk2:2181 --percentile 99 --latency 10ms --html capacity.html",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if search.Options, err = load.resolve(cmd); err != nil {
+			search.Options, err = load.resolve(cmd)
+			if err != nil {
 				return err
 			}
 			search.OnStep = func(step bench.Step) {

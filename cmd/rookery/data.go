@@ -140,7 +140,8 @@ func onData(work func(s *datadir.Source, out io.Writer, args []string) error) fu
 		if isTerminal(cmd.ErrOrStderr()) {
 			progress := &fileProgress{screen: cmd.ErrOrStderr(), out: out, quietUntil: time.Now().Add(progressDelay)}
 			defer progress.clear()
-			if options.Progress = progress.show; isTerminal(cmd.OutOrStdout()) {
+			options.Progress = progress.show
+			if isTerminal(cmd.OutOrStdout()) {
 				out = progress
 			}
 		}

@@ -104,7 +104,8 @@ func (e devEnsemble) run(ctx context.Context, stdout, stderr io.Writer) (err err
 		return err
 	}
 	if e.dir == "" {
-		if e.dir, err = os.MkdirTemp("", "rookery-dev-"); err != nil {
+		e.dir, err = os.MkdirTemp("", "rookery-dev-")
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(e.dir)) }()

@@ -80,11 +80,13 @@ Commands:
 }
 
 func (f *shellFlags) run(cmd *cobra.Command, words []string) (err error) {
-	if f.Client.TLS, err = f.tls.config(); err != nil {
+	f.Client.TLS, err = f.tls.config()
+	if err != nil {
 		return err
 	}
 	for _, login := range []*client.Credentials{&f.Client.Digest, &f.Client.SASL} {
-		if login.Password = os.Getenv(passwordVariable); login.User != "" && login.Password == "" {
+		login.Password = os.Getenv(passwordVariable)
+		if login.User != "" && login.Password == "" {
 			return fmt.Errorf("set %s to the password of %s", passwordVariable, login.User)
 		}
 	}

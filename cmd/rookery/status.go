@@ -54,7 +54,8 @@ func (f *statusFlags) run(cmd *cobra.Command) (err error) {
 	if f.interval <= 0 || f.Timeout <= 0 {
 		return errors.New("--interval and --timeout must be above zero")
 	}
-	if f.TLS, err = f.tls.config(); err != nil {
+	f.TLS, err = f.tls.config()
+	if err != nil {
 		return err
 	}
 	if f.config != "" {

@@ -35,7 +35,8 @@ func (f *tlsFlags) config() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(withoutBOM(pem)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(withoutBOM(pem)) {
 			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", f.ca)
 		}
 	}
@@ -43,7 +44,8 @@ func (f *tlsFlags) config() (*tls.Config, error) {
 		cert, certErr := os.ReadFile(f.cert)
 		key, keyErr := os.ReadFile(cmp.Or(f.key, f.cert))
 		pair, err := tls.X509KeyPair(withoutBOM(cert), withoutBOM(key))
-		if err = cmp.Or(certErr, keyErr, err); err != nil {
+		err = cmp.Or(certErr, keyErr, err)
+		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}

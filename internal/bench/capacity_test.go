@@ -18,7 +18,8 @@ func TestSearchClosesInOnTheLimit(t *testing.T) {
 			if slices.Contains(tried, load) || load < s.lowest || load > s.highest {
 				t.Fatalf("limit %d: tried %d after %v", limit, load, tried)
 			}
-			if tried = append(tried, load); load <= limit {
+			tried = append(tried, load)
+			if load <= limit {
 				best = load
 			}
 			return load <= limit, nil
@@ -67,7 +68,8 @@ func TestFindCapacity(t *testing.T) {
 	if found.Capacity != 5 || !slices.Equal(loads, []int{2, 4, 5, 6, 8}) || found.Steps[3].Missed != "errors" {
 		t.Errorf("want a capacity of 5, got\n%v", found)
 	}
-	if found = capacityOfFive(t, 3); found.Capacity != 3 || !found.AtLeast {
+	found = capacityOfFive(t, 3)
+	if found.Capacity != 3 || !found.AtLeast {
 		t.Errorf("want at least 3, got\n%v", found)
 	}
 }

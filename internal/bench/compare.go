@@ -104,7 +104,8 @@ func Compare(ctx context.Context, options CompareOptions) (*Comparison, error) {
 	var failures []error
 	for _, workload := range c.Workloads {
 		err := c.contest(ctx, workload, comparison)
-		if failures = append(failures, c.stopAll()); ctx.Err() != nil {
+		failures = append(failures, c.stopAll())
+		if ctx.Err() != nil {
 			return comparison, errors.Join(append(failures, context.Cause(ctx))...)
 		}
 		if err != nil {
@@ -145,7 +146,8 @@ func (c *comparer) prepare() error {
 	}
 	running := slices.ContainsFunc(c.entries, func(e *entrant) bool { return !e.started() })
 	unfit := func(w Workload) bool { return running && ruleFor(w).needsProcess }
-	if c.Workloads = slices.Clone(c.Workloads); len(c.Workloads) == 0 {
+	c.Workloads = slices.Clone(c.Workloads)
+	if len(c.Workloads) == 0 {
 		c.Workloads = slices.DeleteFunc(Builtins(), func(w Workload) bool {
 			_, standard := standardRules[w.Name]
 			return !standard || unfit(w)
@@ -180,7 +182,8 @@ func (c *comparer) contest(ctx context.Context, workload Workload, comparison *C
 			c.Progress(printable(contest.failure()))
 		}
 		comparison.Contests = append(earlier, contest) //nolint:gocritic // Each round replaces the one before.
-		if c.Checkpoint(comparison); err != nil {
+		c.Checkpoint(comparison)
+		if err != nil {
 			return err
 		}
 	}

@@ -87,7 +87,8 @@ func TestInterruptedComparisonKeepsItsCompleteRounds(t *testing.T) {
 		Repeats: 3, Duration: 50 * time.Millisecond,
 		Checkpoint: func(c *Comparison) { saved = append(saved, len(c.Contests[0].Sides[1].Values)) },
 		Progress: func(string) {
-			if turns++; turns == 5 {
+			turns++
+			if turns == 5 {
 				cancel()
 			}
 		},

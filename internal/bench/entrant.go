@@ -60,7 +60,8 @@ func (c *comparer) newEntrant(target Target) (*entrant, error) {
 				return nil, errors.New(entry + " does not exist; install Debian's zookeeper package, or name a classpath with java@CLASSPATH")
 			}
 			var err error
-			if entries[i], err = filepath.Abs(entry); err != nil {
+			entries[i], err = filepath.Abs(entry)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -159,7 +160,8 @@ func (c *comparer) pinGenerator(pin bool) error {
 	if pin == c.pinned {
 		return nil
 	}
-	if c.pinned = pin; pin {
+	c.pinned = pin
+	if pin {
 		return host.PinSelf(c.cores[1:])
 	}
 	return host.PinSelf(c.cores)

@@ -91,7 +91,8 @@ func (r *Report) WriteChart(w io.Writer, name string) error {
 	var names []string
 	for _, s := range sections {
 		for _, f := range s.Figures {
-			if names = append(names, printable(f.Name)); f.Name != name {
+			names = append(names, printable(f.Name))
+			if f.Name != name {
 				continue
 			}
 			svg, err := f.chart.SVG()

@@ -146,7 +146,8 @@ func (r *runner) plan() (config engine.Config, scratchDirs int) {
 	case Storm:
 		config.NewScript = script.Storm(r.tree)
 	case Mix:
-		if config.NewScript = script.Mix(r.tree, w.mixConfig()); w.Mix["create"] > 0 {
+		config.NewScript = script.Mix(r.tree, w.mixConfig())
+		if w.Mix["create"] > 0 {
 			scratchDirs = w.Sessions
 		}
 	}

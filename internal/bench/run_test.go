@@ -156,7 +156,8 @@ func TestFreezeShowsInTheTail(t *testing.T) {
 	reads := 0
 	_, address := startFake(t, fake.Options{Tamper: func(op jute.Op, reply []byte) []byte {
 		if op == jute.OpGetData {
-			if reads++; reads == 100 {
+			reads++
+			if reads == 100 {
 				time.Sleep(freeze)
 			}
 		}
@@ -218,7 +219,8 @@ func TestWrongRepliesFailTheRun(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			cleaning := false
 			server, address := startFake(t, fake.Options{Tamper: func(op jute.Op, reply []byte) []byte {
-				if cleaning = cleaning || op == jute.OpDelete; op != tt.op || cleaning {
+				cleaning = cleaning || op == jute.OpDelete
+				if op != tt.op || cleaning {
 					return reply
 				}
 				return tt.tamper(reply)
@@ -241,7 +243,8 @@ func TestErrorsAreCountedByCode(t *testing.T) {
 		if op != jute.OpGetData {
 			return reply
 		}
-		if reads++; reads%4 == 0 {
+		reads++
+		if reads%4 == 0 {
 			return jute.AppendInt32(reply[:12], jute.Throttled)
 		}
 		return reply
@@ -288,7 +291,8 @@ func TestScenariosRideThroughLostConnections(t *testing.T) {
 			var seen int64
 			server, address := startFake(t, fake.Options{Tamper: func(op jute.Op, reply []byte) []byte {
 				if op == tt.op {
-					if seen++; seen%(3*tt.perRound+1) == 0 && seen < 20*tt.perRound {
+					seen++
+					if seen%(3*tt.perRound+1) == 0 && seen < 20*tt.perRound {
 						return nil
 					}
 				}
@@ -316,7 +320,8 @@ func TestFailoverToAnotherServerReportsTheGap(t *testing.T) {
 	reads := 0
 	server = fake.New(fake.Options{Tamper: func(op jute.Op, reply []byte) []byte {
 		if op == jute.OpGetData {
-			if reads++; reads == 10 {
+			reads++
+			if reads == 10 {
 				first.Close()
 				time.AfterFunc(outage, func() { server.Serve(second) })
 				return nil
@@ -404,7 +409,8 @@ func TestLimitsAreNamed(t *testing.T) {
 
 	options := quick(address)
 	options.Workload.Sessions, options.Workload.Depth = min(host.DescriptorLimit(), maxSessions), 1
-	if _, err = newRunner(options); host.DescriptorLimit() <= maxSessions {
+	_, err = newRunner(options)
+	if host.DescriptorLimit() <= maxSessions {
 		wantError(t, err, "ulimit -n")
 	}
 }
@@ -423,7 +429,8 @@ func TestStartTime(t *testing.T) {
 			cancel()
 		}
 	}
-	if _, err = Run(ctx, options); !errors.Is(err, context.Canceled) || server.State().Requests[jute.OpGetData] > 0 {
+	_, err = Run(ctx, options)
+	if !errors.Is(err, context.Canceled) || server.State().Requests[jute.OpGetData] > 0 {
 		t.Errorf("Run = %v after %v; want no read before the start time", err, server.State().Requests)
 	}
 	wantNothingLeft(t, server)
@@ -452,7 +459,8 @@ func TestGeneratorLimitIsReported(t *testing.T) {
 		want      bool
 	}{{Generator{CPU: 0.89, LateSends: 10}, false}, {Generator{CPU: 0.91}, true}, {Generator{LateSends: 11}, true}} {
 		result := Result{Summary: Summary{Ops: 1000}, Generator: tt.generator}
-		if result.judge(); result.Generator.Limited != tt.want || strings.Contains(result.String(), "was the limit") != tt.want {
+		result.judge()
+		if result.Generator.Limited != tt.want || strings.Contains(result.String(), "was the limit") != tt.want {
 			t.Errorf("%+v: limited = %v with warnings %q", tt.generator, result.Generator.Limited, result.Warnings)
 		}
 	}

@@ -58,7 +58,8 @@ func (r *Report) sections() (sections []section, err error) {
 	uses := map[string]int{}
 	for _, s := range sections {
 		for i, f := range s.Figures {
-			if uses[f.Name]++; uses[f.Name] > 1 {
+			uses[f.Name]++
+			if uses[f.Name] > 1 {
 				s.Figures[i].Name += "-" + strconv.Itoa(uses[f.Name])
 			}
 		}

@@ -26,7 +26,8 @@ func TestTLS(t *testing.T) {
 			gets := 0
 			server, address := start(version, fake.Options{Tamper: func(op jute.Op, reply []byte) []byte {
 				if op == jute.OpGetData {
-					if gets++; gets == 100 {
+					gets++
+					if gets == 100 {
 						return nil
 					}
 				}

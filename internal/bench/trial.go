@@ -169,13 +169,15 @@ func (t *trial) load(ctx context.Context) (sample, error) {
 		}
 	}
 	result, err := r.run(ctx)
-	if err = errors.Join(err, usageErr); err != nil {
+	err = errors.Join(err, usageErr)
+	if err != nil {
 		return sample{}, err
 	}
 	if result.Errors > 0 {
 		err = fmt.Errorf("%d operations succeeded and %d failed %v", result.Ops, result.Errors, result.ErrorsByCode)
 	}
-	if err = errors.Join(err, result.Failure()); err != nil {
+	err = errors.Join(err, result.Failure())
+	if err != nil {
 		return sample{}, err
 	}
 	cpu := float64((after.CPU - before.CPU).Microseconds()) / (result.OpsPerSec * t.Duration.Seconds())
@@ -193,7 +195,8 @@ func (t *trial) plant(ctx context.Context, servers []string) (*script.Tree, *wir
 		return nil, nil, err
 	}
 	tree := t.newTree(chroot, t.Workload)
-	if err = tree.CreateRoot(ctx, client); err == nil {
+	err = tree.CreateRoot(ctx, client)
+	if err == nil {
 		err = tree.Fill(ctx, client, 0)
 	}
 	if err != nil {

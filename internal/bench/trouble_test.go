@@ -254,7 +254,8 @@ func TestErrorsBeforeTheMeasurementAreReported(t *testing.T) {
 	reads := 0
 	_, address := startFake(t, fake.Options{Tamper: func(op jute.Op, reply []byte) []byte {
 		if op == jute.OpGetData {
-			if reads++; reads <= 4 {
+			reads++
+			if reads <= 4 {
 				return jute.AppendInt32(reply[:12], jute.Throttled)
 			}
 		}

@@ -40,7 +40,8 @@ func digestAlgorithm(r *reader, s setting) error {
 var digestID = regexp.MustCompile(`^[^:]*:[A-Za-z0-9+/]{22,}={0,2}$`)
 
 func superDigest(r *reader, s setting) error {
-	if r.Auth.SuperDigest = s.value; s.value != "" && !digestID.MatchString(s.value) {
+	r.Auth.SuperDigest = s.value
+	if s.value != "" && !digestID.MatchString(s.value) {
 		r.warnf("%v can match no login; want USER: and the base64 of the hash of USER:PASSWORD", s)
 	}
 	return nil

@@ -213,7 +213,8 @@ func (r *reader) applyKeys() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.settings)) {
 		s := r.settings[name]
-		if r.Shown[name] = s.value; s.maybeSecret() {
+		r.Shown[name] = s.value
+		if s.maybeSecret() {
 			r.Shown[name] = "***"
 		}
 		if k := findKey(name); k == nil {

@@ -72,7 +72,8 @@ func (c *Config) OpenDynamicFiles() (*DynamicFiles, error) {
 		return nil, err
 	}
 	probe := static + ".tmp"
-	if err = os.WriteFile(probe, nil, 0o600); err == nil {
+	err = os.WriteFile(probe, nil, 0o600)
+	if err == nil {
 		err = os.Remove(probe)
 	}
 	if err != nil {
@@ -171,7 +172,8 @@ func withoutKeys(text string, unwanted func(key string) bool) (kept string, keys
 		}
 		entry = ""
 	}
-	if kept = out.String(); !strings.HasSuffix(kept, "\\\n\n") {
+	kept = out.String()
+	if !strings.HasSuffix(kept, "\\\n\n") {
 		kept = strings.TrimSuffix(kept, "\n")
 	}
 	return kept, keys
@@ -188,7 +190,8 @@ func (f *DynamicFiles) replace(name, content string) error {
 		return err
 	}
 	_, err = temp.WriteString(content)
-	if err = errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close()); err != nil {
+	err = errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close())
+	if err != nil {
 		return err
 	}
 	if err := os.Rename(temp.Name(), name); err != nil {

@@ -75,7 +75,8 @@ func httpKeys() []key {
 var plainURLPath = regexp.MustCompile(`^(?:/[\w~-][\w.~-]*)*/?$`)
 
 func commandURL(r *reader, s setting) error {
-	if r.Admin.CommandURL = strings.TrimSuffix(s.value, "/"); !plainURLPath.MatchString(s.value) {
+	r.Admin.CommandURL = strings.TrimSuffix(s.value, "/")
+	if !plainURLPath.MatchString(s.value) {
 		return errors.New("want a path such as /commands" + commentAdvice(s))
 	}
 	return nil
@@ -113,7 +114,8 @@ func (r *reader) finishHTTP() (err error) {
 		return nil
 	}
 	options := r.peerTLS.Options
-	if options.ClientAuth, options.VerifyClient = tls.NoClientCert, false; r.adminClientAuth {
+	options.ClientAuth, options.VerifyClient = tls.NoClientCert, false
+	if r.adminClientAuth {
 		options.ClientAuth = tls.RequireAndVerifyClientCert
 	}
 	r.Admin.TLS, err = r.loadTLS(cause, peerTLSPrefix, &r.peerTLS, options, false)

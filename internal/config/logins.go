@@ -105,7 +105,8 @@ func (r *reader) readLogin(section string) (l login, err error) {
 func (r *reader) addModule(l *login, module auth.LoginModule) (err error) {
 	options := map[string]string{}
 	for name, value := range module.Options {
-		if options[name], err = r.expandProperties(value); err != nil {
+		options[name], err = r.expandProperties(value)
+		if err != nil {
 			return fmt.Errorf("the option %.200q: %w", name, err)
 		}
 	}
@@ -175,7 +176,8 @@ func (r *reader) finishClientLogins() error {
 	if err != nil {
 		return err
 	}
-	if r.Auth.Kerberos = l.principal; l.principal == nil {
+	r.Auth.Kerberos = l.principal
+	if l.principal == nil {
 		r.Auth.SASLUsers = l.passwords
 	} else if len(l.passwords) > 0 {
 		r.warnf("%v: section %q uses Kerberos, so its passwords have no effect", r.settings[jaasKey], r.clientSection)
@@ -185,7 +187,8 @@ func (r *reader) finishClientLogins() error {
 		return nil
 	}
 	config, err := r.readKrb5()
-	if names.DefaultRealm = config.DefaultRealm(); names.DefaultRealm == "" && l.principal != nil {
+	names.DefaultRealm = config.DefaultRealm()
+	if names.DefaultRealm == "" && l.principal != nil {
 		names.DefaultRealm = l.principal.Realm()
 	}
 	return err
@@ -217,7 +220,8 @@ func (r *reader) finishPeerLogins() error {
 	case r.fipsMode && (server.principal == nil || learner.principal == nil):
 		return fmt.Errorf("%v: this forbids DIGEST-MD5 between servers; use Kerberos", r.settings["fips-mode"])
 	case learner.principal != nil:
-		if peers.Client, err = learner.principal.NewClient(); err != nil {
+		peers.Client, err = learner.principal.NewClient()
+		if err != nil {
 			return fmt.Errorf("%v: %w", cause, err)
 		}
 	case learner.user == "":

@@ -40,7 +40,8 @@ func (r *reader) finishMembers() error {
 	case r.standaloneEnabled && voters == 1:
 		return fmt.Errorf("%s has observers and only one participant; set standaloneEnabled=false to allow that", source)
 	}
-	if r.ServerID, err = r.readMyID(); err != nil {
+	r.ServerID, err = r.readMyID()
+	if err != nil {
 		return fmt.Errorf("a server in an ensemble needs the N of its server.N line in a myid file: %w", err)
 	}
 	next, err := r.readNext(members)
@@ -133,11 +134,13 @@ func (r *reader) readMembers() (members *membership.Config, source string, err e
 	source = r.source()
 	if r.dynamicFile != "" {
 		source = quoteIfOdd(r.dynamicFile)
-		if lines, err = r.readDynamicFile(); err != nil {
+		lines, err = r.readDynamicFile()
+		if err != nil {
 			return nil, "", fmt.Errorf("%v: %w", r.settings["dynamicConfigFile"], err)
 		}
 	}
-	if members, err = membership.Parse(lines); err != nil {
+	members, err = membership.Parse(lines)
+	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", source, err)
 	}
 	return members, source, nil

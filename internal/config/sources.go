@@ -49,7 +49,8 @@ func (r *reader) gather(overrides map[string]string, getenv func(string) string)
 	var inFile map[string]string
 	if r.file != "" {
 		var err error
-		if inFile, err = readProperties(r.file); err != nil {
+		inFile, err = readProperties(r.file)
+		if err != nil {
 			return err
 		}
 	}

@@ -98,7 +98,8 @@ var clientAuthModes = map[string]tls.ClientAuthType{
 func clientAuth(to field[tls.ClientAuthType]) applier {
 	return func(r *reader, s setting) error {
 		mode, known := clientAuthModes[strings.ToLower(s.value)]
-		if *to(r) = mode; !known {
+		*to(r) = mode
+		if !known {
 			return errors.New("want none, want or need" + commentAdvice(s))
 		}
 		return nil
@@ -144,7 +145,8 @@ func (r *reader) loadTLS(cause setting, prefix string, set *tlsSettings, options
 	protocols := set.protocols
 	if len(protocols) == 0 && set.protocol != "" && set.protocol != "TLS" {
 		// Java takes it as the only version for clients, and as the highest for peers.
-		if protocols = []string{set.protocol}; prefix == peerTLSPrefix && set.protocol == "TLSv1.3" {
+		protocols = []string{set.protocol}
+		if prefix == peerTLSPrefix && set.protocol == "TLSv1.3" {
 			protocols = nil
 		}
 	}

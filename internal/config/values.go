@@ -50,7 +50,8 @@ func commentAdvice(s setting) string {
 func splitList(value string) []string {
 	var items []string
 	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -136,7 +137,8 @@ func list(to field[[]string]) applier {
 
 func oneOf(to field[string], choices ...string) applier {
 	return func(r *reader, s setting) error {
-		if *to(r) = strings.ToLower(s.value); !slices.Contains(choices, *to(r)) {
+		*to(r) = strings.ToLower(s.value)
+		if !slices.Contains(choices, *to(r)) {
 			return fmt.Errorf("want one of %q%s", choices, commentAdvice(s))
 		}
 		return nil

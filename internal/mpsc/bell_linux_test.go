@@ -20,7 +20,8 @@ func TestBellLosesNoRing(t *testing.T) {
 		}
 	}
 	go play(0)
-	if play(1); strokes.Load() != rallies {
+	play(1)
+	if strokes.Load() != rallies {
 		t.Errorf("%d strokes, want %d", strokes.Load(), rallies)
 	}
 }

@@ -30,10 +30,12 @@ func TestInboxKeepsEachProducersOrderAndLosesNoWakeUp(t *testing.T) {
 func TestCreditsRunOutByCountOrBytes(t *testing.T) {
 	for _, cost := range []Cost{{Items: 2, Bytes: 1}, {Items: 1, Bytes: 1000}} {
 		credits := NewCredits(Cost{Items: 2, Bytes: 10})
-		if credits.Reserve(cost); credits.Available() {
+		credits.Reserve(cost)
+		if credits.Available() {
 			t.Errorf("credit is left after %+v", cost)
 		}
-		if credits.Return(cost); !credits.Available() || credits.Reserved() != (Cost{}) {
+		credits.Return(cost)
+		if !credits.Available() || credits.Reserved() != (Cost{}) {
 			t.Errorf("%+v is still reserved", credits.Reserved())
 		}
 	}

@@ -39,7 +39,8 @@ func AppendKeyringOffer(data []byte, stance Stance, keyring replication.Keyring)
 // ParseKeyringOffer reads what AppendKeyringOffer adds. Without it the learner cannot key.
 func ParseKeyringOffer(data []byte) (Stance, replication.Keyring, error) {
 	d := jute.NewDecoder(data)
-	if d.Int32(); len(d.Rest()) == 0 {
+	d.Int32()
+	if len(d.Rest()) == 0 {
 		return CannotKey, replication.Keyring{}, nil
 	}
 	stance := Stance(d.Int32())

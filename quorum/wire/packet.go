@@ -157,7 +157,8 @@ func split(b []byte, limit int) (p packet, size int, err error) {
 	}
 	p.kind, p.zxid = Type(int32At(b, 0)), jute.Zxid(binary.BigEndian.Uint64(b[4:]))
 	length := int32At(b, dataOffset-4)
-	if size, err = grow(PacketSize, length, limit); err != nil || size > len(b) {
+	size, err = grow(PacketSize, length, limit)
+	if err != nil || size > len(b) {
 		return p, size, err
 	}
 	if length >= 0 {
@@ -168,10 +169,12 @@ func split(b []byte, limit int) (p packet, size int, err error) {
 		return p, 0, fmt.Errorf("%w: %v with %d identities, limit is %d", ErrMalformed, p.kind, identities, maxIdentities)
 	}
 	for range 2 * identities {
-		if size += 4; size > len(b) {
+		size += 4
+		if size > len(b) {
 			return p, size, nil
 		}
-		if size, err = grow(size, int32At(b, size-4), limit); err != nil {
+		size, err = grow(size, int32At(b, size-4), limit)
+		if err != nil {
 			return p, 0, err
 		}
 	}

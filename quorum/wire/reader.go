@@ -34,7 +34,8 @@ func (s *stream) consume(take func([]byte) (int, error)) error {
 		if err != nil {
 			return err
 		}
-		if need = size; need <= len(buffered) {
+		need = size
+		if need <= len(buffered) {
 			used, err := take(buffered)
 			_, _ = s.in.Discard(used)
 			return err
@@ -94,7 +95,8 @@ func (r *LeaderReader) Read() ([]Message, error) {
 	err := r.consume(r.take)
 	r.endRun()
 	if last := len(r.messages) - 1; err == nil && last >= 0 && r.messages[last].Type == Snap {
-		if err = r.readSnapshot(&r.messages[last]); err != nil {
+		err = r.readSnapshot(&r.messages[last])
+		if err != nil {
 			r.messages = r.messages[:last]
 		}
 	}
@@ -169,7 +171,8 @@ func (r *LeaderReader) endRun() {
 }
 
 func (r *LeaderReader) readSnapshot(m *Message) (err error) {
-	if m.Install, err = r.receive(m.Zxid, r.in); err != nil {
+	m.Install, err = r.receive(m.Zxid, r.in)
+	if err != nil {
 		return fmt.Errorf("receiving the snapshot at %v: %w", m.Zxid, err)
 	}
 	want := AppendSignature(nil)

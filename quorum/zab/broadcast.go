@@ -26,7 +26,8 @@ func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
 		batch.Release()
 		return
 	}
-	if batch = l.deferAboveChange(batch); batch == nil {
+	batch = l.deferAboveChange(batch)
+	if batch == nil {
 		return
 	}
 	if batch.First != after(l.proposed, epoch) || batch.Last.Epoch() != epoch {
@@ -73,7 +74,8 @@ func (l *leader) acknowledged(from *learner, zxid jute.Zxid) error {
 		}
 	case zxid == start:
 		from.stage, from.acknowledged = synced, from.held
-		if l.advance(); l.leading == l {
+		l.advance()
+		if l.leading == l {
 			l.commit()
 		}
 	}

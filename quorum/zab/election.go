@@ -110,7 +110,8 @@ func (n *Node) look(reason error) {
 	if !n.standDown() {
 		return
 	}
-	if n.round++; !n.isVoter() && !n.isObserver() {
+	n.round++
+	if !n.isVoter() && !n.isObserver() {
 		n.round = 0 // Java's voters would not follow it into a later round.
 	}
 	n.vote, n.decideAt, n.trustUntil = n.own, never, 0

@@ -77,7 +77,8 @@ func newFollower(n *Node) *follower {
 }
 
 func (f *follower) dial() {
-	if f.master, f.heard = f.chooseMaster(), f.now; f.master == f.leader {
+	f.master, f.heard = f.chooseMaster(), f.now
+	if f.master == f.leader {
 		f.link = f.Host.Dial(f.leader)
 	} else {
 		f.link = f.Host.DialMaster(f.master)
@@ -252,7 +253,8 @@ func (f *follower) replaceHistory(m *wire.Message) (err error) {
 		return err
 	}
 	// A zxid with counter 0 names the start of an epoch, not a txn.
-	if f.appended = f.Replica.History().Last(); f.appended != m.Zxid && m.Zxid.Counter() != 0 {
+	f.appended = f.Replica.History().Last()
+	if f.appended != m.Zxid && m.Zxid.Counter() != 0 {
 		return f.askForSnapshot(fmt.Errorf("%v at %v left this history at %v", m.Type, m.Zxid, f.appended))
 	}
 	return nil
@@ -266,7 +268,8 @@ func (f *follower) askForSnapshot(cause error) error {
 func (f *follower) append(batch *txn.Batch) error {
 	if batch.First <= f.appended {
 		// Java picks the txns to send before it picks the zxid of its SNAP, so some may be in both.
-		if batch = txnsBetween(batch, f.appended, batch.Last); batch == nil {
+		batch = txnsBetween(batch, f.appended, batch.Last)
+		if batch == nil {
 			return nil
 		}
 		defer batch.Release()

@@ -121,7 +121,8 @@ func (l *leader) offerEpoch(to *learner) bool {
 }
 
 func (l *leader) epochAccepted(from *learner, m *wire.Message) (err error) {
-	if from.currentEpoch, err = wire.ParseAckEpoch(m.Data); err != nil {
+	from.currentEpoch, err = wire.ParseAckEpoch(m.Data)
+	if err != nil {
 		return err
 	}
 	if err := l.readOffer(from, m.Data); err != nil {

@@ -133,7 +133,8 @@ func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
 }
 
 func (n *Node) greet(l *learner, m *wire.Message) (err error) {
-	if l.LearnerInfo, err = wire.ParseLearnerInfo(m.Data); err != nil {
+	l.LearnerInfo, err = wire.ParseLearnerInfo(m.Data)
+	if err != nil {
 		return err
 	}
 	l.stage, l.acceptedEpoch, l.observer = greeting, m.Zxid.Epoch(), m.Type == wire.ObserverInfo

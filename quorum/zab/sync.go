@@ -131,7 +131,8 @@ func (s *source) catchUp(to *learner, history replication.History) {
 		behind := countAbove(history, to.held) - countAbove(history, through)
 		s.Host.Transfer(to.link, Transfer{After: to.held, Through: through, MaxBytes: to.maxBytes})
 		to.held = through
-		if to.rounds++; behind > s.NearlyCaughtUp && to.rounds < maxRounds {
+		to.rounds++
+		if behind > s.NearlyCaughtUp && to.rounds < maxRounds {
 			return
 		}
 	}

@@ -89,7 +89,8 @@ func (g *generator) acl() []jute.ACL {
 		}
 		entry := jute.ACL{Perms: pick(g, jute.PermAll, jute.PermAll, jute.Perms(g.IntN(32)), jute.Perms(g.IntN(64)))}
 		entry.Scheme, entry.ID, _ = strings.Cut(id, " ")
-		if list = append(list, entry); g.oneIn(10) {
+		list = append(list, entry)
+		if g.oneIn(10) {
 			list = append(list, entry)
 		}
 	}
@@ -194,7 +195,8 @@ func (g *generator) read(modes watchModes) zktest.Request {
 			return zktest.Exists(path, watch)
 		}
 	case 10:
-		if path = pick(g, g.root, g.validPath(), g.validPath(), "/"); modes.of(g, path) != oneShot {
+		path = pick(g, g.root, g.validPath(), g.validPath(), "/")
+		if modes.of(g, path) != oneShot {
 			return zktest.AddWatch(path, modes.of(g, path))
 		}
 	}

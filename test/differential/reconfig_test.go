@@ -158,7 +158,8 @@ func (r *reconfiguration) change(name string, request zktest.Request) {
 	reply := c.OK(request)
 	r.seen.add("%s: the reply at %v has %s", name, reply.Zxid, r.describe(reply))
 	r.addEvents(name, c, 1)
-	if r.survey(name, r.version); r.version != reply.Zxid {
+	r.survey(name, r.version)
+	if r.version != reply.Zxid {
 		r.t.Errorf("%s: txn %v made version %v", name, reply.Zxid, r.version)
 	}
 }

@@ -47,7 +47,8 @@ func TestStandaloneServerKeepsItsOwnSecret(t *testing.T) {
 	s.Stop()
 	saveFile(t, secret, []byte("damaged"))
 	s.Start(cluster.Rookery)
-	if s.AwaitRefusal(); !strings.Contains(s.Log(), secret) {
+	s.AwaitRefusal()
+	if !strings.Contains(s.Log(), secret) {
 		t.Errorf("the refusal does not name the file:\n%s", s.Log())
 	}
 }

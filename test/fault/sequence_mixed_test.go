@@ -18,7 +18,8 @@ func TestSequenceNumbersStopWhileAMemberIsJava(t *testing.T) {
 	leader, followers := e.Settle()
 	java := followers[slices.IndexFunc(followers, func(s *cluster.Server) bool { return s.Kind == cluster.Java })]
 	restartWithCount(t, leader.Connect(), math.MaxInt32-2, append(followers, leader)...)
-	if leader, _ = e.Settle(); leader == java {
+	leader, _ = e.Settle()
+	if leader == java {
 		java.Kill()
 		leader, _ = e.Settle()
 		java.Start(cluster.Java)

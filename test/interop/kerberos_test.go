@@ -123,7 +123,8 @@ func (k kdc) recordLogin(c *zktest.Client, name, service string) (sent [][]byte)
 	var err error
 	var token []byte
 	for exchange, done := k.client(name).Initiate(service), false; !done; {
-		if token, done, err = exchange.Step(token); err != nil {
+		token, done, err = exchange.Step(token)
+		if err != nil {
 			k.t.Fatal(err)
 		}
 		sent, token = append(sent, token), c.OK(zktest.SASL(token)).Data

@@ -277,7 +277,8 @@ func wantEverySeries(t *testing.T, scrape string) {
 			t.Fatalf("cannot read %s: %v", file, err)
 		}
 		before := len(queries)
-		if find(content); len(queries) == before {
+		find(content)
+		if len(queries) == before {
 			t.Fatalf("%s has no query", file)
 		}
 	}

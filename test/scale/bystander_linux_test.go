@@ -43,7 +43,8 @@ func runBystander(address string) error {
 	conns := make([]*zktest.Conn, len(traces))
 	for i := range conns {
 		var err error
-		if conns[i], err = dial(address, zktest.Options{}); err != nil {
+		conns[i], err = dial(address, zktest.Options{})
+		if err != nil {
 			return err
 		}
 	}

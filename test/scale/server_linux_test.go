@@ -186,7 +186,8 @@ func (s *servers) open(count int, timeout time.Duration, first func(i int) []zkt
 	conns := make([]*zktest.Conn, count)
 	s.b.Cleanup(func() { drop(conns) })
 	must(s.b, inParallel(count, 64, func(i int) (err error) {
-		if conns[i], err = dial(s.Addresses[0], zktest.Options{Timeout: timeout}); err != nil {
+		conns[i], err = dial(s.Addresses[0], zktest.Options{Timeout: timeout})
+		if err != nil {
 			return err
 		}
 		return allOK(conns[i], first(i)...)
@@ -227,7 +228,8 @@ func inParallel(count, workers int, do func(i int) error) error {
 			}
 		})
 	}
-	if group.Wait(); failure.Load() != nil {
+	group.Wait()
+	if failure.Load() != nil {
 		return *failure.Load()
 	}
 	return nil

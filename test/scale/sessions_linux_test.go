@@ -93,7 +93,8 @@ func BenchmarkReconnect(b *testing.B) {
 			drop(conns)
 			must(b, inParallel(sessions, sessions, func(i int) (err error) {
 				old := conns[i].Resume()
-				if conns[i], err = dial(s.Addresses[0], old); err != nil {
+				conns[i], err = dial(s.Addresses[0], old)
+				if err != nil {
 					return err
 				}
 				return allOK(conns[i], zktest.SetWatches(old.LastZxidSeen, zktest.Watches{Data: []string{memberPath(i)}}))
@@ -124,7 +125,8 @@ func BenchmarkExpiry(b *testing.B) {
 			if now < left {
 				bursts = append(bursts, window{since, time.Now()})
 			}
-			if left, since = now, asked; asked.After(deadline) {
+			left, since = now, asked
+			if asked.After(deadline) {
 				b.Fatalf("%d sessions have not expired", left)
 			}
 		}
@@ -182,7 +184,8 @@ func live(address string, id int64) error {
 	for i := range children {
 		requests = append(requests, zktest.Delete(fmt.Sprint(dir, "/", i), jute.AnyVersion))
 	}
-	if requests = append(requests, zktest.Delete(dir, jute.AnyVersion)); id%10 != 0 {
+	requests = append(requests, zktest.Delete(dir, jute.AnyVersion))
+	if id%10 != 0 {
 		requests = append(requests, zktest.CloseSession())
 	}
 	return allOK(conn, requests...)

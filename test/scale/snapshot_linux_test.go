@@ -34,7 +34,8 @@ func BenchmarkSnapshot(b *testing.B) {
 	await := func(writing bool) time.Time {
 		for ; time.Now().Before(deadline); time.Sleep(poll) {
 			unfinished, err := filepath.Glob(filepath.Join(s.Dir(0), "data", "version-2", "unfinished.*"))
-			if must(b, err); (len(unfinished) > 0) == writing {
+			must(b, err)
+			if (len(unfinished) > 0) == writing {
 				return time.Now()
 			}
 		}
@@ -71,7 +72,8 @@ func snapSync(b *testing.B, apart bool) {
 		killed := time.Now()
 		s.Kill(follower)
 		files := filepath.Join(s.Dir(follower), "data", "version-2")
-		if must(b, os.RemoveAll(files)); apart {
+		must(b, os.RemoveAll(files))
+		if apart {
 			inMemory, err := os.MkdirTemp("/dev/shm", "rookery-") //nolint:usetesting // b.TempDir is on a disk.
 			must(b, err)
 			b.Cleanup(func() { must(b, os.RemoveAll(inMemory)) })
@@ -87,7 +89,8 @@ func snapSync(b *testing.B, apart bool) {
 		must(b, err)
 		windows, ignored = append(windows, window{began, time.Now()}), append(ignored, window{killed, began})
 		log, err := os.ReadFile(filepath.Join(s.Dir(follower), "server.log"))
-		if must(b, err); !strings.Contains(string(log), "sync=SNAP") {
+		must(b, err)
+		if !strings.Contains(string(log), "sync=SNAP") {
 			b.Fatalf("the follower was not sent a snapshot:\n%s", log)
 		}
 	}
@@ -99,7 +102,8 @@ func runWhenIdle(b *testing.B, pid int) {
 	// A thread inherits the policy, so only those that start during a pass can be missed.
 	for set := 0; ; {
 		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-		if must(b, err); len(threads) == set {
+		must(b, err)
+		if len(threads) == set {
 			return
 		}
 		for _, thread := range threads {

@@ -58,7 +58,8 @@ func BenchmarkChildren(b *testing.B) {
 			const lists = 5
 			for range lists {
 				var err error
-				if paths, err = client.Children(b.Context(), path.Dir(tree.PathOf(0))); err != nil || len(paths) != children {
+				paths, err = client.Children(b.Context(), path.Dir(tree.PathOf(0)))
+				if err != nil || len(paths) != children {
 					b.Fatalf("listed %d children, %v", len(paths), err)
 				}
 			}

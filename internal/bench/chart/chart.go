@@ -73,7 +73,8 @@ func (l Lines) SVG() (string, error) {
 		for _, stroke := range series.Strokes {
 			points := l.drawable(stroke)
 			for k, p := range points {
-				if points[k] = (Point{x.place(p.X), y.place(p.Y)}); series.Dots || len(points) == 1 {
+				points[k] = (Point{x.place(p.X), y.place(p.Y)})
+				if series.Dots || len(points) == 1 {
 					c.dot(style.colour, points[k])
 				}
 			}

@@ -87,7 +87,8 @@ func (c *Cluster) launchAll(ctx context.Context) error {
 	client, quorum, election, secure, admin, metrics := ports[0], ports[1], ports[2], ports[3], ports[4], ports[5]
 	var id *identity
 	if c.config.Secure {
-		if id, err = newIdentity(); err != nil {
+		id, err = newIdentity()
+		if err != nil {
 			return err
 		}
 		c.TLS = id.client
@@ -121,7 +122,8 @@ func (c *Cluster) launchAll(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err = c.Leader(ctx); err != nil || c.config.Scrape == 0 {
+	_, err = c.Leader(ctx)
+	if err != nil || c.config.Scrape == 0 {
 		return err
 	}
 	return c.startScraping(ctx, metrics)
@@ -138,11 +140,13 @@ func freePorts(count int) (ports []int, err error) {
 	for range 100 * count {
 		port := 10_000 + rand.IntN(20_000)
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", loopback(port)); err != nil {
+		listener, err = net.Listen("tcp", loopback(port))
+		if err != nil {
 			continue
 		}
 		defer listener.Close()
-		if ports = append(ports, port); len(ports) == count {
+		ports = append(ports, port)
+		if len(ports) == count {
 			return ports, nil
 		}
 	}

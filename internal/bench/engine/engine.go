@@ -106,7 +106,8 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		intervals: make(chan finishedInterval, 4*config.Threads), spare: make(chan []stats.Tally, 4*config.Threads),
 	}
 	var err error
-	if e.dialers, err = ants.NewPool(config.Dialers, ants.WithPanicHandler(func(cause any) { panic(cause) })); err != nil {
+	e.dialers, err = ants.NewPool(config.Dialers, ants.WithPanicHandler(func(cause any) { panic(cause) }))
+	if err != nil {
 		return nil, err
 	}
 	e.dialing, e.stopDialing = context.WithCancel(context.Background())

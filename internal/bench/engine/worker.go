@@ -139,7 +139,8 @@ func (w *Worker) readClock() {
 		w.endInterval()
 		w.interval++
 		// A remainder under half a second joins the interval before it.
-		if w.intervalEnd += time.Second; w.intervalEnd+time.Second/2 > w.end {
+		w.intervalEnd += time.Second
+		if w.intervalEnd+time.Second/2 > w.end {
 			w.intervalEnd = never
 		}
 	}

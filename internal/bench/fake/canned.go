@@ -43,7 +43,8 @@ func (c *canned) serve(conn net.Conn) {
 		c.mu.Lock()
 		for out = out[:0]; ; greeted = true {
 			var frame []byte
-			if frame, rest, err = jute.NextFrame(rest, len(in)); err != nil {
+			frame, rest, err = jute.NextFrame(rest, len(in))
+			if err != nil {
 				break
 			}
 			b, start := jute.BeginFrame(out)

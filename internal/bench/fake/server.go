@@ -122,7 +122,8 @@ func (s *Server) connect(c *client, d *jute.Decoder) bool {
 	}
 	var request jute.ConnectRequest
 	request.Decode(d)
-	if c.session = request.Session; c.session == 0 {
+	c.session = request.Session
+	if c.session == 0 {
 		s.zxid++
 		c.session = jute.SessionID(s.zxid)
 		s.sessions[c.session] = true

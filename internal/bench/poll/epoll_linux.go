@@ -71,7 +71,8 @@ func (p *epoll) Add(slot int, conn net.Conn) error {
 	var fd int
 	var dupErr error
 	err = raw.Control(func(original uintptr) { fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(err, dupErr); err != nil {
+	err = errors.Join(err, dupErr)
+	if err != nil {
 		return err
 	}
 	if err := p.control(unix.EPOLL_CTL_ADD, fd, slot, unix.EPOLLIN); err != nil {
@@ -105,7 +106,8 @@ func (p *epoll) Send(slot int, b []byte) {
 	s := &p.sockets[slot]
 	if len(s.unsent) == 0 {
 		n, _ := transfer(unix.SYS_SENDTO, s.fd, b)
-		if b = b[n:]; len(b) == 0 {
+		b = b[n:]
+		if len(b) == 0 {
 			return
 		}
 		p.listen(slot, unix.EPOLLIN|unix.EPOLLOUT)
@@ -116,7 +118,8 @@ func (p *epoll) Send(slot int, b []byte) {
 func (p *epoll) sendRest(slot int) {
 	s := &p.sockets[slot]
 	n, _ := transfer(unix.SYS_SENDTO, s.fd, s.unsent)
-	if s.unsent = s.unsent[n:]; len(s.unsent) == 0 {
+	s.unsent = s.unsent[n:]
+	if len(s.unsent) == 0 {
 		p.listen(slot, unix.EPOLLIN)
 	}
 }

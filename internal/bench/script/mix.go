@@ -221,7 +221,8 @@ func (m *mix) checkRarer(s *engine.Session, r *engine.Request, body []byte) erro
 		}
 		return err
 	case stats.Create, stats.Sync:
-		if m.expected = m.appendPath(m.expected[:0], s, r); !bytes.Equal(body, m.expected) {
+		m.expected = m.appendPath(m.expected[:0], s, r)
+		if !bytes.Equal(body, m.expected) {
 			return fmt.Errorf("the reply names another path: %.200q", body)
 		}
 	}

@@ -158,7 +158,8 @@ func (ws *watchers) Next(s *engine.Session, start time.Duration) {
 	r := engine.Request{Start: start, Kind: ws.kind, Key: ws.members[index].version}
 	switch {
 	case ws.kind == stats.Fanout:
-		if r.Op = jute.OpSetData; ws.tree.tagged() {
+		r.Op = jute.OpSetData
+		if ws.tree.tagged() {
 			ws.writes++
 			r.Tag = ws.writes
 		}

@@ -85,7 +85,8 @@ func (c *Client) Do(ctx context.Context, batch Batch) error {
 			}
 		}
 		answered, err := c.chunk(batch, next)
-		if next += answered; answered > 0 {
+		next += answered
+		if answered > 0 {
 			progressed = time.Now()
 		}
 		if _, lost := errors.AsType[lostError](err); lost {
@@ -147,7 +148,8 @@ func (c *Client) nextReply(deadline time.Time) (header jute.ReplyHeader, body ju
 			return header, body, err
 		}
 		body = jute.NewDecoder(frame)
-		if header.Decode(&body); header.Xid != jute.XidPing {
+		header.Decode(&body)
+		if header.Xid != jute.XidPing {
 			return header, body, nil
 		}
 	}

@@ -25,7 +25,8 @@ func pipedClient(t *testing.T, answer func(waiting []jute.Xid) bool) *Client {
 				return
 			}
 			request := jute.NewDecoder(frame)
-			if waiting = append(waiting, jute.Xid(request.Int32())); answer(waiting) {
+			waiting = append(waiting, jute.Xid(request.Int32()))
+			if answer(waiting) {
 				var b []byte
 				for _, xid := range waiting {
 					var start int

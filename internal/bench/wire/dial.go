@@ -165,7 +165,8 @@ func (c *Conn) handshake(d *Dialer) error {
 		return err
 	}
 	var reply jute.ConnectReply
-	if reply.Decode(&decoder); decoder.Err() != nil {
+	reply.Decode(&decoder)
+	if decoder.Err() != nil {
 		return fmt.Errorf("connect reply: %w", decoder.Err())
 	}
 	if reply.TimeoutMillis <= 0 {
@@ -187,7 +188,8 @@ func (c *Conn) authenticate(digest string) error {
 		return err
 	}
 	var header jute.ReplyHeader
-	if header.Decode(&decoder); decoder.Err() != nil || header.Code != jute.OK {
+	header.Decode(&decoder)
+	if decoder.Err() != nil || header.Code != jute.OK {
 		return ErrAuthFailed
 	}
 	return nil

@@ -72,7 +72,8 @@ func (s *Store) startLog(first jute.Zxid) error {
 	a := &s.appender
 	var err error
 	if a.mark == nil {
-		if a.mark, err = s.openOrCreate(filepath.Join(s.logDir, syncMarkName)); err != nil {
+		a.mark, err = s.openOrCreate(filepath.Join(s.logDir, syncMarkName))
+		if err != nil {
 			return err
 		}
 	}
@@ -112,7 +113,8 @@ func (s *Store) flush() error {
 
 func (a *appender) closeLog() error {
 	log := a.log
-	if a.log = nil; log == nil {
+	a.log = nil
+	if log == nil {
 		return nil
 	}
 	return log.close()

@@ -72,7 +72,8 @@ func (w *workload) step() error {
 	case n < 19:
 		err = w.newEpoch()
 	default:
-		if err = w.store.Close(); err == nil {
+		err = w.store.Close()
+		if err == nil {
 			w.store = w.open()
 			err = w.store.Recover(w.state)
 		}
@@ -250,7 +251,8 @@ func TestFailureAtEveryOperation(t *testing.T) {
 		w.boot()
 		ops := 0
 		w.fs.SetHook(func(memfs.Op) error {
-			if ops++; ops == failAt {
+			ops++
+			if ops == failAt {
 				return syscall.EIO
 			}
 			return nil

@@ -66,7 +66,8 @@ func (s *Store) list(dir, prefix string) ([]dataFile, error) {
 
 // listHistory returns the snapshots and the logs, oldest first.
 func (s *Store) listHistory() (snapshots, logs []dataFile, err error) {
-	if snapshots, err = s.list(s.snapDir, snapshotPrefix); err != nil {
+	snapshots, err = s.list(s.snapDir, snapshotPrefix)
+	if err != nil {
 		return nil, nil, err
 	}
 	logs, err = s.list(s.logDir, logPrefix)

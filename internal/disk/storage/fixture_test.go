@@ -79,7 +79,8 @@ func (l *ledger) Replay(payload []byte, checkDigest bool) error {
 	if !checkDigest {
 		l.unchecked = append(l.unchecked, e.Zxid)
 	}
-	if l.zxid = e.Zxid; checkDigest || !slices.Contains(l.entries, e) {
+	l.zxid = e.Zxid
+	if checkDigest || !slices.Contains(l.entries, e) {
 		l.entries = append(l.entries, e)
 	}
 	return nil

@@ -142,7 +142,8 @@ func TestJavaMayTruncateWhatRookerySynced(t *testing.T) {
 		for range 2 {
 			s, state := d.start()
 			_, _, err := s.LoadEpochs()
-			if must(t, errors.Join(err, s.Close())); state.zxid != kept {
+			must(t, errors.Join(err, s.Close()))
+			if state.zxid != kept {
 				t.Errorf("recovered through %v, want %v", state.zxid, kept)
 			}
 		}

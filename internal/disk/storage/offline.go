@@ -41,13 +41,15 @@ func OpenOffline(files vfs.FS, path, logDir string) (*Offline, error) {
 	s := &Store{fs: files, log: slog.New(slog.DiscardHandler), verdicts: map[string]verdict{}}
 	o := &Offline{store: s}
 	var err error
-	if s.snapDir, err = s.findVersionDir(path); err != nil {
+	s.snapDir, err = s.findVersionDir(path)
+	if err != nil {
 		if logDir != "" || errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		return o, o.openLone(path)
 	}
-	if s.logDir, err = s.findVersionDir(cmp.Or(logDir, path)); err != nil {
+	s.logDir, err = s.findVersionDir(cmp.Or(logDir, path))
+	if err != nil {
 		return nil, err
 	}
 	if same, _ := files.SameDir(s.snapDir, s.logDir); same {
@@ -89,7 +91,8 @@ func (o *Offline) openLone(path string) error {
 	if zxid, _, ok := cutZxid(rest); ok && (prefix+"." == logPrefix || prefix+"." == snapshotPrefix) {
 		file.Zxid = zxid
 	}
-	if o.Lone = true; prefix+"." == logPrefix || strings.HasPrefix(string(start), logHeader[:magicSize]) {
+	o.Lone = true
+	if prefix+"." == logPrefix || strings.HasPrefix(string(start), logHeader[:magicSize]) {
 		o.Logs = []File{file}
 	} else {
 		o.Snapshots = []File{file}

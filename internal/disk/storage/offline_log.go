@@ -30,7 +30,8 @@ func (o *Offline) ScanLog(file File, visit func(Piece) error) error {
 	defer sc.file.Close()
 	if !sc.fill(int64(len(logHeader))) || string(sc.window[:len(logHeader)]) != logHeader {
 		dataEnd, err := sc.findDataEnd()
-		if err = cmp.Or(sc.err, err); err != nil || dataEnd == 0 {
+		err = cmp.Or(sc.err, err)
+		if err != nil || dataEnd == 0 {
 			return err
 		}
 		if err := visit(Piece{Size: int64(len(logHeader)), Flaw: errBadHeader, Header: true}); err != nil || sc.size < int64(len(logHeader)) {
@@ -55,7 +56,8 @@ func (o *Offline) ScanLog(file File, visit func(Piece) error) error {
 // skipFlaw moves from where next stopped to the next record after prev, or to the end of the data.
 func (sc *scanner) skipFlaw(prev jute.Zxid) (Piece, error) {
 	t, err := sc.readTail()
-	if err = cmp.Or(err, sc.err); err != nil || t.isEmpty() {
+	err = cmp.Or(err, sc.err)
+	if err != nil || t.isEmpty() {
 		return Piece{}, err
 	}
 	piece := Piece{Offset: t.start, Flaw: sc.flaw}

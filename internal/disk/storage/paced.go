@@ -39,7 +39,8 @@ func (w *pacedWriter) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := w.file.WriteAt(p, w.size)
-	if w.size += int64(n); err == nil && w.size-w.writtenOut >= writeOutStep {
+	w.size += int64(n)
+	if err == nil && w.size-w.writtenOut >= writeOutStep {
 		err = w.endStep()
 	}
 	return n, err

@@ -103,7 +103,8 @@ func (s *Store) oldestKept(snapshots []dataFile, keep int) snapshotInfo {
 	for _, file := range slices.Backward(snapshots) {
 		info, err := s.inspect(file)
 		if err == nil {
-			if err = s.syncFile(file.path); err != nil {
+			err = s.syncFile(file.path)
+			if err != nil {
 				s.verdicts[file.path] = verdict{err: err} // A second sync would falsely succeed.
 			}
 		}

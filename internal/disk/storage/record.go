@@ -101,7 +101,8 @@ func (sc *scanner) next() []byte {
 		sc.fill(recordSize(sc.window))
 	}
 	payload, flaw := parseRecord(sc.window)
-	if sc.flaw = flaw; flaw == nil {
+	sc.flaw = flaw
+	if flaw == nil {
 		sc.advance(recordPrefix + len(payload) + 1)
 	}
 	return payload

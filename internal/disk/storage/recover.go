@@ -149,7 +149,8 @@ func (s *Store) settle(w *walk, state State) error {
 		err = state.Save(s.saveFirst)
 		w.catalog.raiseBase(w.last())
 	}
-	if err = errors.Join(err, s.syncDirs()); err != nil {
+	err = errors.Join(err, s.syncDirs())
+	if err != nil {
 		return err
 	}
 	if !w.reachedMark || w.mark.last < w.last() {

@@ -70,10 +70,12 @@ func (s *Store) writeSmallFile(name string, content []byte, create func(string) 
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(content, 0); err == nil {
+	_, err = file.WriteAt(content, 0)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return err
 	}
 	return s.rename(temp, path)

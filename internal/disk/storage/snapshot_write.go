@@ -74,13 +74,15 @@ func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace Pace) (path s
 	}
 	out := &pacedWriter{ctx: ctx, file: file, pace: pace, stepBegan: time.Now()}
 	buffered := bufio.NewWriterSize(out, writeBufferSize)
-	if err = encodeSnapshot(buffered, snap, codecs[s.options.Compression], s.options.Trailer); err == nil {
+	err = encodeSnapshot(buffered, snap, codecs[s.options.Compression], s.options.Trailer)
+	if err == nil {
 		err = buffered.Flush()
 	}
 	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return "", 0, errors.Join(fmt.Errorf("writing the snapshot at %v: %w", snap.Zxid(), err), s.fs.Remove(path))
 	}
 	return path, out.size, nil

@@ -28,7 +28,8 @@ type tail struct {
 func (sc *scanner) readTail() (tail, error) {
 	t := tail{start: sc.end, claimedEnd: int64(len(logHeader))}
 	var err error
-	if t.dataEnd, err = sc.findDataEnd(); err != nil || t.isEmpty() {
+	t.dataEnd, err = sc.findDataEnd()
+	if err != nil || t.isEmpty() {
 		return t, err
 	}
 	if t.start > 0 {

@@ -92,7 +92,8 @@ func (r *sealReader) Read(p []byte) (int, error) {
 // ending returns the longest trailer whose seals are all good.
 func (r *sealReader) ending() (e ending, found bool) {
 	for _, form := range trailers {
-		if e.size = r.sealedSize(form); e.size == 0 {
+		e.size = r.sealedSize(form)
+		if e.size == 0 {
 			continue
 		}
 		e.Trailer = form

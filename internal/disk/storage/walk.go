@@ -141,7 +141,8 @@ func (w *walk) gap(next jute.Zxid) error {
 // endLog decides whether a log may end where the scanner stopped.
 func (w *walk) endLog(sc *scanner, log dataFile, prev jute.Zxid, later []dataFile) error {
 	t, err := sc.readTail()
-	if err = cmp.Or(err, sc.err); err != nil {
+	err = cmp.Or(err, sc.err)
+	if err != nil {
 		return err
 	}
 	end := logEnd{dataFile: log, size: t.start, dropped: t.dataEnd - t.start, newest: len(later) == 0}

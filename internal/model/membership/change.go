@@ -65,7 +65,8 @@ func (c *Config) Change(joining, leaving string) (*Config, error) {
 
 func entries(list string) (found []string) {
 	for entry := range strings.SplitSeq(list, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			found = append(found, entry)
 		}
 	}

@@ -53,7 +53,8 @@ func ParseText(text []byte) (*Config, error) {
 			continue
 		}
 		key, value, _ := strings.Cut(line, "=")
-		if key = strings.TrimSpace(key); !IsKey(key) {
+		key = strings.TrimSpace(key)
+		if !IsKey(key) {
 			return nil, fmt.Errorf("%q is not a server, group, weight or version key", key)
 		}
 		props[key] = value

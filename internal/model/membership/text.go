@@ -72,7 +72,8 @@ func javaHost(host string) string {
 	if err != nil {
 		return host
 	}
-	if addr = addr.Unmap(); addr.Is4() {
+	addr = addr.Unmap()
+	if addr.Is4() {
 		return addr.String()
 	}
 	var groups []string

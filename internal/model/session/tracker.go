@@ -73,7 +73,8 @@ func (t *Tracker) Touch(id jute.SessionID, timeoutMillis int32) bool {
 	if s == nil {
 		return false
 	}
-	if s.due = t.dueAfter(timeoutMillis); s.due < s.bucket { // A resume shortened the timeout.
+	s.due = t.dueAfter(timeoutMillis)
+	if s.due < s.bucket { // A resume shortened the timeout.
 		t.unfile(id, s)
 		t.file(id, s)
 	}
@@ -137,7 +138,8 @@ func (t *Tracker) file(id jute.SessionID, s *tracked) {
 }
 
 func (t *Tracker) unfile(id jute.SessionID, s *tracked) {
-	if delete(t.buckets[s.bucket], id); len(t.buckets[s.bucket]) == 0 {
+	delete(t.buckets[s.bucket], id)
+	if len(t.buckets[s.bucket]) == 0 {
 		delete(t.buckets, s.bucket)
 	}
 }

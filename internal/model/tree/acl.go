@@ -84,7 +84,8 @@ func (a *aclTable) retain(id aclID) aclID {
 
 func (a *aclTable) release(id aclID) {
 	slot := &a.slots[id]
-	if slot.users--; slot.users == 0 && id != openACLID {
+	slot.users--
+	if slot.users == 0 && id != openACLID {
 		delete(a.ids, string(slot.acl.Encoded))
 		a.footprint -= aclFootprint(slot.acl.Encoded)
 		slot.acl = nil

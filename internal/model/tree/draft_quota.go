@@ -36,7 +36,8 @@ func (d *Draft) governing(path []byte) (top []byte, limits, stats *Entry) {
 			if _, listed := list[string(top)]; !listed {
 				continue
 			}
-			if limits = d.quotaNode(top, limitsSuffix); limits != nil {
+			limits = d.quotaNode(top, limitsSuffix)
+			if limits != nil {
 				return top, limits, d.quotaNode(top, statsSuffix)
 			}
 		}

@@ -94,7 +94,8 @@ func (l *loader) buffer(spare *[]byte) []byte {
 	for len(b) < size && l.err == nil {
 		b = append(b, l.fixed(min(size-len(b), max(l.in.Buffered(), 1)))...)
 	}
-	if *spare = b; b == nil {
+	*spare = b
+	if b == nil {
 		return []byte{}
 	}
 	return b
@@ -158,7 +159,8 @@ func (l *loader) readNodes(yield func()) {
 		if l.err != nil {
 			return
 		}
-		if parent, l.err = l.parentOf(path, parent); l.err == nil {
+		parent, l.err = l.parentOf(path, parent)
+		if l.err == nil {
 			t.insert(parent, path, data, meta, l.acl(acl))
 		}
 	}

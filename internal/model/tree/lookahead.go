@@ -28,7 +28,8 @@ func (l *Lookahead) Add(t *Tree, path []byte) {
 // Load touches the nodes noted since the last call.
 func (l *Lookahead) Load(t *Tree) {
 	hashes := l.hashes[:l.count]
-	if l.count = 0; len(hashes) < 2 {
+	l.count = 0
+	if len(hashes) < 2 {
 		return
 	}
 	var sum uint64

@@ -86,7 +86,8 @@ func assertSame(t *testing.T, got *Tree, want plainTree) {
 		for range d.Count() {
 			names = append(names, string(d.Buffer()))
 		}
-		if slices.Sort(names); !slices.Equal(names, want.children(path)) {
+		slices.Sort(names)
+		if !slices.Equal(names, want.children(path)) {
 			t.Fatalf("at %v, %q has children %v, want %v", got.Zxid(), path, names, want.children(path))
 		}
 	}

@@ -30,7 +30,8 @@ const (
 )
 
 func (n *node) setBlob(ref blobRef, pathLen uint32) {
-	if n.slab = ref.slab; pathLen > slabSize {
+	n.slab = ref.slab
+	if pathLen > slabSize {
 		n.place = longPath | pathLen
 	} else {
 		n.place = pathLen<<offsetBits | ref.offset/leastSlot

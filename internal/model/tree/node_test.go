@@ -11,7 +11,8 @@ func TestAPlaceHoldsEveryOffsetAndLengthThatABlobCanHave(t *testing.T) {
 	} {
 		var n node
 		ref := blobRef{slab: 7, offset: want.offset}
-		if n.setBlob(ref, want.pathLen); n.blob() != ref || n.pathLen() != int(want.pathLen) {
+		n.setBlob(ref, want.pathLen)
+		if n.blob() != ref || n.pathLen() != int(want.pathLen) {
 			t.Errorf("stored %+v, and got %+v with a path of %d bytes", want, n.blob(), n.pathLen())
 		}
 	}

@@ -49,7 +49,8 @@ func TestEmptyTreeHasJavasDigestAndStats(t *testing.T) {
 		"/": {Cversion: -1, NumChildren: 1}, "/zookeeper": {Cversion: -2, NumChildren: 2}, quotaPath: {}, ConfigPath: {Aversion: -1},
 	} {
 		var got jute.Stat
-		if tree.Stat(tree.Find([]byte(path)), &got); got != want {
+		tree.Stat(tree.Find([]byte(path)), &got)
+		if got != want {
 			t.Errorf("%s has %+v, want %+v", path, got, want)
 		}
 	}
@@ -110,12 +111,14 @@ func TestDraftPredictsEveryDigestHoweverFarTheTreeLags(t *testing.T) {
 		draft.Undo()
 		if x.Type == jute.OpCloseSession {
 			deleted := 0
-			if draft.CloseSession(x.Zxid, x.Session, func([]byte) { deleted++ }); deleted != len(x.Ops) {
+			draft.CloseSession(x.Zxid, x.Session, func([]byte) { deleted++ })
+			if deleted != len(x.Ops) {
 				t.Fatalf("at %v a session lost %d ephemerals, want %d", x.Zxid, deleted, len(x.Ops))
 			}
 			x.Ops = nil // The tree must find them by itself.
 		}
-		if record(x); draft.Digest() != h.plain.digest() {
+		record(x)
+		if draft.Digest() != h.plain.digest() {
 			t.Fatalf("at %v the draft's digest is %d, want %d", x.Zxid, draft.Digest(), h.plain.digest())
 		}
 		for inFlight = append(inFlight, x); len(inFlight) > 0 && h.random.IntN(40) < len(inFlight); inFlight = inFlight[1:] {
@@ -153,7 +156,8 @@ func TestReplayOverAFuzzySnapshotIsExact(t *testing.T) {
 				return
 			}
 			n := *live.nodes.at(id)
-			if n.acl = ids[string(live.ACL(id).Encoded)]; n.Czxid > begun {
+			n.acl = ids[string(live.ACL(id).Encoded)]
+			if n.Czxid > begun {
 				n.acl = 99 // Newer than the table.
 			}
 			sections = n.appendStored(sections, live.blobs.slabs)

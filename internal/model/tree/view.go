@@ -95,7 +95,8 @@ func (v *View) WriteTo(w io.Writer) (int64, error) {
 
 	for _, n := range v.pages.subtree(rootID) {
 		b = n.appendStored(b, v.slabs)
-		if flushPast(chunk); err != nil {
+		flushPast(chunk)
+		if err != nil {
 			break
 		}
 	}

@@ -48,7 +48,7 @@ func (l *figureList) summary(name string, now, earlier *figures.Distribution, un
 }
 
 func (l *figureList) timing(name string, t replication.Timing, help string) {
-	*l = append(*l, summaryOf(name, figures.Tally{t.Count, t.Sum.Microseconds(), t.Min.Microseconds(), t.Max.Microseconds()}, millis, help))
+	*l = append(*l, summaryOf(name, figures.Tally{Count: t.Count, Sum: t.Sum.Microseconds(), Min: t.Min.Microseconds(), Max: t.Max.Microseconds()}, millis, help))
 }
 
 func oneIf(condition bool) int64 {
@@ -70,7 +70,7 @@ func (m *Monitor) Figures() []figures.Figure {
 	status := m.source.Status()
 	l := m.figures(&status, m.quorum())
 	// mntr has the version in a line of its own, and could not have its dots in a key.
-	l.family(figures.Gauge, "rookery_build_info", "version", []figures.Count{{release.Version(), 1}}, "1, with Rookery's version as a label.")
+	l.family(figures.Gauge, "rookery_build_info", "version", []figures.Count{Label: {release.Version(), Value: 1}}, "1, with Rookery's version as a label.")
 	return l
 }
 

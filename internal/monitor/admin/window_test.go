@@ -23,7 +23,8 @@ func TestQuantilesForgetOldWork(t *testing.T) {
 		{"an old value goes", quantileWindow, 3, 3},
 		{"an idle server has no quantile", quantileWindow, math.NaN(), math.NaN()},
 	} {
-		if now = now.Add(step.after); !math.IsNaN(step.value) {
+		now = now.Add(step.after)
+		if !math.IsNaN(step.value) {
 			status.Reads.Add(int64(step.value), 1)
 		}
 		present := status

@@ -68,7 +68,8 @@ func (d *Distribution) merge(other *Distribution) {
 func (d *Distribution) Quantile(q float64, earlier *Distribution) float64 {
 	rank := max(int64(math.Ceil(q*float64(d.Count-earlier.Count))), 1)
 	for i := range d.counts {
-		if rank -= d.counts[i] - earlier.counts[i]; rank <= 0 {
+		rank -= d.counts[i] - earlier.counts[i]
+		if rank <= 0 {
 			return float64(min(highestIn(i), d.Max))
 		}
 	}

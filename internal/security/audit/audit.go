@@ -147,7 +147,8 @@ func (l *Log) write() {
 	}
 	for last := false; !last; {
 		<-l.wake
-		if lines, last = l.take(lines); len(lines) > 0 {
+		lines, last = l.take(lines)
+		if len(lines) > 0 {
 			l.dropped.Add(uint64(put(lines)))
 		}
 		if dropped := l.dropped.Load(); dropped > marked && !failing {

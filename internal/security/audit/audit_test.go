@@ -144,7 +144,8 @@ func TestAFullDiskIsCountedAndTearsNoLaterLine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		room := 10
 		full := &disk{write: func(b []byte) (n int, err error) {
-			if n = min(room, len(b)); n < len(b) {
+			n = min(room, len(b))
+			if n < len(b) {
 				err = errors.New("no space")
 			}
 			room -= n

@@ -179,7 +179,8 @@ func TestLoginBoundsIdentities(t *testing.T) {
 	var who []Identity
 	for i := range DefaultMaxIdentities {
 		var err error
-		if who, err = a.Login("digest", fmt.Appendf(nil, "user%d:pw", i), who); err != nil {
+		who, err = a.Login("digest", fmt.Appendf(nil, "user%d:pw", i), who)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

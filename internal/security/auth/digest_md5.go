@@ -78,7 +78,8 @@ type digestInitiator struct {
 var quoteDirective = strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
 
 func (d *digestInitiator) Step(token []byte) (reply []byte, done bool, err error) {
-	if d.steps++; d.steps == 1 {
+	d.steps++
+	if d.steps == 1 {
 		return []byte{}, false, nil
 	}
 	received, err := parseDirectives(string(token))
@@ -159,7 +160,8 @@ func parseDirectives(text string) (directives, error) {
 	}
 	parsed := directives{}
 	for {
-		if text = strings.TrimLeft(text, linearSpace+","); text == "" {
+		text = strings.TrimLeft(text, linearSpace+",")
+		if text == "" {
 			return parsed, nil
 		}
 		name, rest, hasValue := strings.Cut(text, "=")

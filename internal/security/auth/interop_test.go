@@ -104,7 +104,8 @@ func serveLogin(listener net.Listener, s *SASL) (who []Identity, err error) {
 			reply = granted.Append(nil)
 		case header.Op == jute.OpSASL:
 			var token []byte
-			if token, who, err = s.Step(d.Buffer(), who); err != nil {
+			token, who, err = s.Step(d.Buffer(), who)
+			if err != nil {
 				return who, err
 			}
 			reply = jute.AppendBuffer(reply, token)

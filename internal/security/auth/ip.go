@@ -33,7 +33,8 @@ func parseNetwork(text string) (netip.Prefix, bool) {
 	bits := addr.BitLen()
 	if hasBits {
 		var err error
-		if bits, err = strconv.Atoi(bitsText); err != nil {
+		bits, err = strconv.Atoi(bitsText)
+		if err != nil {
 			return netip.Prefix{}, false
 		}
 	}

@@ -123,7 +123,8 @@ func newNameRule(fields []string) (rule NameRule, err error) {
 		}
 	}
 	if match != "" {
-		if rule.match, err = regexp.Compile("^" + match + "$"); err != nil {
+		rule.match, err = regexp.Compile("^" + match + "$")
+		if err != nil {
 			return rule, err
 		}
 	}

@@ -52,7 +52,8 @@ type memberAcceptor struct {
 }
 
 func (m memberAcceptor) Step(token []byte) (reply []byte, done bool, err error) {
-	if reply, done, err = m.acceptor.Step(token); !done {
+	reply, done, err = m.acceptor.Step(token)
+	if !done {
 		return reply, false, err
 	}
 	if name, ok := parsePrincipal(m.User()); !ok || name.host == "" || !m.isMemberHost(name.host) {

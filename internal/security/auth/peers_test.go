@@ -8,7 +8,8 @@ import (
 func converse(client, server Exchange) (err error) {
 	var token []byte
 	for clientDone := false; !clientDone && err == nil; {
-		if token, clientDone, err = client.Step(token); err == nil && !clientDone {
+		token, clientDone, err = client.Step(token)
+		if err == nil && !clientDone {
 			token, _, err = server.Step(token)
 		}
 	}

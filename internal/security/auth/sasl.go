@@ -94,7 +94,8 @@ func (s *SASL) Step(token []byte, who []Identity) (reply []byte, now []Identity,
 	if user != "" && slices.Contains(s.authority.options.SuperUsers, user) {
 		added = append(added, superIdentity)
 	}
-	if now, err = s.authority.withIdentities(who, added...); err != nil {
+	now, err = s.authority.withIdentities(who, added...)
+	if err != nil {
 		return nil, who, err
 	}
 	return reply, now, nil

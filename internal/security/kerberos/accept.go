@@ -36,7 +36,8 @@ func (e *exchange) Step(token []byte) (reply []byte, done bool, err error) {
 		return nil, false, errOver
 	}
 	e.next = nil
-	if reply, err = current(token); err != nil {
+	reply, err = current(token)
+	if err != nil {
 		e.next = nil
 		return nil, false, err
 	}

@@ -148,10 +148,12 @@ func (c *Client) Initiate(service string) *Initiator {
 
 func (i *Initiator) sendTicket([]byte) (token []byte, err error) {
 	p := i.client.principal
-	if i.grant, err = i.client.grantFor(i.service); err != nil {
+	i.grant, err = i.client.grantFor(i.service)
+	if err != nil {
 		return nil, fmt.Errorf("%q got no ticket for %q: %w", p, i.service, err)
 	}
-	if i.sent, err = types.NewAuthenticator(p.realm, p.name); err != nil {
+	i.sent, err = types.NewAuthenticator(p.realm, p.name)
+	if err != nil {
 		return nil, err
 	}
 	i.sent.Cksum = gssChecksum(gssapi.ContextFlagMutual | gssapi.ContextFlagInteg)

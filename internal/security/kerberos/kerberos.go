@@ -71,7 +71,8 @@ func Open(name, path string, config Config) (*Principal, error) {
 		path: path, config: config, skew: config.clockSkew(),
 	}
 	var err error
-	if p.keys, err = p.readKeytab(); err != nil {
+	p.keys, err = p.readKeytab()
+	if err != nil {
 		return nil, fmt.Errorf("keytab %q: %w", path, err)
 	}
 	return p, nil

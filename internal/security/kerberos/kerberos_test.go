@@ -76,11 +76,13 @@ func initiator(t testing.TB, service *Principal) *Initiator {
 func login(i *Initiator, a *Acceptor, tamper func(n int, token []byte) []byte) (sent [][]byte, err error) {
 	var token []byte
 	for done := false; !done; {
-		if token, _, err = i.Step(token); err != nil {
+		token, _, err = i.Step(token)
+		if err != nil {
 			return sent, err
 		}
 		sent = append(sent, token)
-		if token, done, err = a.Step(tamper(2*len(sent)-2, token)); err != nil {
+		token, done, err = a.Step(tamper(2*len(sent)-2, token))
+		if err != nil {
 			return sent, err
 		}
 		token = tamper(2*len(sent)-1, token)

@@ -110,7 +110,8 @@ func answerLogin(conn net.Conn, client *Principal, granted *grant) error {
 	reply := messages.ASRep{KDCRepFields: messages.KDCRepFields{
 		PVNO: iana.PVNO, MsgType: msgtype.KRB_AS_REP, CRealm: body.Realm, CName: body.CName, Ticket: granted.ticket, EncPart: sealed,
 	}}
-	if message, err = reply.Marshal(); err != nil {
+	message, err = reply.Marshal()
+	if err != nil {
 		return err
 	}
 	_, err = conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(message))), message...))

@@ -119,7 +119,8 @@ func readPEM(f storeFile) (found entries, err error) {
 	// pem.Decode passes over a damaged block, so the blocks are counted.
 	for blocks := strings.Count(f.content, "-----BEGIN "); blocks > 0; blocks-- {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			return found, errors.New("a PEM block is damaged or cut short")
 		}
 		switch {

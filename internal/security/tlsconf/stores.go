@@ -30,10 +30,12 @@ type storeFile struct{ path, content, password string }
 type storeFiles struct{ keys, trust storeFile }
 
 func readStores(keys, trust Store) (files storeFiles, err error) {
-	if files.keys, err = keys.read(); err != nil {
+	files.keys, err = keys.read()
+	if err != nil {
 		return files, fmt.Errorf("key store: %w", err)
 	}
-	if files.trust, err = trust.read(); err != nil {
+	files.trust, err = trust.read()
+	if err != nil {
 		return files, fmt.Errorf("trust store: %w", err)
 	}
 	return files, nil
@@ -45,7 +47,8 @@ func (s Store) read() (file storeFile, err error) {
 	}
 	file.path, file.password = s.Path, s.Password
 	if s.PasswordFile != "" {
-		if file.password, err = readFile(s.PasswordFile); err != nil {
+		file.password, err = readFile(s.PasswordFile)
+		if err != nil {
 			return file, err
 		}
 		file.password = strings.TrimRight(strings.TrimPrefix(file.password, "\ufeff"), "\r\n")

@@ -148,7 +148,8 @@ func (s *Source) Client(host string, remote net.Addr, logger *slog.Logger) *tls.
 			intermediates.AddCert(certificate)
 		}
 		_, err := leaf.Verify(x509.VerifyOptions{Roots: stores.authorities, Intermediates: intermediates})
-		if err = errors.Join(err, s.options.Policy.check(state)); err != nil || !s.options.VerifyServer {
+		err = errors.Join(err, s.options.Policy.check(state))
+		if err != nil || !s.options.VerifyServer {
 			return err
 		}
 		return s.verifyHost(context.Background(), leaf, host, remote)

@@ -121,7 +121,8 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 			at := offset + int64(n)
 			index := at / vfs.SectorSize
 			if limited && c.live.sectors[index] == nil {
-				if free -= vfs.SectorSize; free < 0 {
+				free -= vfs.SectorSize
+				if free < 0 {
 					return syscall.ENOSPC
 				}
 			}

@@ -123,7 +123,8 @@ func (c *Conn) AwaitSession() error {
 		return err
 	}
 	d := jute.NewDecoder(frame)
-	if c.Decode(&d); d.Err() != nil || len(d.Rest()) > 0 {
+	c.Decode(&d)
+	if d.Err() != nil || len(d.Rest()) > 0 {
 		return fmt.Errorf("%w: connect reply %x", ErrProtocol, frame)
 	}
 	if c.TimeoutMillis == 0 {

@@ -118,7 +118,8 @@ func (r *Reply) decodeBody(d *jute.Decoder) error {
 func (r *Reply) decodeEntries(d *jute.Decoder) error {
 	for {
 		var header jute.MultiHeader
-		if header.Decode(d); header.Done || d.Err() != nil {
+		header.Decode(d)
+		if header.Done || d.Err() != nil {
 			return d.Err()
 		}
 		entry := Reply{Op: header.Op, ReplyHeader: jute.ReplyHeader{Code: header.Code}}

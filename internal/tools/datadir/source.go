@@ -80,7 +80,8 @@ func (s *Source) scan(logs []storage.File, visit func(entry) error) error {
 		err := s.ScanLog(log, func(piece storage.Piece) error {
 			e := entry{Piece: piece, file: log}
 			if piece.Flaw == nil {
-				if e.Flaw = x.Decode(piece.Payload); e.Flaw == nil {
+				e.Flaw = x.Decode(piece.Payload)
+				if e.Flaw == nil {
 					e.txn = &x
 				}
 			}

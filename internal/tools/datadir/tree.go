@@ -138,7 +138,8 @@ func (s *Source) Largest(out io.Writer, options LargestOptions) error {
 			total.Bytes, total.Znodes = total.Bytes+below.Bytes, total.Znodes+below.Znodes
 		}
 		if depth <= options.Depth {
-			if top = append(top, total); len(top)/2 > options.Count {
+			top = append(top, total)
+			if len(top)/2 > options.Count {
 				trim()
 			}
 		}

@@ -56,13 +56,15 @@ func getACL(ctx context.Context, s *Shell, r request) (output, error) {
 func setACL(ctx context.Context, s *Shell, r request) (output, error) {
 	acl, aclErr := parseACL(r.args[1])
 	version, err := r.version()
-	if err = errors.Join(aclErr, err); err != nil {
+	err = errors.Join(aclErr, err)
+	if err != nil {
 		return output{}, err
 	}
 	all := []*node{{path: r.args[0]}}
 	if r.has("R") {
 		// The whole subtree is listed first, since the new ACL may forbid listing.
-		if all, err = s.readSubtree(ctx, r.args[0], anyDepth); err != nil {
+		all, err = s.readSubtree(ctx, r.args[0], anyDepth)
+		if err != nil {
 			return output{}, err
 		}
 	}

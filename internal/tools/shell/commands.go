@@ -118,7 +118,8 @@ func showHistory(_ context.Context, s *Shell, _ request) (output, error) {
 
 func redo(ctx context.Context, s *Shell, r request) (output, error) {
 	number, err := strconv.Atoi(r.args[0])
-	if number -= s.forgotten; err != nil || number < 0 || number >= len(s.history) {
+	number -= s.forgotten
+	if err != nil || number < 0 || number >= len(s.history) {
 		return output{}, fmt.Errorf("history has no command %q", r.args[0])
 	}
 	return output{repeated: true}, s.runLine(ctx, s.history[number])

@@ -52,7 +52,8 @@ func reconfig(ctx context.Context, s *Shell, r request) (output, error) {
 		return output{}, errors.New("give -add and -remove, or else -members, or else -file")
 	}
 	if whole == "file" {
-		if options.Members, err = readMembers(r.flags["file"]); err != nil {
+		options.Members, err = readMembers(r.flags["file"])
+		if err != nil {
 			return output{}, err
 		}
 	}

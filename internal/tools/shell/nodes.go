@@ -76,7 +76,8 @@ func create(ctx context.Context, s *Shell, r request) (output, error) {
 		data = []byte(r.args[1])
 	}
 	if len(r.args) > 2 {
-		if options.ACL, err = parseACL(r.args[2]); err != nil {
+		options.ACL, err = parseACL(r.args[2])
+		if err != nil {
 			return output{}, err
 		}
 	}
@@ -94,7 +95,8 @@ func set(ctx context.Context, s *Shell, r request) (output, error) {
 	}
 	data := []byte(r.args[1])
 	if r.has("b") {
-		if data, err = base64.StdEncoding.DecodeString(r.args[1]); err != nil {
+		data, err = base64.StdEncoding.DecodeString(r.args[1])
+		if err != nil {
 			return output{}, err
 		}
 	}

@@ -23,7 +23,8 @@ func splitLine(line string) (words []string, err error) {
 		var word string
 		if quote := line[:1]; quote == `"` || quote == "'" {
 			var closed bool
-			if word, line, closed = strings.Cut(line[1:], quote); !closed {
+			word, line, closed = strings.Cut(line[1:], quote)
+			if !closed {
 				return nil, fmt.Errorf("a %s is not closed", quote)
 			}
 		} else {
@@ -86,7 +87,8 @@ func (cmd *command) parse(words []string) (request, error) {
 		case isSwitch(name):
 			r.flags[name] = ""
 		case slices.Contains(known, name+"="):
-			if i++; i == len(words) {
+			i++
+			if i == len(words) {
 				return r, fmt.Errorf("-%s needs a value", name)
 			}
 			r.flags[name] = words[i]

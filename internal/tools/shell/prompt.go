@@ -75,7 +75,8 @@ func openHistory(name string, editor *liner.State) (*os.File, error) {
 	}
 	count, err := editor.ReadHistory(file)
 	if err == nil && count > 2*liner.HistoryLimit {
-		if err = os.Truncate(name, 0); err == nil {
+		err = os.Truncate(name, 0)
+		if err == nil {
 			_, err = editor.WriteHistory(file)
 		}
 	}
@@ -116,7 +117,8 @@ func (s *Shell) complete(ctx context.Context, typed string) (head string, choice
 	// All are quoted or none, or they would have no common start.
 	if start < len(typed)-len(word) || slices.ContainsFunc(choices, func(p string) bool { return strings.Contains(p, " ") }) {
 		for i, choice := range choices {
-			if choices[i] = `"` + choice; !strings.HasSuffix(choice, "/") {
+			choices[i] = `"` + choice
+			if !strings.HasSuffix(choice, "/") {
 				choices[i] += `"`
 			}
 		}

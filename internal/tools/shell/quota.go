@@ -110,7 +110,8 @@ func (s *Shell) createQuota(ctx context.Context, target string, limits amounts) 
 	dir := quotaRoot
 	var ops []client.Op
 	for name := range strings.SplitSeq(target[1:], "/") {
-		if dir += "/" + name; !exists[dir] {
+		dir += "/" + name
+		if !exists[dir] {
 			ops = append(ops, client.CreateOp(dir, nil, client.CreateOptions{}))
 		}
 	}

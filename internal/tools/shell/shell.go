@@ -175,7 +175,8 @@ func (s *Shell) runLine(ctx context.Context, line string) error {
 		return err
 	}
 	if !holdsSecret(line) && !strings.EqualFold(words[0], "redo") {
-		if s.history = append(s.history, strings.TrimSpace(line)); len(s.history) > maxHistory {
+		s.history = append(s.history, strings.TrimSpace(line))
+		if len(s.history) > maxHistory {
 			s.history = s.history[1:]
 			s.forgotten++
 		}

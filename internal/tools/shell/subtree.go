@@ -38,7 +38,8 @@ func (s *Shell) readSubtree(ctx context.Context, root string, depth int64) (all 
 			}
 			results, _ := s.client.Pipeline(ctx, ops...)
 			for i, n := range batch {
-				switch n.err = results[i].Err; {
+				n.err = results[i].Err
+				switch {
 				case n.err == nil:
 				case n.path != root && errors.Is(n.err, client.ErrNoNode):
 				case n.path != root && errors.Is(n.err, client.ErrNoAuth):

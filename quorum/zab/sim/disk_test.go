@@ -67,7 +67,8 @@ func (d *disk) store(step string, change func()) error {
 }
 
 func (d *disk) powered() bool {
-	if d.fuse--; d.fuse == 0 {
+	d.fuse--
+	if d.fuse == 0 {
 		d.world.seen["cut between disk steps"]++
 		d.crash()
 	}

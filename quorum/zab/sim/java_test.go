@@ -37,11 +37,13 @@ func (r *javaRules) check(far *end, m *wire.Message) error {
 		if m.First != r.oldestOpen || m.Zxid > r.proposed || m.First.Epoch() != m.Zxid.Epoch() {
 			return fmt.Errorf("COMMIT of %v to %v, but the open proposals are %v to %v", m.First, m.Zxid, r.oldestOpen, r.proposed)
 		}
-		if r.oldestOpen = m.Zxid + 1; m.Zxid == r.proposed {
+		r.oldestOpen = m.Zxid + 1
+		if m.Zxid == r.proposed {
 			r.oldestOpen = 0
 		}
 	case wire.NewLeader:
-		if r.announced = true; r.oldestOpen != 0 {
+		r.announced = true
+		if r.oldestOpen != 0 {
 			return fmt.Errorf("NEWLEADER while %v is open", r.oldestOpen)
 		}
 	case wire.UpToDate:

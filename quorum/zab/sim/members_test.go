@@ -155,7 +155,8 @@ func (e *end) transmitChange(m wire.Message) bool {
 		if c, found := e.server.world.changes[zxid]; found && zxid >= m.First && zxid <= m.Zxid {
 			head := wire.Message{Type: m.Type, First: m.First, Zxid: zxid, Batch: m.Batch.Retain(), Data: c.members.Text()}
 			e.transmit(head)
-			if m.First = zxid + 1; m.First <= m.Zxid {
+			m.First = zxid + 1
+			if m.First <= m.Zxid {
 				e.transmit(m)
 			} else {
 				m.Release()

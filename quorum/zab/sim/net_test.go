@@ -64,7 +64,8 @@ func (s *server) dialElection(to *server) {
 	}
 	route.dialling = true
 	w.after(s.dialDelay(to), func() {
-		switch route.dialling = false; {
+		route.dialling = false
+		switch {
 		case s.life != life:
 		case !s.reaches(to):
 			s.post(func() { s.node.PeerDown(to.id) })

@@ -77,7 +77,8 @@ func (s *server) boot() {
 	s.disk.reload()
 	s.booting, s.alarm = true, math.MaxInt64
 	var store replication.ConfigStore
-	if s.members, s.proposal = s.files.load(); w.reconfigurable {
+	s.members, s.proposal = s.files.load()
+	if w.reconfigurable {
 		store = &s.files
 	} else {
 		s.members = w.believed()
@@ -144,12 +145,14 @@ func (s *server) drain() {
 	node, life := s.node, s.life
 	node.SetTime(s.world.now)
 	for i := 0; i < len(s.inbox); i++ {
-		if s.inbox[i](); s.life != life {
+		s.inbox[i]()
+		if s.life != life {
 			return
 		}
 	}
 	s.inbox, s.draining = s.inbox[:0], false
-	if node.Expire(); s.life != life {
+	node.Expire()
+	if s.life != life {
 		return
 	}
 	if deadline := node.Deadline(); deadline < s.alarm || s.alarm <= s.world.now {

@@ -148,7 +148,8 @@ func (w *world) after(d time.Duration, do func()) {
 // until runs the world until done holds, and reports whether it did in time and with no violation.
 func (w *world) until(done func() bool) bool {
 	for limit := w.now + patience; w.violation == nil && !done(); {
-		if w.steps++; len(w.agenda) == 0 || w.now > limit || w.steps > maxSteps {
+		w.steps++
+		if len(w.agenda) == 0 || w.now > limit || w.steps > maxSteps {
 			return false
 		}
 		next := heap.Pop(&w.agenda).(*happening)

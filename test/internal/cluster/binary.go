@@ -34,7 +34,8 @@ var binaryDir string
 // Main runs a package's tests and removes the binary that they shared. Call it from TestMain.
 func Main(m *testing.M) {
 	var err error
-	if binaryDir, err = os.MkdirTemp("", "rookery-test-"); err != nil {
+	binaryDir, err = os.MkdirTemp("", "rookery-test-")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

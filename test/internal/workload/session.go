@@ -46,7 +46,8 @@ func (s *session) recover(ctx context.Context, cause error) error {
 		}
 		s.at++
 		var conn *zktest.Conn
-		if conn, cause = zktest.Dial(s.addrs[s.at%len(s.addrs)], s.Resume()); cause == nil {
+		conn, cause = zktest.Dial(s.addrs[s.at%len(s.addrs)], s.Resume())
+		if cause == nil {
 			s.Conn = conn
 			return nil
 		}
