@@ -70,7 +70,7 @@ func (m *Monitor) Figures() []figures.Figure {
 	status := m.source.Status()
 	l := m.figures(&status, m.quorum())
 	// mntr has the version in a line of its own, and could not have its dots in a key.
-	l.family(figures.Gauge, "rookery_build_info", "version", []figures.Count{Label: {release.Version(), Value: 1}}, "1, with Rookery's version as a label.")
+	l.family(figures.Gauge, "rookery_build_info", "version", []figures.Count{{Label: release.Version(), Value: 1}}, "1, with Rookery's version as a label.")
 	return l
 }
 
@@ -172,8 +172,8 @@ func (l *figureList) addQuorum(q *replication.Status) {
 func (l *figureList) addOwn(s, earlier *figures.Status) {
 	l.gauge("rookery_ready", oneIf(s.Ready), "1 while the server has a quorum and takes clients.")
 	l.family(figures.Gauge, "rookery_mode", "mode", []figures.Count{
-		{"standalone", oneIf(s.Mode == figures.Standalone)}, {"leader", oneIf(s.Mode == figures.Leader)}, {"follower", oneIf(s.Mode == figures.Follower)},
-		{"observer", oneIf(s.Mode == figures.Observer)}, {"read_only", oneIf(s.Mode == figures.ReadOnly)},
+		{Label: "standalone", Value: oneIf(s.Mode == figures.Standalone)}, {Label: "leader", Value: oneIf(s.Mode == figures.Leader)}, {Label: "follower", Value: oneIf(s.Mode == figures.Follower)},
+		{Label: "observer", Value: oneIf(s.Mode == figures.Observer)}, {Label: "read_only", Value: oneIf(s.Mode == figures.ReadOnly)},
 	}, "1 for the mode in which the server serves.")
 	*l = append(*l, s.Own...)
 	l.counter("rookery_audit_dropped_total", s.AuditDropped, "Audit records lost because their file was too slow.")
