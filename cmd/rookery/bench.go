@@ -15,7 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rookery/internal/bench"
+	"rookery/loadgen"
+	"rookery/loadgen/compare"
+	"rookery/loadgen/report"
+	"rookery/loadgen/workloads"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -38,8 +41,8 @@ func newBenchWorkloadsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			columns := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(columns, "name\tcompared by\tload")
-			for _, workload := range bench.Builtins() {
-				fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, workload.Measure(), workload)
+			for _, workload := range workloads.Builtins() {
+				fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, compare.Measure(workload), workload)
 			}
 			return columns.Flush()
 		},
@@ -50,7 +53,7 @@ func newBenchWorkloadsCommand() *cobra.Command {
 const benchDigestVariable = "ROOKERY_BENCH_DIGEST"
 
 // addBenchAccessFlags adds the flags that say how sessions are opened.
-func addBenchAccessFlags(cmd *cobra.Command, access *bench.Access) {
+func addBenchAccessFlags(cmd *cobra.Command, access *loadgen.Access) {
 	flags := cmd.Flags()
 	flags.StringVar(&access.Digest, "digest", "", "authenticate as `USER:PASSWORD` (default $"+benchDigestVariable+")")
 	flags.IPSliceVar(&access.Sources, "source", nil, "local `ADDRESSES` to connect from, in turn")
@@ -134,35 +137,35 @@ func (o *benchOutputs) paths() []string { return []string{o.json, o.html, o.inte
 
 func (o *benchOutputs) check() error { return checkBenchOutputs(o.paths()...) }
 
-// write prints the table of the one result in report, and writes the files.
+// write prints the table of the one result that was gathered, and writes the files.
 // When one of those takes standard output, the table goes to standard error.
-func (o *benchOutputs) write(cmd *cobra.Command, result fmt.Stringer, report bench.Report) error {
+func (o *benchOutputs) write(cmd *cobra.Command, result fmt.Stringer, gathered report.Report) error {
 	out := cmd.OutOrStdout()
 	if slices.Contains(o.paths(), "-") {
 		out = cmd.ErrOrStderr()
 	}
 	fmt.Fprint(out, result)
-	return o.writeFiles(cmd, result, report)
+	return o.writeFiles(cmd, result, gathered)
 }
 
 // checkpoint saves an unfinished result, to those outputs that can be written again.
-func (o benchOutputs) checkpoint(cmd *cobra.Command, result fmt.Stringer, report bench.Report) error {
+func (o benchOutputs) checkpoint(cmd *cobra.Command, result fmt.Stringer, gathered report.Report) error {
 	for _, path := range []*string{&o.json, &o.html, &o.intervalLog} {
 		if info, err := os.Stat(*path); *path == "-" || (err == nil && !info.Mode().IsRegular()) {
 			*path = ""
 		}
 	}
-	return o.writeFiles(cmd, result, report)
+	return o.writeFiles(cmd, result, gathered)
 }
 
-func (o *benchOutputs) writeFiles(cmd *cobra.Command, result fmt.Stringer, report bench.Report) error {
+func (o *benchOutputs) writeFiles(cmd *cobra.Command, result fmt.Stringer, gathered report.Report) error {
 	return errors.Join(
 		writeBenchFile(cmd, o.json, func(w io.Writer) error {
 			encoder := json.NewEncoder(w)
 			encoder.SetIndent("", "  ")
 			return encoder.Encode(result)
 		}),
-		writeBenchFile(cmd, o.html, report.WriteHTML),
-		writeBenchFile(cmd, o.intervalLog, func(w io.Writer) error { return report.Runs[0].WriteIntervalLog(w) }),
+		writeBenchFile(cmd, o.html, gathered.WriteHTML),
+		writeBenchFile(cmd, o.intervalLog, func(w io.Writer) error { return gathered.Runs[0].WriteIntervalLog(w) }),
 	)
 }

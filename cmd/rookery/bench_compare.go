@@ -10,15 +10,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rookery/internal/bench"
+	"rookery/loadgen/compare"
+	"rookery/loadgen/report"
+	"rookery/loadgen/results"
+	"rookery/loadgen/workloads"
 )
 
 // debianClasspath is where Debian's zookeeper package puts the server. TLS needs netty-codec, which its manifest omits.
 const debianClasspath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar"
 
 func newBenchCompareCommand() *cobra.Command {
-	var options bench.CompareOptions
-	var targets, workloads []string
+	var options compare.Options
+	var targets, names []string
 	var outputs benchOutputs
 	cmd := &cobra.Command{
 		Use:   "compare",
@@ -41,8 +44,8 @@ A target is [NAME=] followed by one of:
 				}
 				options.Targets = append(options.Targets, target)
 			}
-			for _, name := range workloads {
-				workload, err := bench.LoadWorkload(strings.TrimSpace(name))
+			for _, name := range names {
+				workload, err := workloads.Load(strings.TrimSpace(name))
 				if err != nil {
 					return err
 				}
@@ -52,21 +55,21 @@ A target is [NAME=] followed by one of:
 				return err
 			}
 			options.Progress = func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
-			options.Checkpoint = func(sofar *bench.Comparison) {
-				if err := outputs.checkpoint(cmd, sofar, bench.Report{Comparisons: []*bench.Comparison{sofar}}); err != nil {
+			options.Checkpoint = func(sofar *results.Comparison) {
+				if err := outputs.checkpoint(cmd, sofar, report.Report{Comparisons: []*results.Comparison{sofar}}); err != nil {
 					fmt.Fprintln(cmd.ErrOrStderr(), "The results so far were not saved:", err)
 				}
 			}
-			comparison, err := bench.Compare(cmd.Context(), options)
+			comparison, err := compare.Run(cmd.Context(), options)
 			if comparison == nil {
 				return err
 			}
-			return errors.Join(err, outputs.write(cmd, comparison, bench.Report{Comparisons: []*bench.Comparison{comparison}}))
+			return errors.Join(err, outputs.write(cmd, comparison, report.Report{Comparisons: []*results.Comparison{comparison}}))
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&targets, "target", []string{"rookery", "java"}, "a `TARGET` to measure; repeat the flag for each")
-	flags.StringSliceVar(&workloads, "workloads", nil, "workloads to run, as `NAME|FILE,...` (default: the standard ones)")
+	flags.StringSliceVar(&names, "workloads", nil, "workloads to run, as `NAME|FILE,...` (default: the standard ones)")
 	flags.IntVar(&options.Repeats, "repeats", 3, "runs of each workload on each target")
 	flags.DurationVar(&options.Duration, "duration", 5*time.Second, "how long to measure each run")
 	flags.DurationVar(&options.Warmup, "warmup", 2*time.Second, "how long to run before measuring")
@@ -80,24 +83,24 @@ A target is [NAME=] followed by one of:
 	return cmd
 }
 
-func parseBenchTarget(text string) (target bench.Target, err error) {
+func parseBenchTarget(text string) (target results.Target, err error) {
 	name, spec, named := strings.Cut(text, "=")
 	if !named {
 		name, spec = "", text
 	}
 	switch kind, place, _ := strings.Cut(spec, "@"); kind {
 	case "rookery":
-		target = bench.Target{Name: cmp.Or(name, spec), Rookery: place}
+		target = results.Target{Name: cmp.Or(name, spec), Rookery: place}
 		if place == "" {
 			target.Rookery, err = os.Executable()
 		}
 	case "java":
-		target = bench.Target{Name: cmp.Or(name, kind), JavaClasspath: cmp.Or(place, debianClasspath)}
+		target = results.Target{Name: cmp.Or(name, kind), JavaClasspath: cmp.Or(place, debianClasspath)}
 	default:
 		if !strings.ContainsAny(spec, ":.") {
 			return target, fmt.Errorf("the target %q is not rookery, java or HOST:PORT", text)
 		}
-		target = bench.Target{Name: cmp.Or(name, spec), Servers: spec}
+		target = results.Target{Name: cmp.Or(name, spec), Servers: spec}
 	}
 	return target, err
 }

@@ -9,20 +9,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rookery/internal/bench"
+	"rookery/loadgen/report"
+	"rookery/loadgen/results"
 )
 
-func readBenchResults(paths []string) (report bench.Report, err error) {
+func readBenchResults(paths []string) (gathered report.Report, err error) {
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		if err != nil {
-			return report, err
+			return gathered, err
 		}
-		if err := report.Add(text); err != nil {
-			return report, fmt.Errorf("%s: %w", path, err)
+		if err := gathered.Add(text); err != nil {
+			return gathered, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	return report, nil
+	return gathered, nil
 }
 
 func newBenchReportCommand() *cobra.Command {
@@ -34,13 +35,13 @@ func newBenchReportCommand() *cobra.Command {
 			"  rookery bench report compare.json --chart ratios -o ratios.svg",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			report, err := readBenchResults(paths)
+			gathered, err := readBenchResults(paths)
 			if err != nil {
 				return err
 			}
-			path, write := cmp.Or(output, "report.html"), report.WriteHTML
+			path, write := cmp.Or(output, "report.html"), gathered.WriteHTML
 			if chart != "" {
-				path, write = cmp.Or(output, "chart.svg"), func(w io.Writer) error { return report.WriteChart(w, chart) }
+				path, write = cmp.Or(output, "chart.svg"), func(w io.Writer) error { return gathered.WriteChart(w, chart) }
 			}
 			if err := writeBenchFile(cmd, path, write); err != nil || path == "-" {
 				return err
@@ -62,18 +63,18 @@ func newBenchMergeCommand() *cobra.Command {
 		Example: "  rookery bench merge a.json b.json --json all.json",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			report, err := readBenchResults(paths)
+			gathered, err := readBenchResults(paths)
 			if err != nil {
 				return err
 			}
-			if len(report.Runs) != len(paths) {
+			if len(gathered.Runs) != len(paths) {
 				return errors.New("only results of bench run can be merged; bench report shows other kinds together")
 			}
-			merged, err := bench.Merge(report.Runs)
+			merged, err := results.Merge(gathered.Runs)
 			if err != nil {
 				return err
 			}
-			return errors.Join(merged.Failure(), outputs.write(cmd, merged, bench.Report{Runs: []*bench.Result{merged}}))
+			return errors.Join(merged.Failure(), outputs.write(cmd, merged, report.Report{Runs: []*results.Run{merged}}))
 		},
 	}
 	outputs.addFlags(cmd)

@@ -11,12 +11,16 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"rookery/internal/bench"
+	"rookery/loadgen"
+	"rookery/loadgen/capacity"
+	"rookery/loadgen/report"
+	"rookery/loadgen/results"
+	"rookery/loadgen/workloads"
 )
 
 // benchLoadFlags are the flags that run and capacity share.
 type benchLoadFlags struct {
-	options         bench.Options
+	options         loadgen.Options
 	workload        string
 	sessions, depth int
 	rate            float64
@@ -37,10 +41,10 @@ func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
 	addBenchAccessFlags(cmd, &f.options.Access)
 }
 
-func (f *benchLoadFlags) resolve(cmd *cobra.Command) (bench.Options, error) {
+func (f *benchLoadFlags) resolve(cmd *cobra.Command) (loadgen.Options, error) {
 	options := f.options
 	var err error
-	options.Workload, err = bench.LoadWorkload(f.workload)
+	options.Workload, err = workloads.Load(f.workload)
 	if err != nil {
 		return options, err
 	}
@@ -75,12 +79,12 @@ func newBenchRunCommand() *cobra.Command {
 				return err
 			}
 			clearProgress := showBenchProgress(&options)
-			result, err := bench.Run(cmd.Context(), options)
+			result, err := loadgen.Run(cmd.Context(), options)
 			clearProgress()
 			if result == nil {
 				return err
 			}
-			return errors.Join(result.Failure(), err, load.outputs.write(cmd, result, bench.Report{Runs: []*bench.Result{result}}))
+			return errors.Join(result.Failure(), err, load.outputs.write(cmd, result, report.Report{Runs: []*results.Run{result}}))
 		},
 	}
 	load.add(cmd, 30*time.Second)
@@ -92,7 +96,7 @@ func newBenchRunCommand() *cobra.Command {
 
 func newBenchCapacityCommand() *cobra.Command {
 	var load benchLoadFlags
-	var search bench.CapacityOptions
+	var search capacity.Options
 	cmd := &cobra.Command{
 		Use:   "capacity",
 		Short: "Find the highest rate, or the most sessions, that keeps a latency target",
@@ -107,19 +111,19 @@ func newBenchCapacityCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			search.OnStep = func(step bench.Step) {
+			search.OnStep = func(step results.Step) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "%s %d: %v: %s\n", search.Vary, step.Load, step.Run.Summary, cmp.Or(step.Missed, "met"))
 			}
-			capacity, err := bench.FindCapacity(cmd.Context(), search)
-			if capacity == nil {
+			found, err := capacity.Find(cmd.Context(), search)
+			if found == nil {
 				return err
 			}
-			return errors.Join(capacity.Failure(), err, load.outputs.write(cmd, capacity, bench.Report{Capacities: []*bench.Capacity{capacity}}))
+			return errors.Join(found.Failure(), err, load.outputs.write(cmd, found, report.Report{Capacities: []*results.Capacity{found}}))
 		},
 	}
 	load.add(cmd, 10*time.Second)
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&search.Vary), "vary", string(bench.Rate), "what to raise: `rate|sessions`")
+	flags.StringVar((*string)(&search.Vary), "vary", string(results.Rate), "what to raise: `rate|sessions`")
 	flags.Float64Var(&search.Percentile, "percentile", 99, "percentile that the target applies to")
 	flags.DurationVar(&search.Latency, "latency", 10*time.Millisecond, "highest latency that meets the target")
 	flags.IntVar(&search.From, "from", 0, "first load to try (default: the workload's, or a rate of 1000)")
@@ -128,7 +132,7 @@ func newBenchCapacityCommand() *cobra.Command {
 }
 
 // showBenchProgress draws a live bar if standard error is a terminal, and returns what removes it.
-func showBenchProgress(options *bench.Options) (remove func()) {
+func showBenchProgress(options *loadgen.Options) (remove func()) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
 		return func() {}
 	}
@@ -136,7 +140,7 @@ func showBenchProgress(options *bench.Options) (remove func()) {
 	bar := progressbar.NewOptions(int(options.Duration.Round(time.Second).Seconds())+1,
 		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(12), progressbar.OptionShowDescriptionAtLineEnd(),
 		progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionSetRenderBlankState(true))
-	options.Progress = func(p bench.Progress) {
+	options.Progress = func(p loadgen.Progress) {
 		if p.Second == 0 {
 			bar.Describe(p.Phase)
 			return

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"rookery/internal/bench/fake"
+	"rookery/internal/testing/fakeserver"
 )
 
 func TestBenchSavesAndFailsARunThatMissedAServer(t *testing.T) {
 	var addresses []string
 	for _, serve := range []func(net.Listener){
-		fake.New(fake.Options{}).Serve,
+		fakeserver.New(fakeserver.Options{}).Serve,
 		func(listener net.Listener) {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 				conn.Close()

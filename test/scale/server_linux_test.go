@@ -14,15 +14,13 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/bench/cluster"
-	"rookery/internal/bench/engine"
-	"rookery/internal/bench/host"
-	"rookery/internal/bench/poll"
-	"rookery/internal/bench/script"
-	"rookery/internal/bench/stats"
-	"rookery/internal/bench/wire"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
+	"rookery/loadgen/cluster"
+	"rookery/loadgen/engine"
+	"rookery/loadgen/script"
+	"rookery/loadgen/stats"
+	"rookery/loadgen/wire"
 )
 
 var (
@@ -54,7 +52,7 @@ type servers struct {
 func start(b *testing.B, size int) *servers {
 	path, err := filepath.Abs(*executable)
 	must(b, err)
-	c, err := cluster.Start(b.Context(), cluster.Config{Command: []string{path, "serve"}, Size: size, Dir: *dataDir, CPUs: host.CPUs()})
+	c, err := cluster.Start(b.Context(), cluster.Config{Command: []string{path, "serve"}, Size: size, Dir: *dataDir})
 	must(b, err)
 	b.Cleanup(func() { must(b, errors.Join(c.Crashed(), c.Close())) })
 	b.ReportMetric(0, "ns/op") // Zero hides it.
@@ -74,7 +72,7 @@ func atSizes(b *testing.B, sizes []int, run func(b *testing.B, size int)) {
 	}
 }
 
-func (s *servers) usage() host.Usage {
+func (s *servers) usage() cluster.Usage {
 	usage, err := s.Usage()
 	must(s.b, err)
 	return usage
@@ -147,7 +145,7 @@ func (s *servers) drive(tree *script.Tree, kind stats.Kind, sessions, depth int)
 	var mix script.MixConfig
 	mix.Weights[kind] = 1
 	load, err := engine.Open(s.b.Context(), engine.Config{
-		Dialer: s.dialer, Sessions: sessions, Depth: depth, Threads: 1, Dialers: 32, NewScript: script.Mix(tree, mix), NewPoller: poll.New,
+		Dialer: s.dialer, Sessions: sessions, Depth: depth, Threads: 1, Dialers: 32, NewScript: script.Mix(tree, mix),
 	})
 	must(s.b, err)
 	defer load.Close()

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/bench/stats"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
+	"rookery/loadgen/stats"
 )
 
 var churnFor = flag.Duration("churn", 30*time.Second, "how long BenchmarkChurn runs")

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"rookery/internal/bench/cluster"
-	"rookery/internal/bench/script"
-	"rookery/internal/bench/stats"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
+	"rookery/loadgen/cluster"
+	"rookery/loadgen/script"
+	"rookery/loadgen/stats"
 )
 
 // grow builds a tree, and reports what it costs to create, to hold and to recover after kill -9.

@@ -1,0 +1,63 @@
+package loadgen
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"rookery/loadgen/script"
+	"rookery/loadgen/wire"
+	"rookery/loadgen/workloads"
+)
+
+// Access says how sessions are opened.
+type Access struct {
+	// Digest is "user:password". With it, the run's znodes are open only to that user.
+	Digest string
+	// TLS is nil for plain connections.
+	TLS *tls.Config
+	// Sources are local addresses to connect from, in turn. Each has its own ports and its own maxClientCnxns.
+	Sources []net.IP
+	// SessionTimeout defaults to 30 s.
+	SessionTimeout time.Duration
+}
+
+// Dialer reads a connect string, "host:port,host:port/chroot".
+func (a Access) Dialer(connect string) (_ *wire.Dialer, chroot string, _ error) {
+	if a.Digest != "" && !strings.Contains(a.Digest, ":") {
+		return nil, "", errors.New("digest credentials have the form user:password")
+	}
+	if a.SessionTimeout != 0 && (a.SessionTimeout < time.Second || a.SessionTimeout > 24*time.Hour) {
+		return nil, "", fmt.Errorf("the session timeout is %v; it must be from 1s to 24h", a.SessionTimeout)
+	}
+	hosts, chroot, _ := strings.Cut(strings.TrimSpace(connect), "/")
+	if strings.HasPrefix(chroot, "/") || strings.Contains(chroot, ",") {
+		return nil, "", fmt.Errorf("%q is not a connect string; write host:port,host:port/chroot", connect)
+	}
+	dialer := &wire.Dialer{Digest: a.Digest, TLS: a.TLS, Sources: a.Sources, SessionTimeout: cmp.Or(a.SessionTimeout, 30*time.Second)}
+	for server := range strings.SplitSeq(hosts, ",") {
+		server = strings.TrimSpace(server)
+		name, port, err := net.SplitHostPort(server)
+		if err != nil {
+			name, port, err = net.SplitHostPort(server + ":2181")
+		}
+		if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || name == "" {
+			return nil, "", fmt.Errorf("%q is not a server's address; write host:port, with an IPv6 address in brackets", server)
+		}
+		dialer.Servers = append(dialer.Servers, net.JoinHostPort(name, port))
+	}
+	return dialer, path.Join("/", chroot), nil
+}
+
+// NewTree names a tree under a root that no other run has.
+func (a Access) NewTree(chroot string, w workloads.Workload) *script.Tree {
+	shape := script.Shape{Znodes: w.Znodes, Children: w.Children, MinValue: w.ValueBytes, MaxValue: w.MaxValueBytes}
+	return script.NewTree(path.Join(chroot, fmt.Sprintf("bench-%08x", rand.Uint32())), shape, a.Digest != "")
+}

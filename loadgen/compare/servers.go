@@ -1,0 +1,177 @@
+package compare
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"rookery/loadgen/cluster"
+	"rookery/loadgen/internal/host"
+	"rookery/loadgen/results"
+	"rookery/loadgen/wire"
+)
+
+// The flags with which Java ZooKeeper does best.
+const (
+	javaFlags = "-Dzookeeper.nio.numWorkerThreads=0 -Dzookeeper.globalOutstandingLimit=10000 " +
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
+	javaMemoryFlags   = "-Xms32m -Xmn16m -XX:MinHeapFreeRatio=10"
+	javaFailoverFlags = "-Dzookeeper.fastleader.minNotificationInterval=20"
+	javaTLSFlags      = "-Dzookeeper.serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory"
+)
+
+// setup is the servers that a workload needs.
+type setup struct {
+	servers        int
+	secure         bool
+	extraJavaFlags string
+}
+
+// runningTarget is a target and the servers that have been started for it.
+type runningTarget struct {
+	results.Target
+	executable string
+	cluster    *cluster.Cluster
+}
+
+func (c *comparer) newRunningTarget(target results.Target) (*runningTarget, error) {
+	e := &runningTarget{Target: target}
+	kinds := slices.DeleteFunc([]string{e.Servers, e.Rookery, e.JavaClasspath}, func(s string) bool { return s == "" })
+	if len(kinds) != 1 {
+		return nil, errors.New("give exactly one of running servers, a Rookery executable and a Java classpath")
+	}
+	if !e.started() {
+		_, _, err := c.Dialer(e.Servers)
+		return e, err
+	}
+	if err := host.RequireDisk(c.Dir); err != nil {
+		return nil, err
+	}
+	// Servers run in their own directories, so every path is made absolute.
+	program := e.Rookery
+	if program == "" {
+		program = "java"
+		entries := filepath.SplitList(e.JavaClasspath)
+		for i, entry := range entries {
+			if found, _ := filepath.Glob(entry); len(found) == 0 { // A bad pattern matches nothing.
+				return nil, errors.New(entry + " does not exist; install Debian's zookeeper package, or name a classpath with java@CLASSPATH")
+			}
+			var err error
+			entries[i], err = filepath.Abs(entry)
+			if err != nil {
+				return nil, err
+			}
+		}
+		e.JavaClasspath = strings.Join(entries, string(filepath.ListSeparator))
+	}
+	found, err := exec.LookPath(program)
+	if err != nil {
+		return nil, err
+	}
+	e.executable, err = filepath.Abs(found)
+	return e, err
+}
+
+func (e *runningTarget) started() bool  { return e.Servers == "" }
+func (e *runningTarget) mayBeJVM() bool { return e.Rookery == "" }
+
+func (e *runningTarget) connectString() string {
+	switch {
+	case !e.started():
+		return e.Servers
+	case e.cluster.TLS != nil:
+		return strings.Join(e.cluster.SecureAddresses, ",")
+	}
+	return strings.Join(e.cluster.Addresses, ",")
+}
+
+func (e *runningTarget) command(s setup) []string {
+	if e.Rookery != "" {
+		return []string{e.executable, "serve"}
+	}
+	return slices.Concat([]string{e.executable}, strings.Fields(javaFlags+" "+s.extraJavaFlags),
+		[]string{"-cp", e.JavaClasspath, "org.apache.zookeeper.server.quorum.QuorumPeerMain"})
+}
+
+func (e *runningTarget) stop() error {
+	if e.cluster == nil {
+		return nil
+	}
+	defer func() { e.cluster = nil }()
+	return e.cluster.Close()
+}
+
+func (c *comparer) canPin() bool { return !c.Unpinned && len(c.cores) > 1 }
+
+// provide starts e's servers unless it has some that rule lets it use again.
+func (c *comparer) provide(ctx context.Context, e *runningTarget, rule rule) error {
+	if rule.fresh {
+		if err := c.stopAll(); err != nil {
+			return err
+		}
+	}
+	if !e.started() || e.cluster != nil {
+		return nil
+	}
+	config := cluster.Config{Command: e.command(rule.setup), Size: rule.servers, Dir: c.Dir, CPUs: c.cores, Secure: rule.secure}
+	if e.Rookery != "" {
+		config.Scrape = c.Scrape
+	}
+	pin := c.canPin() && rule.servers == 1
+	if pin {
+		config.CPUs = c.cores[:1]
+	}
+	if err := c.pinGenerator(pin); err != nil {
+		return err
+	}
+	var err error
+	e.cluster, err = cluster.Start(ctx, config)
+	return err
+}
+
+// settle keeps what one run left to do, such as a snapshot, out of the next: the targets share a core and a disk.
+func (c *comparer) settle(ctx context.Context) error {
+	for _, e := range c.entries {
+		if e.cluster == nil {
+			continue
+		}
+		if err := e.cluster.Settle(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// askVersion leaves Version empty for a server that does not answer srvr.
+func (e *runningTarget) askVersion(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	answer, _ := wire.Ask(ctx, e.cluster.Addresses[0], "srvr")
+	line, _, _ := strings.Cut(answer, "\n")
+	if _, version, found := strings.Cut(line, "version: "); found {
+		e.Version, _, _ = strings.Cut(version, ", built on")
+	}
+}
+
+func (c *comparer) pinGenerator(pin bool) error {
+	if pin == c.pinned {
+		return nil
+	}
+	c.pinned = pin
+	if pin {
+		return host.PinSelf(c.cores[1:])
+	}
+	return host.PinSelf(c.cores)
+}
+
+func (c *comparer) stopAll() error {
+	failures := []error{c.pinGenerator(false)}
+	for _, e := range c.entries {
+		failures = append(failures, e.stop())
+	}
+	return errors.Join(failures...)
+}
