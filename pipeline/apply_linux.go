@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"rookery/internal/disk/storage"
 	"rookery/internal/model/tree"
 	"rookery/internal/model/txn"
 	"rookery/internal/mpsc"
@@ -130,6 +129,7 @@ func (a *applyStage) catchUp() {
 		a.recordAudited()
 	}
 	a.progress.raise()
+	a.p.reportProgress()
 }
 
 // takeJob wakes the stage only if the job may have an answer before any txn of its own arrives.
@@ -242,7 +242,7 @@ func (a *applyStage) runLocked() {
 	applied := p.tree.Zxid()
 	// Only a txn committed while running proves that the tree holds nothing uncommitted.
 	if applied != p.marks.applied.get() && p.snapshots.due() {
-		p.snapshots.start(p.tree.View(), storage.Gently)
+		p.snapshots.start(p.tree.View(), gently)
 	}
 	p.marks.applied.set(applied)
 	a.out.post(p.shards)

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"fmt"
 
-	"rookery/internal/disk/storage"
 	"rookery/internal/model/txn"
 	"rookery/jute"
 )
@@ -39,7 +38,7 @@ func (s *snapshotter) endSync() {
 		s.abandon()
 		p.lock.Lock()
 		exactAt = p.tree.Zxid()
-		s.start(p.tree.View(), storage.AtFullSpeed)
+		s.start(p.tree.View(), atFullSpeed)
 		p.lock.Unlock()
 	}
 	if err := p.store.EndSync(exactAt); err != nil {

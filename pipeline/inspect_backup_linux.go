@@ -74,7 +74,7 @@ func (i *inspector) SaveSnapshot(ctx context.Context) (zxid jute.Zxid, err error
 				view.Close()
 				err = errNoQuorum
 			default:
-				zxid, outcome = view.Zxid(), p.snapshots.start(view, storage.AtFullSpeed)
+				zxid, outcome = view.Zxid(), p.snapshots.start(view, atFullSpeed)
 			}
 		})
 	})

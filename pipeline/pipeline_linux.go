@@ -76,10 +76,11 @@ type Pipeline struct {
 	// Each kind of warning that a client or peer can cause has its own limit, so that none hides another.
 	warnings struct{ digest, largeReply, quota, closed rate.Sometimes }
 
-	onFatal  func(error)
-	failOnce sync.Once
-	failure  error
-	failed   chan struct{} // Closed once failure is set.
+	onFatal    func(error)
+	onProgress atomic.Pointer[func()]
+	failOnce   sync.Once
+	failure    error
+	failed     chan struct{} // Closed once failure is set.
 }
 
 // Open recovers the state from disk and opens the client port. Sessions are
@@ -189,6 +190,7 @@ func (p *Pipeline) fail(err error) {
 	p.failOnce.Do(func() {
 		p.failure = err
 		close(p.failed)
+		p.reportProgress()
 		p.onFatal(err)
 	})
 }

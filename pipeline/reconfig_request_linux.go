@@ -41,6 +41,7 @@ func (s *sequencer) sequenceReconfig(id jute.SessionID, r request, who []auth.Id
 	out := s.beginTxn(id, r.RequestHeader)
 	op := txn.Op{Type: jute.OpReconfig, Path: path, Data: text, Version: jute.AnyVersion}
 	v.draft.SetData(&v.header, &op, node)
+	s.proposedVersion = next.Version
 	s.quorum.(replication.Reconfigurer).Reconfigure(next)
 	s.endTxn(txn.AppendDigest(op.Append(v.header.Append(out)), v.draft.Digest()))
 }
@@ -61,9 +62,9 @@ func (s *sequencer) checkReconfig(body []byte, standing jute.Code) (*members.Con
 	case !replicated:
 		return nil, nil, jute.Unimplemented
 	}
-	roster, changing := quorum.Roster()
+	roster := quorum.Roster()
 	switch {
-	case changing:
+	case roster.Members.Version < s.proposedVersion:
 		return nil, nil, jute.ReconfigInProgress
 	case r.from != -1 && r.from != roster.Members.Version:
 		return nil, nil, jute.BadVersion

@@ -1,28 +1,18 @@
 package pipeline
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
+	"rookery/internal/disk/rebuild"
 	"rookery/internal/disk/storage"
 	"rookery/internal/disk/vfs"
 	"rookery/internal/model/tree"
 	"rookery/internal/model/txn"
 	"rookery/jute"
 )
-
-// recovery is a tree being rebuilt from disk. It is a storage.State.
-type recovery struct {
-	p        *Pipeline
-	tree     *tree.Tree
-	txn      txn.Txn
-	effects  tree.Effects
-	replayed logVolume
-	losses   storage.LossDetector
-}
 
 func (p *Pipeline) treeOptions() tree.Options {
 	return tree.Options{ExtendedTypes: p.config.ExtendedTypes}
@@ -44,8 +34,7 @@ func (p *Pipeline) trailer() storage.Trailer {
 
 // recoverTree replaces the tree with what the disk holds.
 func (p *Pipeline) recoverTree() error {
-	r, began := &recovery{p: p}, time.Now()
-	r.Reset()
+	r, began := rebuild.New(p.treeOptions(), p.reportMismatch), time.Now()
 	switch err := p.store.Recover(r); {
 	case errors.Is(err, storage.ErrNoDatabase) && p.config.Ensemble != nil:
 		p.logger.Warn("this server has no data, and will not vote until a leader has sent it some", "reason", err)
@@ -59,16 +48,16 @@ func (p *Pipeline) recoverTree() error {
 	case err != nil:
 		return err
 	}
-	p.replaceTree(r.tree)
+	p.replaceTree(r.Tree())
 	p.counts.add(&p.counts.Loads, time.Since(began).Microseconds())
-	p.snapshots.sinceLast = r.replayed
+	p.snapshots.sinceLast = logVolume{txns: r.Counts().Txns, bytes: r.Counts().Bytes}
 	if p.store.Syncing() {
-		p.snapshots.leaderSync = leaderSync{maybeAhead: true, fuzzy: r.replayed.txns > 0}
+		p.snapshots.leaderSync = leaderSync{maybeAhead: true, fuzzy: r.Counts().Txns > 0}
 	}
-	p.logger.Info("loaded the tree", "zxid", r.tree.Zxid(), "znodes", r.tree.Len(), "txns_replayed", r.replayed.txns)
+	p.logger.Info("loaded the tree", "zxid", r.Tree().Zxid(), "znodes", r.Tree().Len(), "txns_replayed", r.Counts().Txns)
 	if p.config.Ensemble == nil && p.store.Syncing() { // No leader will end it.
 		p.snapshots.leaderSync = leaderSync{}
-		return p.store.EndSync(r.tree.Zxid())
+		return p.store.EndSync(r.Tree().Zxid())
 	}
 	return nil
 }
@@ -83,52 +72,17 @@ func (p *Pipeline) replaceTree(t *tree.Tree) {
 	p.snapshots.loadedAt = t.Zxid()
 }
 
-func (r *recovery) Reset() { *r = recovery{p: r.p, tree: tree.New(r.p.treeOptions())} }
-
-func (r *recovery) Load(zxid jute.Zxid, sections *bufio.Reader) error {
-	loaded, err := tree.Load(r.p.treeOptions(), zxid, sections)
-	if err == nil {
-		*r = recovery{p: r.p, tree: loaded}
-	}
-	return err
-}
-
-func (r *recovery) Replay(payload []byte, checkDigest bool) error {
-	x := &r.txn
-	if err := x.Decode(payload); err != nil {
-		return err
-	}
-	r.losses.Step(r.tree.Zxid(), x, payload)
-	r.tree.Apply(x, &r.effects)
-	r.replayed.add(payload)
-	if !checkDigest || !x.HasDigest {
-		return nil
-	}
-	if err := r.losses.Compared(r.tree.Digest() == x.Digest); err != nil {
-		return err
-	}
-	r.p.checkDigest(r.tree, x.Zxid, x.Digest)
-	return nil
-}
-
-func (r *recovery) CheckDigest(zxid jute.Zxid, want txn.Digest) {
-	r.losses.Start(r.tree.Digest() == want)
-	r.p.checkDigest(r.tree, zxid, want)
-}
-
-func (r *recovery) Save(write func(storage.Snapshot) error) error {
-	view := r.tree.View()
-	defer view.Close()
-	return write(view)
-}
-
 // checkDigest only reports, as Java does: the other side may be the one that is wrong.
 func (p *Pipeline) checkDigest(t *tree.Tree, zxid jute.Zxid, want txn.Digest) {
 	if got := t.Digest(); got != want {
-		count := p.mismatches.Add(1)
-		p.warnings.digest.Do(func() {
-			p.logger.Error("digest mismatch: this tree differs from that of the server that wrote the txn",
-				"zxid", zxid, "theirs", fmt.Sprintf("%#x", want), "ours", fmt.Sprintf("%#x", got), "count", count)
-		})
+		p.reportMismatch(rebuild.Mismatch{Zxid: zxid, Recorded: want, Computed: got})
 	}
+}
+
+func (p *Pipeline) reportMismatch(m rebuild.Mismatch) {
+	count := p.mismatches.Add(1)
+	p.warnings.digest.Do(func() {
+		p.logger.Error("digest mismatch: this tree differs from that of the server that wrote the txn",
+			"zxid", m.Zxid, "theirs", fmt.Sprintf("%#x", m.Recorded), "ours", fmt.Sprintf("%#x", m.Computed), "count", count)
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"sync"
 
-	"rookery/internal/disk/storage"
 	"rookery/internal/model/tree"
 	"rookery/internal/model/txn"
 	"rookery/internal/monitor/figures"
@@ -16,7 +15,6 @@ import (
 type replica struct {
 	p *Pipeline
 	configNode
-	quorumCanWait func() bool
 
 	mu                sync.Mutex
 	accepted, current jute.Epoch
@@ -29,7 +27,7 @@ func newReplica(p *Pipeline) (*replica, error) {
 		return nil, err
 	}
 	incomplete, err := p.store.Incomplete()
-	r := &replica{p: p, quorumCanWait: storage.AtFullSpeed, accepted: accepted, current: current, incomplete: incomplete}
+	r := &replica{p: p, accepted: accepted, current: current, incomplete: incomplete}
 	p.readOnly.treeIsSound = r.isSound
 	p.allowReadOnly()
 	return r, err
@@ -89,17 +87,17 @@ func (r *replica) SetIncomplete(incomplete bool) error {
 func (r *replica) Append(batch *txn.Batch)         { r.p.log.append(batch) }
 func (r *replica) OnLogged(report func(jute.Zxid)) { r.p.log.onLogged = report }
 
-func (r *replica) WaitForRoom(cancel <-chan struct{}) {
+func (r *replica) HasRoom() bool {
 	m := &r.p.marks
-	for m.unapplied.Load() > int64(r.p.budget.queueLimit(maxUnapplied)) && (m.durable.get() < m.appended.get() || m.applied.get() < m.due()) {
-		select {
-		case <-r.p.apply.progress:
-			defer r.p.apply.progress.raise() // The reader of a later link may be waiting too.
-		case <-cancel:
-			return
-		case <-r.p.failed:
-			return
-		}
+	behind := m.durable.get() < m.appended.get() || m.applied.get() < m.due()
+	return m.unapplied.Load() <= int64(r.p.budget.queueLimit(maxUnapplied)) || !behind || r.p.err() != nil
+}
+
+func (r *replica) OnProgress(report func()) { r.p.onProgress.Store(&report) }
+
+func (p *Pipeline) reportProgress() {
+	if report := p.onProgress.Load(); report != nil {
+		(*report)()
 	}
 }
 
@@ -140,13 +138,8 @@ func (r *replica) Receive(zxid jute.Zxid, from *bufio.Reader) (install func() er
 	if err != nil {
 		return nil, err
 	}
-	return func() error { return r.install(received, r.mayRest) }, nil
+	return func() error { return r.install(received) }, nil
 }
-
-func (r *replica) RestWhile(quorumCanWait func() bool) { r.quorumCanWait = quorumCanWait }
-
-// mayRest is false while there are held connections, which wait for the install.
-func (r *replica) mayRest() bool { return r.quorumCanWait() && r.p.reactors.Conns() == 0 }
 
 func (r *replica) Snapshot() replication.Snapshot {
 	r.p.lock.Lock()

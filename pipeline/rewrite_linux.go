@@ -26,14 +26,14 @@ func (r *replica) Truncate(zxid jute.Zxid) error {
 	})
 }
 
-func (r *replica) install(received *tree.Tree, pace storage.Pace) error {
+func (r *replica) install(received *tree.Tree) error {
 	p := r.p
 	return r.rewrite(func() error {
 		err := p.replaceHistory(received, func(view storage.Snapshot) error {
 			if err := p.store.BeginSync(view.Zxid()); err != nil {
 				return err
 			}
-			return p.store.Install(view, pace)
+			return p.store.Install(view)
 		})
 		if err != nil {
 			return err

@@ -42,7 +42,7 @@ type sequencer struct {
 	reaper      reaper
 	ahead       lookahead
 
-	next, last jute.Zxid
+	next, last, proposedVersion jute.Zxid
 	// lastCounter is the highest counter that an epoch may use.
 	lastCounter               uint32
 	exhausted                 bool

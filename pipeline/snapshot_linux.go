@@ -78,7 +78,7 @@ func (s *snapshotter) due() bool {
 
 // start takes over view. A failure loses nothing, since the log is whole, so the server carries on.
 // The channel tells the outcome to whoever wants it.
-func (s *snapshotter) start(view *tree.View, pace storage.Pace) <-chan error {
+func (s *snapshotter) start(view *tree.View, mayRest bool) <-chan error {
 	outcome := make(chan error, 1)
 	s.restartCount()
 	s.busy.Store(true)
@@ -92,7 +92,7 @@ func (s *snapshotter) start(view *tree.View, pace storage.Pace) <-chan error {
 		defer view.Close()
 		s.p.store.Roll()
 		began := time.Now()
-		size, err := s.p.store.SaveSnapshot(ctx, view, func() bool { return pace() && !s.space.short.Load() })
+		size, err := s.p.store.SaveSnapshot(view, s.pace(ctx, mayRest))
 		outcome <- err
 		if err == nil {
 			s.lastSize.Store(size)
@@ -107,6 +107,20 @@ func (s *snapshotter) start(view *tree.View, pace storage.Pace) <-chan error {
 	return outcome
 }
 
+const gently, atFullSpeed = true, false
+
+// pace rests for twice as long as each step took, up to 5 ms.
+func (s *snapshotter) pace(ctx context.Context, mayRest bool) storage.Pace {
+	stepBegan := time.Now()
+	return func() error {
+		if mayRest && !s.space.short.Load() {
+			time.Sleep(min(2*time.Since(stepBegan), 5*time.Millisecond))
+		}
+		stepBegan = time.Now()
+		return ctx.Err()
+	}
+}
+
 // hurry starts a snapshot for the waiting log stage, unless one is under way or none would help.
 func (s *snapshotter) hurry() (finished <-chan struct{}) {
 	p := s.p
@@ -115,7 +129,7 @@ func (s *snapshotter) hurry() (finished <-chan struct{}) {
 	// What a member has loaded may hold txns that were never committed.
 	committed := p.config.Ensemble == nil || p.tree.Zxid() != s.loadedAt
 	if !s.busy.Load() && s.sinceLast.txns > 0 && committed {
-		s.start(p.tree.View(), storage.AtFullSpeed)
+		s.start(p.tree.View(), atFullSpeed)
 	}
 	return s.finished
 }

@@ -78,6 +78,7 @@ func (a *applyStage) standIn(s *shard) {
 		}
 	}
 	a.progress.raise()
+	a.p.reportProgress()
 	if a.ready() {
 		a.wake()
 	}

@@ -17,7 +17,7 @@ import (
 // and records each success in the draft. It needs the tree's read lock.
 type validator struct {
 	p     *Pipeline
-	draft *tree.Draft
+	draft *tree.PendingTree
 
 	// The request in hand.
 	header txn.Header
@@ -42,7 +42,7 @@ type validator struct {
 }
 
 func (v *validator) start(p *Pipeline) {
-	v.p, v.draft = p, tree.NewDraft(p.tree)
+	v.p, v.draft = p, tree.NewPendingTree(p.tree)
 	v.outOfNumbers.Interval = 10 * time.Second
 	if p.config.EnforceQuota {
 		v.draft.FollowQuotas()

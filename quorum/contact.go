@@ -137,7 +137,6 @@ func (c *contact) run() {
 			c.answer(call)
 		case <-c.lost:
 			c.disconnect()
-			c.leisure.end()
 			c.inbox.Push(func(n *zab.Node) { n.PeerLost(c.id) })
 		case <-c.redial:
 			c.redial = nil
@@ -249,7 +248,6 @@ func (c *contact) finishDial(result dialResult) {
 		result.discard()
 		if !c.down && c.ctx.Err() == nil {
 			c.complain("cannot reach an election port", "peer", int64(c.id), "reason", err.Error())
-			c.leisure.end()
 		}
 		c.down = true
 		c.inbox.Push(func(n *zab.Node) { n.PeerDown(c.id) })

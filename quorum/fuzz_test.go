@@ -37,10 +37,9 @@ func (unplugged) Transfer(replication.LinkID, zab.Transfer)           {}
 func (unplugged) Close(replication.LinkID)                            {}
 func (unplugged) Finish(replication.LinkID)                           {}
 func (unplugged) SetMembers(_, _ *membership.Config)                  {}
-func (unplugged) Report(replication.Roster)                           {}
 func (unplugged) Admit(replication.LinkID, replication.Sequencer)     {}
-func (unplugged) Leader(jute.Epoch) replication.Leader                { return nil }
-func (unplugged) Uplink(replication.LinkID) replication.Uplink        { return nil }
+func (unplugged) Uplink(replication.LinkID) zab.Uplink                { return newOutbox() }
+func (unplugged) Post(func(*zab.Node))                                {}
 func (unplugged) Complain(string, ...any)                             {}
 func (unplugged) SaveActive(*membership.Config) error                 { return nil }
 func (unplugged) SaveNext(*membership.Config) error                   { return nil }
@@ -49,10 +48,6 @@ func (u unplugged) Fail(err error)                                    { u.t.Erro
 func (unplugged) Send(_ replication.LinkID, m wire.Message) {
 	m.Append(nil)
 	m.Release()
-}
-
-func (unplugged) Switchboard(replication.LinkID) zab.Switchboard {
-	return newSwitchboard(newOutbox())
 }
 
 // FuzzPeerPackets gives a server's readers and state machine what arrives on each of
@@ -107,7 +102,14 @@ func FuzzPeerPackets(f *testing.F) {
 			} else {
 				node.Accepted(acceptedLink)
 			}
-			feed(node, acceptedLink, wire.NewLearnerReader(in, minLearnerPacketLimit, func(b []byte) error { newSwitchboard(newOutbox()).Forwarded(acceptedLink, b); return nil }).Read)
+			forward := func(packets []byte) error {
+				// An observer master's Uplink is its relay, which also takes the requests of observers.
+				if relay, ok := replica.uplink.(replication.Sequencer); ok {
+					relay.Forwarded(acceptedLink, packets)
+				}
+				return nil
+			}
+			feed(node, acceptedLink, wire.NewLearnerReader(in, minLearnerPacketLimit, forward).Read)
 		}
 		node.SetTime(time.Minute)
 		node.Expire()

@@ -4,9 +4,7 @@ import (
 	"time"
 
 	"rookery/internal/model/membership"
-	"rookery/internal/model/txn"
 	"rookery/internal/replication"
-	"rookery/jute"
 	"rookery/quorum/wire"
 	"rookery/quorum/zab"
 )
@@ -79,24 +77,15 @@ func (h host) Finish(id replication.LinkID) {
 	})
 }
 
-func (h host) Report(roster replication.Roster) { h.roster.Store(&roster) }
-
 func (h host) Admit(id replication.LinkID, sequencer replication.Sequencer) {
 	if l := h.links[id]; l != nil {
 		l.sequencer.Store(&sequencer)
 	}
 }
 
-func (h host) Leader(epoch jute.Epoch) replication.Leader {
-	h.sizes = noProposals
-	return &term{Peer: h.Peer, epoch: epoch, proposed: noProposals}
-}
+func (h host) Post(call func(*zab.Node)) { h.inbox.Push(call) }
 
-func (h host) Uplink(id replication.LinkID) replication.Uplink { return h.links[id].out }
-
-func (h host) Switchboard(id replication.LinkID) zab.Switchboard {
-	return newSwitchboard(h.links[id].out)
-}
+func (h host) Uplink(id replication.LinkID) zab.Uplink { return h.links[id].out }
 
 func (h host) Complain(message string, args ...any) { h.complain(message, args...) }
 
@@ -106,48 +95,4 @@ func (h host) Fail(err error) {
 	if h.options.OnFatal != nil {
 		go h.options.OnFatal(err)
 	}
-}
-
-// term is the sequencer's handle on one epoch of leadership.
-type term struct {
-	*Peer
-	epoch jute.Epoch
-	// changed is the version of the last membership that it proposed.
-	changed  jute.Zxid
-	proposed proposalSizes
-}
-
-func (t *term) Roster() (replication.Roster, bool) {
-	roster := *t.roster.Load()
-	return roster, roster.Members.Version < t.changed
-}
-
-func (t *term) Reconfigure(next *membership.Config) {
-	t.changed = next.Version
-	t.inbox.Push(func(n *zab.Node) { n.Reconfigure(t.epoch, next) })
-}
-
-func (t *term) Propose(batch *txn.Batch) {
-	t.proposed.add(batch)
-	sizes := t.proposed
-	t.inbox.Push(func(n *zab.Node) {
-		t.sizes = sizes
-		n.Propose(t.epoch, batch)
-	})
-}
-
-func (t *term) AnswerSync(link replication.LinkID) {
-	t.inbox.Push(func(n *zab.Node) { n.AnswerSync(t.epoch, link) })
-}
-
-func (t *term) Confirm(last jute.Zxid, confirmed func()) {
-	t.inbox.Push(func(n *zab.Node) { n.Confirm(t.epoch, last, confirmed) })
-}
-
-func (t *term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
-	t.inbox.Push(func(n *zab.Node) { n.AnswerRevalidate(t.epoch, link, session, valid) })
-}
-
-func (t *term) Exhausted() {
-	t.inbox.Push(func(n *zab.Node) { n.Exhausted(t.epoch) })
 }

@@ -112,7 +112,6 @@ func (l *link) serve(conn *channel, read func(io.Reader) error) {
 func (l *link) fail(cause error) {
 	l.cancel(cause)
 	l.out.close()
-	l.peer.leisure.end()
 	l.peer.inbox.Push(func(n *zab.Node) {
 		n.Closed(l.id, context.Cause(l.ctx))
 		delete(l.peer.links, l.id)
@@ -137,13 +136,33 @@ func (l *link) readLeader(conn io.Reader) error {
 		progress.report()
 		return n, err
 	})
-	reader := wire.NewLeaderReader(watched, max(minLeaderPacketLimit, 4*l.peer.options.MaxBuffer), l.peer.receiveSnapshot)
+	reader := wire.NewLeaderReader(watched, max(minLeaderPacketLimit, 4*l.peer.options.MaxBuffer), replica.Receive)
 	for {
 		messages, readErr := reader.Read()
 		if err := l.deliver(messages); err != nil || readErr != nil {
 			return errors.Join(err, readErr)
 		}
-		replica.WaitForRoom(l.ctx.Done())
+		l.waitForRoom()
+	}
+}
+
+// waitForRoom stops reading from the leader while the replica is too far behind, or until the link ends.
+func (l *link) waitForRoom() {
+	for !l.peer.options.Replica.HasRoom() && l.ctx.Err() == nil {
+		select {
+		case <-l.peer.progressed:
+		case <-l.ctx.Done():
+		}
+	}
+	if l.ctx.Err() != nil {
+		l.peer.noteProgress() // This reader may have taken a wake-up that was meant for the next link's.
+	}
+}
+
+func (p *Peer) noteProgress() {
+	select {
+	case p.progressed <- struct{}{}:
+	default:
 	}
 }
 
@@ -155,7 +174,7 @@ func (l *link) readLearner(conn io.Reader) error {
 		if len(messages) == 0 {
 			progress.report()
 		}
-		if err := l.touch(messages); err != nil {
+		if err := wire.TakeTouches(messages, l.touch); err != nil {
 			return err
 		}
 		if err := l.deliver(messages); err != nil || readErr != nil {
@@ -175,20 +194,10 @@ func (l *link) forward(packets []byte) error {
 	return nil
 }
 
-func (l *link) touch(messages []wire.Message) error {
-	for i := range messages {
-		if m := &messages[i]; m.Type == wire.Ping && len(m.Data) > 0 {
-			touches, err := wire.ParseTouches(m.Data)
-			if err != nil {
-				return err
-			}
-			if sequencer := l.sequencer.Load(); sequencer != nil {
-				(*sequencer).Touch(touches)
-			}
-			m.Data = nil
-		}
+func (l *link) touch(touches []replication.Touch) {
+	if sequencer := l.sequencer.Load(); sequencer != nil {
+		(*sequencer).Touch(touches)
 	}
-	return nil
 }
 
 // deliver hands one read's messages to the state machine as one event.
@@ -203,7 +212,6 @@ func (l *link) deliver(borrowed []wire.Message) error {
 	cost = min(cost, maxBacklog)
 	// What was read before a failure is still delivered if there is room.
 	if !l.backlog.TryAcquire(cost) {
-		l.peer.leisure.end() // From now on the leader's queue for this server grows.
 		if err := l.backlog.Acquire(l.ctx, cost); err != nil {
 			for i := range messages {
 				messages[i].Release()

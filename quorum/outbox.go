@@ -65,7 +65,10 @@ func (o *outbox) push(item outgoing) {
 	}
 }
 
-// Forward implements replication.Uplink.
+// Unsent implements zab.Uplink.
+func (o *outbox) Unsent() int64 { return o.forwarding.Load() }
+
+// Forward implements zab.Uplink.
 func (o *outbox) Forward(packets []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -61,7 +61,7 @@ type Options struct {
 	SASL *auth.Peers
 	// MaxBuffer is jute.maxbuffer. A large one raises the bounds on packets and queues.
 	MaxBuffer int
-	// Replica must be out of service. The Peer sets its OnLogged and RestWhile.
+	// Replica must be out of service. The Peer sets its OnLogged and OnProgress.
 	Replica replication.Replica
 	// Logger is slog.Default if nil.
 	Logger *slog.Logger
@@ -92,7 +92,6 @@ type Peer struct {
 	complaints *rate.Limiter
 
 	directory atomic.Pointer[directory]
-	roster    atomic.Pointer[replication.Roster]
 	// The ports belong to the goroutine that runs the state machine.
 	electionPort, quorumPort, masterPort port
 
@@ -107,12 +106,12 @@ type Peer struct {
 
 	// inbox is bounded by its producers: readers by their backlog, the sequencer by its credits.
 	inbox *mpsc.Inbox[event]
-	// links and sizes belong to the goroutine that runs the state machine.
+	// links belongs to the goroutine that runs the state machine.
 	links    map[replication.LinkID]*link
-	sizes    proposalSizes
 	lastLink atomic.Uint64
 	contacts contacts
-	leisure  leisure
+	// progressed tells the reader of the leader's link that the replica may have room again.
+	progressed chan struct{}
 }
 
 // event runs on the state machine's goroutine.
@@ -148,7 +147,8 @@ func Start(options Options) (*Peer, error) {
 	options.Network = cmp.Or(options.Network, "tcp")
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultConnectTimeout)
 
-	p := &Peer{options: options, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}, sizes: noProposals}
+	p := &Peer{options: options, inbox: mpsc.NewInbox[event](), links: map[replication.LinkID]*link{}}
+	p.progressed = make(chan struct{}, 1)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.leaving, p.leave = context.WithCancel(p.ctx)
 	p.directory.Store(known)
@@ -164,7 +164,7 @@ func Start(options Options) (*Peer, error) {
 		return nil, err
 	}
 	options.Replica.OnLogged(func(zxid jute.Zxid) { p.inbox.Push(func(n *zab.Node) { n.Logged(zxid) }) })
-	options.Replica.RestWhile(p.hasLeisure)
+	options.Replica.OnProgress(p.noteProgress)
 	p.routines.Go(p.run)
 	return p, nil
 }

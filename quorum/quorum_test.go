@@ -307,8 +307,8 @@ func TestJavaLearnerGetsASnapshotInPlaceOfADiffTooLargeForItsHeap(t *testing.T) 
 
 func TestSlowFollowerIsDroppedAndCatchesUp(t *testing.T) {
 	e, leader, learners := running(t, voter, voter, voter)
-	slow, resume := learners[0], make(chan struct{})
-	slow.with(func() { slow.stall = resume })
+	slow := learners[0]
+	slow.setFull(true)
 	for written := 0; !strings.Contains(leader.logged(), errTooSlow.Error()); written += 1 << 20 {
 		if written > 2*minQueueLimit {
 			t.Fatalf("%d MiB wait for a follower that does not read", written>>20)
@@ -317,7 +317,7 @@ func TestSlowFollowerIsDroppedAndCatchesUp(t *testing.T) {
 		leader.purge()
 		learners[1].purge()
 	}
-	close(resume)
+	slow.setFull(false)
 	if same, _ := e.settle(); same != leader {
 		t.Error("the leader changed")
 	}

@@ -44,14 +44,12 @@ type memory struct {
 	incomplete        bool
 	keyring           replication.Keyring
 	onLogged          func(jute.Zxid)
-	mayRest           func() bool
+	onProgress        func()
 	config            string
 
-	// Faults. A reader waits for room while stall is open.
+	// Faults. A reader waits for room while full is set.
 	diskErr, readErr error
-	stall            chan struct{}
-	// duringInstall runs on the state machine's goroutine.
-	duringInstall func()
+	full             bool
 
 	quorum replication.Leader
 	next   jute.Zxid
@@ -147,15 +145,17 @@ func (m *memory) Append(batch *txn.Batch) {
 
 func (m *memory) OnLogged(report func(jute.Zxid)) { m.with(func() { m.onLogged = report }) }
 
-func (m *memory) WaitForRoom(cancel <-chan struct{}) {
-	var stall chan struct{}
-	m.with(func() { stall = m.stall })
-	if stall != nil {
-		select {
-		case <-stall:
-		case <-cancel:
-		}
-	}
+func (m *memory) OnProgress(report func()) { m.with(func() { m.onProgress = report }) }
+
+func (m *memory) HasRoom() bool {
+	defer m.locked()()
+	return !m.full
+}
+
+func (m *memory) setFull(full bool) {
+	defer m.locked()()
+	m.full = full
+	m.onProgress()
 }
 
 func (m *memory) Commit(zxid jute.Zxid) { m.with(func() { m.committed = max(m.committed, zxid) }) }
@@ -176,14 +176,9 @@ func (m *memory) Truncate(zxid jute.Zxid) error {
 	return nil
 }
 
-func (m *memory) RestWhile(mayRest func() bool) { m.mayRest = mayRest }
-
 func (m *memory) Receive(zxid jute.Zxid, from *bufio.Reader) (func() error, error) {
 	base := state{Last: zxid}
 	return func() error {
-		if m.duringInstall != nil {
-			m.duringInstall()
-		}
 		defer m.locked()()
 		m.log, m.committed = []record{{state: base}}, zxid
 		return nil

@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"rookery/internal/model/txn"
 	"rookery/internal/replication"
 	"rookery/quorum/zab"
 )
@@ -12,30 +11,11 @@ func (p *Peer) Status() replication.Status {
 		return replication.Status{}
 	}
 	answer := make(chan replication.Status, 1)
-	p.inbox.Push(func(n *zab.Node) {
-		status := n.Status()
-		status.LastProposalSize, status.MinProposalSize, status.MaxProposalSize = p.sizes.last, p.sizes.least, p.sizes.most
-		answer <- status
-	})
+	p.inbox.Push(func(n *zab.Node) { answer <- n.Status() })
 	select {
 	case status := <-answer:
 		return status
 	case <-p.leaving.Done():
 		return replication.Status{}
-	}
-}
-
-// proposalSizes are in bytes of txn.
-type proposalSizes struct{ last, least, most int }
-
-var noProposals = proposalSizes{-1, -1, -1}
-
-func (s *proposalSizes) add(batch *txn.Batch) {
-	for _, payload := range batch.All() {
-		s.last = len(payload)
-		if s.least < 0 {
-			s.least = s.last
-		}
-		s.least, s.most = min(s.least, s.last), max(s.most, s.last)
 	}
 }

@@ -1,12 +1,8 @@
 package quorum
 
 import (
-	"bufio"
-	"fmt"
 	"net"
 
-	"rookery/internal/model/txn"
-	"rookery/jute"
 	"rookery/quorum/wire"
 	"rookery/quorum/zab"
 )
@@ -14,8 +10,6 @@ import (
 const (
 	// writeChunk is how many encoded bytes a writer gathers before it must write.
 	writeChunk = 256 << 10
-	// snapshotChunk is small because nothing can take a core from a thread that is sending.
-	snapshotChunk = 32 << 10
 	// releaseStep is how much a writer sends before it frees the batches that it has sent.
 	releaseStep = 4 << 20
 	// copyBelow is the size under which a copy is cheaper than one more element in a writev.
@@ -145,58 +139,11 @@ func (w *writer) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func (w *writer) transfer(t *zab.Transfer) (err error) {
-	if t.Snapshot != nil {
-		err = w.sendSnapshot(t)
-	} else {
-		err = w.sendLog(t)
+func (w *writer) transfer(t *zab.Transfer) error {
+	l := w.link
+	if err := t.Write(w, l.peer.options.Replica, l.peer.options.MaxBuffer); err != nil {
+		return err
 	}
-	if err == nil {
-		l := w.link
-		l.peer.inbox.Push(func(n *zab.Node) { n.Transferred(l.id) })
-	}
-	return err
-}
-
-func (w *writer) sendSnapshot(t *zab.Transfer) error {
-	out := bufio.NewWriterSize(w, snapshotChunk)
-	if _, err := t.Snapshot.WriteTo(out); err != nil {
-		return fmt.Errorf("sending a snapshot: %w", err)
-	}
-	_, _ = out.Write(wire.AppendSignature(nil))
-	return out.Flush()
-}
-
-// sendLog checks what it reads, because Java 3.8.0 would take a history with a hole in it.
-func (w *writer) sendLog(t *zab.Transfer) error {
-	var linkErr error
-	last, size := t.After, 0
-	err := w.link.peer.options.Replica.ReadLog(t.After, t.Through, func(zxid jute.Zxid, payload []byte) error {
-		if !txn.Follows(last, zxid) {
-			return fmt.Errorf("txn %v comes after %v", zxid, last)
-		}
-		size += len(payload)
-		if t.MaxBytes > 0 && size > t.MaxBytes {
-			return fmt.Errorf("they take more than %d bytes", t.MaxBytes)
-		}
-		// Only a Java learner has MaxBytes. A Java leader logs closeSessions that its own kind cannot read.
-		if t.MaxBytes > 0 && len(payload) > 2*max(w.link.peer.options.MaxBuffer, 1<<20-1) {
-			return fmt.Errorf("txn %v takes %d bytes, more than Java reads", zxid, len(payload))
-		}
-		last = zxid
-		w.scratch = wire.AppendPacket(wire.AppendPacket(w.scratch, wire.Proposal, zxid, payload), wire.Commit, zxid, nil)
-		if len(w.scratch) >= writeChunk {
-			_, linkErr = w.Write(nil)
-		}
-		return linkErr
-	})
-	switch {
-	case linkErr != nil:
-		return linkErr
-	case err != nil:
-		return fmt.Errorf("%w: %w", zab.ErrDiffFailed, err)
-	case last != t.Through:
-		return fmt.Errorf("%w: the log ends at %v, before %v", zab.ErrDiffFailed, last, t.Through)
-	}
+	l.peer.inbox.Push(func(n *zab.Node) { n.Transferred(l.id) })
 	return nil
 }

@@ -24,8 +24,9 @@ type Roster struct {
 // Reconfigurer is the Leader of an ensemble. The goroutine that proposes calls it.
 type Reconfigurer interface {
 	Leader
-	// Roster also reports whether the last Reconfigure is still uncommitted.
-	Roster() (_ Roster, changing bool)
+	// Roster returns the latest roster. A Reconfigure is still uncommitted while
+	// the roster's Members.Version is below the version that it proposed.
+	Roster() Roster
 	// Reconfigure says that the txn with zxid next.Version, which is not yet proposed, changes the membership.
 	Reconfigure(next *membership.Config)
 }

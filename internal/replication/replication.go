@@ -79,10 +79,14 @@ type Disk interface {
 	// OnLogged sets the function told that everything through a zxid is durable.
 	// It is set once, before the first Append, and must not block.
 	OnLogged(func(jute.Zxid))
-	// WaitForRoom blocks while the log or the tree is too far behind Append, or
-	// until cancel is closed. It never waits for a Commit, so the reader of the
-	// leader's link may call it.
-	WaitForRoom(cancel <-chan struct{})
+	// HasRoom is false while the log or the tree is too far behind Append. The reader of the
+	// leader's link waits while it is false. It is therefore never false for lack of a Commit,
+	// which only that reader could deliver, and it is true once the disk has failed.
+	// Any goroutine may call it.
+	HasRoom() bool
+	// OnProgress sets the function that is called, from any goroutine, whenever HasRoom may have
+	// turned true. It is set once, before the first Append. The function is cheap and does not block.
+	OnProgress(func())
 	// Commit lets txns through zxid be applied, each once it is durable here too.
 	// A zxid that is already committed does nothing. Out of service, a Commit may be
 	// taken back: Truncate and install lower the mark to where they leave the history.
@@ -100,9 +104,6 @@ type Disk interface {
 	// nothing, and its error is the link's fault. Calling install then durably replaces
 	// the whole state and history. Call that only out of service.
 	Receive(zxid jute.Zxid, from *bufio.Reader) (install func() error, err error)
-	// RestWhile sets the function that an install asks, between its steps, whether it may
-	// leave the disk idle for a moment. It is set once, before the first Receive, and must not block.
-	RestWhile(func() bool)
 
 	// Snapshot returns the applied state. Its zxid is never above History().Last(),
 	// nor above the greater of the last Commit and the zxid that the tree was loaded at.

@@ -109,6 +109,24 @@ func ParseTouches(data []byte) ([]replication.Touch, error) {
 	return touches, nil
 }
 
+// TakeTouches passes the sessions listed in a learner's PINGs to touch, and removes them from the messages.
+// A link's reader calls it, so that the state machine's goroutine does no work for each session.
+func TakeTouches(messages []Message, touch func([]replication.Touch)) error {
+	for i := range messages {
+		m := &messages[i]
+		if m.Type != Ping || len(m.Data) == 0 {
+			continue
+		}
+		touches, err := ParseTouches(m.Data)
+		if err != nil {
+			return err
+		}
+		touch(touches)
+		m.Data = nil
+	}
+	return nil
+}
+
 const successorSize = 8
 
 // Activation returns the message that commits a reconfiguration and names the leader

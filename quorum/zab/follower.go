@@ -153,7 +153,7 @@ func (f *follower) receive(m *wire.Message) error {
 	case m.Type == wire.Ping:
 		f.answerPing(m.Zxid)
 	case m.Type == wire.Sync && f.stage == joined:
-		if f.relaying == nil || !f.relaying.passSync() {
+		if f.observerMaster == nil || !f.observerMaster.passSync() {
 			f.service.Synced()
 		}
 	case m.Type == wire.Revalidate && f.stage == joined:
@@ -161,10 +161,10 @@ func (f *follower) receive(m *wire.Message) error {
 		if err != nil {
 			return err
 		}
-		if f.relaying != nil && !valid {
-			f.relaying.board.SessionEnded(session)
+		if f.observerMaster != nil && !valid {
+			f.observerMaster.relay.sessionEnded(session)
 		}
-		if f.relaying == nil || !f.relaying.passVerdict(m) {
+		if f.observerMaster == nil || !f.observerMaster.passVerdict(m) {
 			f.service.Revalidated(session, valid)
 		}
 	case m.Type == wire.LeaderInfo && f.stage == greeting && m.Zxid > 0:
@@ -287,8 +287,8 @@ func (f *follower) append(batch *txn.Batch) error {
 	}
 	f.appended = batch.Last
 	f.Replica.Append(batch.Retain())
-	if f.relaying != nil {
-		f.relaying.hold(batch.Retain())
+	if f.observerMaster != nil {
+		f.observerMaster.hold(batch.Retain())
 	}
 	return nil
 }
@@ -316,8 +316,8 @@ func (f *follower) commit(zxid jute.Zxid) error {
 		f.committed = zxid
 		f.Replica.Commit(zxid)
 	}
-	if f.relaying != nil {
-		f.relaying.commitThrough(zxid)
+	if f.observerMaster != nil {
+		f.observerMaster.commitThrough(zxid)
 	}
 	return nil
 }
@@ -361,9 +361,9 @@ func (f *follower) serve() {
 	f.stage = joined
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
 	if f.ObserverMasters && !f.isObserver() {
-		board := f.Host.Switchboard(f.link)
-		f.service = f.Replica.Follow(false, board)
-		f.relaying = newRelay(f, board)
+		relay := newObserverRelay(f.Host.Uplink(f.link))
+		f.service = f.Replica.Follow(false, relay)
+		f.observerMaster = newObserverMaster(f, relay)
 	} else {
 		f.service = f.Replica.Follow(f.isObserver(), f.Host.Uplink(f.link))
 	}
@@ -376,8 +376,8 @@ func (f *follower) answerPing(zxid jute.Zxid) {
 		return
 	}
 	touches := f.service.Touches()
-	if f.relaying != nil {
-		touches = append(touches, f.relaying.board.Touches()...)
+	if f.observerMaster != nil {
+		touches = append(touches, f.observerMaster.relay.takeTouches()...)
 	}
 	for more := true; more; more = len(touches) > 0 {
 		count := min(len(touches), wire.MaxTouches)

@@ -76,7 +76,7 @@ func (l *leader) advance() {
 		}
 		l.phase = broadcasting
 		l.report()
-		l.sequencer = l.Replica.Lead(jute.NewZxid(l.epoch, 1), l.Host.Leader(l.epoch))
+		l.sequencer = l.Replica.Lead(jute.NewZxid(l.epoch, 1), l.newHandle())
 		l.enterService()
 	}
 	for _, to := range l.learners {

@@ -119,8 +119,8 @@ func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
 		return nil
 	case m.Type == wire.Holders && l.stage == joined && l.stance != wire.CannotKey:
 		return n.readHolders(l, m.Data)
-	case n.relaying != nil:
-		return n.relaying.receive(l, m)
+	case n.observerMaster != nil:
+		return n.observerMaster.receive(l, m)
 	case m.Type == wire.Ack && l.stage >= announced:
 		return n.leading.acknowledged(l, m.Zxid)
 	case (m.Type == wire.FollowerInfo || m.Type == wire.ObserverInfo) && l.stage == connected:

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"rookery/internal/model/membership"
@@ -54,29 +55,24 @@ type Host interface {
 	Finish(replication.LinkID)
 	// SetMembers gives the addresses of the committed membership, and of the proposed one if there is one.
 	SetMembers(members, next *membership.Config)
-	// Report gives the sequencer what it checks a reconfig request against.
-	Report(replication.Roster)
 	// Admit lets a learner's requests and touches through to the sequencer.
 	Admit(replication.LinkID, replication.Sequencer)
-	// Leader returns a handle whose calls reach the Node's methods of the same names, with epoch.
-	Leader(epoch jute.Epoch) replication.Leader
-	// Uplink returns a handle that sends on a dialled link.
-	Uplink(replication.LinkID) replication.Uplink
-	// Switchboard returns an Uplink that observers can share.
-	Switchboard(replication.LinkID) Switchboard
+	// Uplink returns a handle that forwards requests on a dialled link.
+	Uplink(replication.LinkID) Uplink
+	// Post queues a call for the goroutine that runs the Node. Calls run in the order in which they
+	// were posted. Unlike the other methods, it is called from other goroutines than the Node's.
+	Post(func(*Node))
 	// Complain logs, at a bounded rate, what any machine can make happen at will.
 	Complain(message string, args ...any)
 	// Fail reports that the disk has failed and the Node has stopped.
 	Fail(error)
 }
 
-// Transfer is either a snapshot with its signature, which the host closes, or the
-// txns in the log above After and up to Through, each as a PROPOSAL and a COMMIT.
-type Transfer struct {
-	Snapshot       replication.Snapshot
-	After, Through jute.Zxid
-	// MaxBytes, if not zero, makes a longer run of txns fail with ErrDiffFailed.
-	MaxBytes int
+// Uplink is a learner's link to its leader. Any goroutine may call it.
+type Uplink interface {
+	replication.Uplink
+	// Unsent returns how many of the bytes given to Forward still wait to be written.
+	Unsent() int64
 }
 
 // Config is what a Node needs. Every field must be set, unless it says otherwise.
@@ -122,8 +118,8 @@ type Node struct {
 	// At most one of these is set. Neither is while looking.
 	leading   *leader
 	following *follower
-	// relaying is set while the Node follows in service, if it is an observer master.
-	relaying *relay
+	// observerMaster is set while the Node follows in service, if it is an observer master.
+	observerMaster *observerMaster
 	// diffFailed holds the learners whose next sync must not depend on the old log.
 	// It outlasts a term, which ends if the learner was needed for its quorum.
 	diffFailed map[membership.ServerID]bool
@@ -139,7 +135,11 @@ type Node struct {
 	// trustUntil ends a hand-over, in which a closed port proves nothing.
 	trustUntil Instant
 
-	counters replication.Counters
+	// roster is the only field that another goroutine reads: the sequence stage's, through a leaderHandle.
+	roster atomic.Pointer[replication.Roster]
+
+	counters      replication.Counters
+	proposalSizes proposalSizes
 	// changedAt is when the Node last began to look, chose a leader or entered service.
 	changedAt Instant
 }
@@ -147,6 +147,7 @@ type Node struct {
 // Start returns a Node that has begun to look for a leader.
 func Start(config Config, now Instant) *Node {
 	n := &Node{Config: config, diffFailed: map[membership.ServerID]bool{}, configText: config.Members.Text(), now: now}
+	n.proposalSizes = noProposals
 	n.accepted, n.current = n.Replica.Epochs()
 	if last := n.Replica.History().Last(); last > 0 {
 		// A standalone server's counter may have carried into epochs that nobody accepted.
@@ -180,8 +181,8 @@ func (n *Node) Deadline() Instant {
 		return never
 	case n.leading != nil:
 		return n.leading.nextPing
-	case n.relaying != nil:
-		return min(n.following.deadline(), n.relaying.nextPing)
+	case n.observerMaster != nil:
+		return min(n.following.deadline(), n.observerMaster.nextPing)
 	case n.following != nil:
 		return n.following.deadline()
 	default:
@@ -197,8 +198,8 @@ func (n *Node) Expire() {
 	case n.leading != nil:
 		n.leading.ping()
 		n.leading.checkSupport()
-	case n.relaying != nil && n.now < n.following.deadline():
-		n.relaying.ping()
+	case n.observerMaster != nil && n.now < n.following.deadline():
+		n.observerMaster.ping()
 	case n.following != nil:
 		n.following.expire()
 	case n.now >= n.waitingDeadline():
@@ -253,8 +254,8 @@ func (n *Node) Logged(zxid jute.Zxid) {
 	} else if n.following != nil {
 		n.following.acknowledge(zxid)
 	}
-	if n.relaying != nil {
-		n.relaying.loggedThrough(zxid)
+	if n.observerMaster != nil {
+		n.observerMaster.loggedThrough(zxid)
 	}
 }
 
@@ -272,7 +273,7 @@ func (n *Node) resign() {
 	if n.following != nil {
 		n.Host.Close(n.following.link)
 	}
-	n.leading, n.following, n.relaying = nil, nil, nil
+	n.leading, n.following, n.observerMaster = nil, nil, nil
 	n.dismissLearners()
 }
 

@@ -97,8 +97,8 @@ func (f *follower) commitChange(m *wire.Message) error {
 	if f.stopped || f.Members.Version < m.Zxid {
 		return errUnexpected(m)
 	}
-	if f.relaying != nil && m.Zxid <= f.appended {
-		f.relaying.commitChange(m.Zxid, successor)
+	if f.observerMaster != nil && m.Zxid <= f.appended {
+		f.observerMaster.commitChange(m.Zxid, successor)
 	}
 	if err := f.commit(m.Zxid); err != nil {
 		return err

@@ -168,5 +168,5 @@ func (l *leader) report() {
 			roster.InSync = append(roster.InSync, v.ID)
 		}
 	}
-	l.Host.Report(roster)
+	l.roster.Store(&roster)
 }

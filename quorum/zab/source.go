@@ -39,8 +39,8 @@ func (n *Node) activeSource() *source {
 	switch {
 	case n.leading != nil:
 		return &n.leading.source
-	case n.relaying != nil:
-		return &n.relaying.source
+	case n.observerMaster != nil:
+		return &n.observerMaster.source
 	default:
 		return nil
 	}

@@ -1,11 +1,15 @@
 package zab
 
-import "rookery/internal/replication"
+import (
+	"rookery/internal/model/txn"
+	"rookery/internal/replication"
+)
 
-// Status fills in everything but the sizes of proposals.
+// Status describes the Node for monitoring.
 func (n *Node) Status() replication.Status {
 	status := replication.Status{
 		State: n.State().String(), Phase: n.phaseName(), Leader: -1, Epoch: n.current, Members: n.Members, Counters: n.counters,
+		LastProposalSize: n.proposalSizes.last, MinProposalSize: n.proposalSizes.least, MaxProposalSize: n.proposalSizes.most,
 	}
 	if n.leading == nil && n.following == nil {
 		return status
@@ -42,5 +46,20 @@ func (n *Node) phaseName() string {
 		return "synchronization"
 	default:
 		return "discovery"
+	}
+}
+
+// proposalSizes are in bytes of txn.
+type proposalSizes struct{ last, least, most int }
+
+var noProposals = proposalSizes{-1, -1, -1}
+
+func (s *proposalSizes) add(batch *txn.Batch) {
+	for _, payload := range batch.All() {
+		s.last = len(payload)
+		if s.least < 0 {
+			s.least = s.last
+		}
+		s.least, s.most = min(s.least, s.last), max(s.most, s.last)
 	}
 }

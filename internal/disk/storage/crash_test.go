@@ -58,7 +58,7 @@ func (w *workload) step() error {
 	case n < 10:
 		w.store.Roll()
 	case n < 13:
-		_, err = w.store.SaveSnapshot(w.t.Context(), w.state.at(w.someZxid()), Gently)
+		_, err = w.store.SaveSnapshot(w.state.at(w.someZxid()), nil)
 	case n < 14:
 		if keep := w.random.IntN(3); keep > 0 {
 			err = w.store.Purge(keep)
@@ -160,7 +160,7 @@ func (w *workload) install() error {
 		snap.zxid = jute.NewZxid(w.epoch, 0)
 	}
 	w.installed, w.state = snap, snap
-	return w.store.Install(snap, AtFullSpeed)
+	return w.store.Install(snap)
 }
 
 // check starts on fs and holds it to the promise.
@@ -281,7 +281,7 @@ func TestPowerCutWhileRewindingJavaFiles(t *testing.T) {
 		"truncate below a fuzzy snapshot's end": func(w *workload) error { w.atLeast = 6; return w.store.Truncate(6) },
 		"install below every txn": func(w *workload) error {
 			w.installed = plainLedger(1)
-			return w.store.Install(w.installed, AtFullSpeed)
+			return w.store.Install(w.installed)
 		},
 	}
 	for name, rewind := range tests {

@@ -14,7 +14,7 @@ func TestPowerCutInASyncFromAFuzzySnapshot(t *testing.T) {
 	received := plainLedger(43)
 	received.zxid = 40
 	cuts := d.cutsOf(func() {
-		must(t, errors.Join(s.BeginSync(40), s.Install(received, AtFullSpeed)))
+		must(t, errors.Join(s.BeginSync(40), s.Install(received)))
 		must(t, s.Append(batchOf(plainPayloads(41, 42)...)))
 		must(t, errors.Join(s.BeginSync(44), s.Append(batchOf(plainPayloads(43, 44)...)))) // A second SNAP broke off.
 		must(t, errors.Join(s.EndSync(44), s.Append(batchOf(plainPayloads(45, 46)...))))

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,24 +11,24 @@ import (
 
 // Install durably replaces the whole history with a leader's snap. After a crash meanwhile,
 // Recover finds either the old files or snap. Damaged files, and a standalone server's, are set aside.
-func (s *Store) Install(snap Snapshot, pace Pace) error {
+func (s *Store) Install(snap Snapshot) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
 	if s.damaged.Load() {
-		return s.replace(snap, pace, afterDamage)
+		return s.replace(snap, afterDamage)
 	}
 	// A standalone server's txns are of epoch 0. An ensemble that began without it has no other copy of them.
 	if last := s.History().Last(); last > 0 && last.Epoch() == 0 {
-		return s.replace(snap, pace, byRestore)
+		return s.replace(snap, byRestore)
 	}
-	return s.replace(snap, pace, byLeader)
+	return s.replace(snap, byLeader)
 }
 
-func (s *Store) replace(snap Snapshot, pace Pace, how replacement) error {
+func (s *Store) replace(snap Snapshot, how replacement) error {
 	if err := s.failed(); err != nil {
 		return err
 	}
-	if err := s.fail(s.install(snap, pace, how)); err != nil {
+	if err := s.fail(s.install(snap, how)); err != nil {
 		return err
 	}
 	installed := catalog{History: replication.History{Base: snap.Zxid()}}
@@ -39,7 +38,7 @@ func (s *Store) replace(snap Snapshot, pace Pace, how replacement) error {
 	return nil
 }
 
-func (s *Store) install(snap Snapshot, pace Pace, how replacement) error {
+func (s *Store) install(snap Snapshot, how replacement) error {
 	if err := s.stopAppending(); err != nil {
 		return err
 	}
@@ -47,7 +46,7 @@ func (s *Store) install(snap Snapshot, pace Pace, how replacement) error {
 	if err != nil {
 		return err
 	}
-	temp, _, err := s.writeTemp(context.Background(), snap, pace)
+	temp, _, err := s.writeTemp(snap, nil)
 	if err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func TestLossThatLeavesSoundFilesIsRefused(t *testing.T) {
 		}},
 		{"a leader's snapshot", syncMarkName, func(d *disk) {
 			s, _ := d.start()
-			must(d.t, errors.Join(s.Install(plainLedger(3), AtFullSpeed), s.Close()))
+			must(d.t, errors.Join(s.Install(plainLedger(3)), s.Close()))
 			d.remove("snapshot.3")
 		}},
 	}
@@ -107,7 +107,7 @@ func TestLossOfTheWholeLogDirectoryIsRefused(t *testing.T) {
 	d.options.LogDir = "/log"
 	s, _ := d.start()
 	must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
-	_, err := s.SaveSnapshot(t.Context(), plainLedger(3), Gently)
+	_, err := s.SaveSnapshot(plainLedger(3), nil)
 	must(t, err)
 	must(t, s.Append(batchOf(plainPayloads(4, 6)...)))
 	d = d.on(d.fs.Clone())
@@ -122,7 +122,7 @@ func TestAnInstallThatLeftTheCopyOfTheMarkIsNoLoss(t *testing.T) {
 	s, _ := d.start()
 	must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
 	copied := d.read(syncMarkName)
-	must(t, errors.Join(s.Install(plainLedger(6), AtFullSpeed), s.removeSyncMark(), s.Close()))
+	must(t, errors.Join(s.Install(plainLedger(6)), s.removeSyncMark(), s.Close()))
 	d.write(syncMarkName, copied)
 	for range 2 {
 		s, state := d.start()
@@ -238,7 +238,7 @@ func TestPowerCutWhileDamagedFilesAreSetAside(t *testing.T) {
 				t.Fatal(err)
 			}
 			wantHistory(t, s, replication.NoHistory)
-			cuts := d.cutsOf(func() { must(t, errors.Join(s.SetAcceptedEpoch(3), s.Install(leaders, AtFullSpeed))) })
+			cuts := d.cutsOf(func() { must(t, errors.Join(s.SetAcceptedEpoch(3), s.Install(leaders))) })
 			for i, cut := range cuts {
 				state := &ledger{}
 				if err := cut.open().Recover(state); errors.Is(err, ErrDamaged) && i < len(cuts)-1 {
@@ -263,7 +263,7 @@ func TestOnlyTheLastDamagedFilesAreKept(t *testing.T) {
 		if err := s.Recover(&ledger{}); !errors.Is(err, ErrDamaged) {
 			t.Fatal(err)
 		}
-		must(t, errors.Join(s.Install(plainLedger(zxid), AtFullSpeed), s.Close()))
+		must(t, errors.Join(s.Install(plainLedger(zxid)), s.Close()))
 		d.flip("snapshot."+formatHex(zxid), 30)
 	}
 	d.wantNames("damaged.5", "snapshot.5", syncMarkName)
@@ -273,7 +273,7 @@ func TestALeadersSnapshotSetsAStandaloneHistoryAside(t *testing.T) {
 	d := newDisk(t)
 	s, _ := d.start()
 	must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
-	must(t, s.Install(&ledger{zxid: epoch1 + 7}, AtFullSpeed))
+	must(t, s.Install(&ledger{zxid: epoch1 + 7}))
 	kept, err := d.fs.List(filepath.Join(dataDir, "replaced.100000007"))
 	if err != nil || !slices.Contains(kept, "log.1") || !slices.Contains(kept, "snapshot.0") {
 		t.Errorf("set aside %v, %v; want the log and its snapshot", kept, err)

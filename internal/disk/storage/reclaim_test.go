@@ -19,7 +19,7 @@ func TestPowerCutInAReclaimLeavesNoHoleUnseen(t *testing.T) {
 		d.javaLog(plainPayloads(epoch1+1, epoch1+3)...)
 		d.javaLog(plainPayloads(epoch1+4, epoch1+6)...)
 		s, whole := d.start()
-		_, err := s.SaveSnapshot(t.Context(), whole.at(last), Gently)
+		_, err := s.SaveSnapshot(whole.at(last), nil)
 		must(t, errors.Join(err, d.fs.Mkdir(dataDir+"/damaged.1")))
 		d.write("damaged.1/log.1", nil)
 		newest := "snapshot." + formatHex(last)
@@ -43,7 +43,7 @@ func TestAPurgeSparesWhatALearnerIsFedAndAReclaimDoesNot(t *testing.T) {
 		s.Roll()
 		must(t, s.Append(batchOf(payloads...)))
 	}
-	_, err := s.SaveSnapshot(t.Context(), plainLedger(last), Gently)
+	_, err := s.SaveSnapshot(plainLedger(last), nil)
 	must(t, err)
 	readDuring := func(work func() error) error {
 		return s.ReadLog(0, last, func(zxid jute.Zxid, _ []byte) error {

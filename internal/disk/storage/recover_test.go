@@ -279,7 +279,7 @@ func TestSnapshotNamedAfterAnEpochsStart(t *testing.T) {
 func TestStandaloneCounterCarriesIntoTheEpoch(t *testing.T) {
 	d := newDisk(t)
 	s, _ := d.start()
-	must(t, s.Install(&ledger{zxid: epoch1 - 3}, AtFullSpeed))
+	must(t, s.Install(&ledger{zxid: epoch1 - 3}))
 	must(t, s.Append(batchOf(plainPayloads(epoch1-2, epoch1+1)...)))
 	must(t, s.Close())
 	s, state := d.start()
@@ -294,7 +294,7 @@ func TestEveryCutOrChangedSnapshotIsSkipped(t *testing.T) {
 		d := threeLogs(t)
 		d.options.Compression = compression
 		s, _ := d.start()
-		size, err := s.SaveSnapshot(t.Context(), plainLedger(3), Gently)
+		size, err := s.SaveSnapshot(plainLedger(3), nil)
 		must(t, err)
 		name := strings.TrimSuffix("snapshot.3."+compression, ".")
 		if got := len(d.read(name)); got != int(size) {
@@ -340,7 +340,7 @@ func TestNoAutoCreate(t *testing.T) {
 	if err := synced.Append(batchOf(plainPayload(1))); err == nil {
 		t.Error("logged a txn with no snapshot before it")
 	}
-	must(t, synced.Install(plainLedger(4), AtFullSpeed))
+	must(t, synced.Install(plainLedger(4)))
 	must(t, synced.Append(batchOf(plainPayload(5))))
 
 	d.write("../initialize", nil)

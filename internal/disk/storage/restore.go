@@ -29,7 +29,7 @@ func (s *Store) Restore(snap Snapshot) error {
 			return err
 		}
 	}
-	if err := s.replace(snap, AtFullSpeed, byRestore); err != nil {
+	if err := s.replace(snap, byRestore); err != nil {
 		return err
 	}
 	if err := s.EndSync(0); err != nil {

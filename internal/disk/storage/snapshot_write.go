@@ -2,12 +2,10 @@ package storage
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strconv"
-	"time"
 
 	"rookery/jute"
 )
@@ -16,7 +14,7 @@ const writeBufferSize = 32 << 10
 
 // SaveSnapshot durably writes snap, whose zxid must be in the history, and returns
 // the file's size. A failure leaves no partial file and does not stop the store.
-func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot, pace Pace) (size int64, err error) {
+func (s *Store) SaveSnapshot(snap Snapshot, pace Pace) (size int64, err error) {
 	last, err := s.tip()
 	if err != nil {
 		return 0, err
@@ -24,7 +22,7 @@ func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot, pace Pace) (siz
 	if snap.Zxid() > last {
 		return 0, fmt.Errorf("%w: a snapshot at %v is ahead of the log, which ends at %v", ErrGap, snap.Zxid(), last)
 	}
-	temp, size, err := s.writeTemp(ctx, snap, pace)
+	temp, size, err := s.writeTemp(snap, pace)
 	if err != nil {
 		return 0, err
 	}
@@ -38,7 +36,7 @@ func (s *Store) SaveSnapshot(ctx context.Context, snap Snapshot, pace Pace) (siz
 
 // saveFirst writes the snapshot that a directory without one needs.
 func (s *Store) saveFirst(snap Snapshot) error {
-	temp, _, err := s.writeTemp(context.Background(), snap, AtFullSpeed)
+	temp, _, err := s.writeTemp(snap, nil)
 	if err != nil {
 		return err
 	}
@@ -63,7 +61,7 @@ func (s *Store) publish(temp, path string) error {
 }
 
 // writeTemp writes and syncs a snapshot under a name that no reader takes for one.
-func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace Pace) (path string, size int64, err error) {
+func (s *Store) writeTemp(snap Snapshot, pace Pace) (path string, size int64, err error) {
 	path = newDataFile(s.snapDir, tempPrefix, snap.Zxid(), strconv.FormatUint(s.temps.Add(1), 10)).path
 	if err := unlessMissing(s.fs.Remove(path)); err != nil {
 		return "", 0, err
@@ -72,7 +70,7 @@ func (s *Store) writeTemp(ctx context.Context, snap Snapshot, pace Pace) (path s
 	if err != nil {
 		return "", 0, err
 	}
-	out := &pacedWriter{ctx: ctx, file: file, pace: pace, stepBegan: time.Now()}
+	out := &pacedWriter{file: file, pace: pace}
 	buffered := bufio.NewWriterSize(out, writeBufferSize)
 	err = encodeSnapshot(buffered, snap, codecs[s.options.Compression], s.options.Trailer)
 	if err == nil {

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"hash/adler32"
 	"io"
@@ -41,7 +40,7 @@ func TestFilesAreInJavasFormat(t *testing.T) {
 	ours, theirs := newDisk(t), newDisk(t)
 	s, _ := ours.start()
 	must(t, s.Append(batchOf(plainPayloads(1, 3)...)))
-	_, err := s.SaveSnapshot(t.Context(), plainLedger(3), Gently)
+	_, err := s.SaveSnapshot(plainLedger(3), nil)
 	must(t, err)
 	must(t, s.Close())
 	theirs.javaLog(plainPayloads(1, 3)...)
@@ -166,7 +165,7 @@ func TestFailedAppendAcknowledgesNothingAndSticks(t *testing.T) {
 			first := s.Append(batchOf(plainPayloads(tt.first, 20)...))
 			d.fs.SetCapacity(-1)
 			d.fs.SetHook(nil)
-			for _, err := range []error{first, s.Append(batchOf(plainPayload(4))), s.Truncate(1), s.Install(&ledger{}, AtFullSpeed), s.SetCurrentEpoch(1)} {
+			for _, err := range []error{first, s.Append(batchOf(plainPayload(4))), s.Truncate(1), s.Install(&ledger{}), s.SetCurrentEpoch(1)} {
 				if !errors.Is(err, tt.want) {
 					t.Errorf("got %v, want %v", err, tt.want)
 				}
@@ -182,21 +181,20 @@ func TestFailedSnapshotLeavesNothingAndStopsNothing(t *testing.T) {
 	d := threeLogs(t)
 	s, state := d.start()
 	before := d.names()
-	cancelled, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := s.SaveSnapshot(cancelled, state, Gently); !errors.Is(err, context.Canceled) {
-		t.Errorf("cancelled: got %v", err)
+	errAbandoned := errors.New("abandoned")
+	if _, err := s.SaveSnapshot(&stepwise{steps: 2}, func() error { return errAbandoned }); !errors.Is(err, errAbandoned) {
+		t.Errorf("abandoned by its Pace: got %v", err)
 	}
-	if _, err := s.SaveSnapshot(t.Context(), plainLedger(31), Gently); !errors.Is(err, ErrGap) {
+	if _, err := s.SaveSnapshot(plainLedger(31), nil); !errors.Is(err, ErrGap) {
 		t.Errorf("ahead of the log: got %v", err)
 	}
 	d.fs.SetCapacity(d.fs.Used())
-	if _, err := s.SaveSnapshot(t.Context(), state, Gently); !errors.Is(err, syscall.ENOSPC) {
+	if _, err := s.SaveSnapshot(state, nil); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("full disk: got %v", err)
 	}
 	d.fs.SetCapacity(-1)
 	d.fs.SetHook(func(op memfs.Op) error { return map[memfs.Kind]error{memfs.WriteOut: syscall.EIO}[op.Kind] })
-	if _, err := s.SaveSnapshot(t.Context(), &ledger{zxid: 30, entries: make([]entry, writeOutStep/8)}, Gently); !errors.Is(err, syscall.EIO) {
+	if _, err := s.SaveSnapshot(&ledger{zxid: 30, entries: make([]entry, writeOutStep/8)}, nil); !errors.Is(err, syscall.EIO) {
 		t.Errorf("a failure that the last sync does not repeat: got %v", err)
 	}
 	d.wantNames(before...)
@@ -209,7 +207,7 @@ func TestSnapshotOfManyBlocks(t *testing.T) {
 		d := newDisk(t)
 		d.options.Compression = compression
 		s, _ := d.start()
-		must(t, s.Install(want, Gently))
+		must(t, s.Install(want))
 		d.options.Compression = ""
 		_, state := d.on(d.fs.Crash(0)).start()
 		wantEntries(t, state.entries, want.entries)
@@ -226,11 +224,12 @@ func (s *stepwise) WriteTo(w io.Writer) (int64, error) {
 	return io.CopyN(struct{ io.Writer }{w}, rand.NewChaCha8([32]byte{}), int64(s.steps)*writeOutStep)
 }
 
-func TestInstallAsksItsPaceAfterEveryStep(t *testing.T) {
+func TestSnapshotCallsItsPaceAfterEveryStep(t *testing.T) {
 	const steps = 5
 	s, _ := newDisk(t).start()
 	asked := 0
-	must(t, s.Install(&stepwise{steps: steps}, func() bool { asked++; return asked < 2 }))
+	_, err := s.SaveSnapshot(&stepwise{steps: steps}, func() error { asked++; return nil })
+	must(t, err)
 	if asked != steps {
 		t.Errorf("asked %d times in %d steps", asked, steps)
 	}
@@ -309,7 +308,7 @@ func TestAppendAlongsideSnapshotsPurgesAndReads(t *testing.T) {
 	jobs := []func(replication.History) error{
 		func(h replication.History) error {
 			s.Roll()
-			_, err := s.SaveSnapshot(t.Context(), all.at(h.Last()), Gently)
+			_, err := s.SaveSnapshot(all.at(h.Last()), nil)
 			return err
 		},
 		func(replication.History) error { return s.Purge(2) },

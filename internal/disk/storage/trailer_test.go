@@ -35,7 +35,7 @@ func TestEachTrailerIsWrittenAsJavaWritesItAndReadUnderAnySetting(t *testing.T) 
 			ours := threeLogs(t)
 			ours.options.Trailer = trailer
 			s, _ := ours.start()
-			_, err := s.SaveSnapshot(t.Context(), state, Gently)
+			_, err := s.SaveSnapshot(state, nil)
 			must(t, err)
 			var exported bytes.Buffer
 			must(t, Export(&exported, state, trailer))

@@ -5,7 +5,7 @@
 // integers, so the collector's work does not grow with the tree.
 //
 // A Tree has no lock. Apply, SetConfig, Sweep and View need it alone; every other
-// method, and a Draft, only read it. Slices that it returns point into the
+// method, and a PendingTree, only read it. Slices that it returns point into the
 // slabs and are valid until the next change.
 package tree
 

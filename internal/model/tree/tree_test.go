@@ -85,9 +85,9 @@ func TestTreeAndItsViewsAgreeWithAPlainMap(t *testing.T) {
 	}
 }
 
-func TestDraftPredictsEveryDigestHoweverFarTheTreeLags(t *testing.T) {
+func TestPendingTreePredictsEveryDigestHoweverFarTheTreeLags(t *testing.T) {
 	h, tree := newHistory(t, 2), New(Options{})
-	draft := NewDraft(tree)
+	draft := NewPendingTree(tree)
 	record := func(x *txn.Txn) {
 		for i := range x.Ops {
 			switch op := &x.Ops[i]; op.Type {
@@ -202,7 +202,7 @@ func TestQuotaStatsFollowTheSubtreeAndSurviveALoad(t *testing.T) {
 		create(quotaPath+"/p"+limitsSuffix, "count=5,bytes=-1=;byteHardLimit=100"), create(quotaPath+"/p"+statsSuffix, ""))
 	apply(tree, create("/p/b", "6"), txn.Op{Type: jute.OpSetData, Path: []byte("/p")}, txn.Op{Type: jute.OpDelete, Path: []byte("/p/a")})
 	for _, tree := range []*Tree{tree, load(t, tree.Zxid(), serialize(t, tree.View()))} {
-		draft := NewDraft(tree)
+		draft := NewPendingTree(tree)
 		draft.FollowQuotas()
 		q, ok := draft.Quota([]byte("/p/x/y"))
 		if !ok || string(q.Path) != "/p" || q.Used != (Usage{2, 1}) || q.Soft != (Usage{5, -1}) || q.Hard != (Usage{-1, 100}) {

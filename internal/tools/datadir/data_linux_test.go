@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"rookery/internal/disk/rebuild"
 	"rookery/internal/disk/storage"
 	"rookery/internal/model/tree"
 	"rookery/internal/model/txn"
@@ -28,19 +29,19 @@ func newHistory(t *testing.T, snapshotAt jute.Zxid, runs ...span) history {
 	for _, run := range runs {
 		store, err := storage.Open(storage.Options{DataDir: h.dir, PreAllocBytes: 1024, Logger: slog.New(slog.DiscardHandler)})
 		h.must(err)
-		var s state
-		h.must(store.Recover(&s))
+		s := newState()
+		h.must(store.Recover(s))
 		for zxid := run.first; zxid <= run.last; zxid++ {
 			x := txn.Txn{Header: txn.Header{Session: 1, Zxid: zxid, Time: 1, Type: jute.OpCreate}, Ops: []txn.Op{
-				{Type: jute.OpCreate, Path: []byte("/" + zxid.String()), Data: []byte("value"), ACL: tree.OpenACL.Encoded, Version: int32(s.tree.Len())},
+				{Type: jute.OpCreate, Path: []byte("/" + zxid.String()), Data: []byte("value"), ACL: tree.OpenACL.Encoded, Version: int32(s.Tree().Len())},
 			}}
-			s.tree.Apply(&x, &s.effects)
+			s.Tree().Apply(&x, new(tree.Effects))
 			batch := txn.NewBatch()
-			batch.Add(zxid, txn.AppendDigest(x.Ops[0].Append(x.Append(nil)), s.tree.Digest()))
+			batch.Add(zxid, txn.AppendDigest(x.Ops[0].Append(x.Append(nil)), s.Tree().Digest()))
 			h.must(store.Append([]*txn.Batch{batch}))
 			if zxid == snapshotAt {
 				h.must(s.Save(func(view storage.Snapshot) error {
-					_, err := store.SaveSnapshot(t.Context(), view, storage.AtFullSpeed)
+					_, err := store.SaveSnapshot(view, nil)
 					return err
 				}))
 			}
@@ -170,9 +171,9 @@ func TestRepair(t *testing.T) {
 			}
 			got, err := repaired.open().Recover()
 			h.must(err)
-			want, err := newHistory(t, 3, runs...).open().rebuild(tt.kept)
+			want, err := newHistory(t, 3, runs...).open().stateAt(tt.kept)
 			h.must(err)
-			if got.Digest() != want.tree.Digest() || got.Zxid().Epoch() <= 2 {
+			if got.Digest() != want.Tree().Digest() || got.Zxid().Epoch() <= 2 {
 				t.Errorf("the result is at %v with %d znodes; want the state of %v in a new epoch", got.Zxid(), got.Len(), tt.kept)
 			}
 			if after, _ := h.verify(); after != before {
@@ -202,18 +203,18 @@ func TestVerifyFindsMissingTxns(t *testing.T) {
 // claimed is a tree under another's zxid and digest.
 type claimed struct {
 	storage.Snapshot
-	as *state
+	as *rebuild.Tree
 }
 
-func (c claimed) Zxid() jute.Zxid    { return c.as.tree.Zxid() }
-func (c claimed) Digest() txn.Digest { return c.as.tree.Digest() }
+func (c claimed) Zxid() jute.Zxid    { return c.as.Tree().Zxid() }
+func (c claimed) Digest() txn.Digest { return c.as.Tree().Digest() }
 
 func TestSnapshotMayHoldTheNextTxnButLackNone(t *testing.T) {
 	for holds, sound := range map[jute.Zxid]bool{2: false, 3: true, 4: true} {
 		h := newHistory(t, 0, span{first: 1, last: 5})
-		named, err := h.open().rebuild(3)
+		named, err := h.open().stateAt(3)
 		h.must(err)
-		held, err := h.open().rebuild(holds)
+		held, err := h.open().stateAt(holds)
 		h.must(err)
 		h.must(writeFile(h.path("snapshot.3"), func(w io.Writer) error {
 			return held.Save(func(view storage.Snapshot) error { return storage.Export(w, claimed{view, named}, storage.Trailer{}) })
@@ -246,12 +247,12 @@ func TestLogMayBeNamedAfterABorrowedZxid(t *testing.T) {
 	if out, err := h.verify(); err != nil || !strings.Contains(out, "would start at 0x5") {
 		t.Errorf("%v\n%s", err, out)
 	}
-	rebuilt, err := h.open().rebuild(5)
+	rebuilt, err := h.open().stateAt(5)
 	h.must(err)
-	want, err := newHistory(t, 2, span{first: 1, last: 5}).open().rebuild(5)
+	want, err := newHistory(t, 2, span{first: 1, last: 5}).open().stateAt(5)
 	h.must(err)
-	if rebuilt.tree.Digest() != want.tree.Digest() {
-		t.Errorf("rebuilt %v, want %v", rebuilt, want)
+	if rebuilt.Tree().Digest() != want.Tree().Digest() {
+		t.Errorf("rebuilt %v, want %v", describe(rebuilt.Tree()), describe(want.Tree()))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"time"
 
+	"rookery/internal/disk/rebuild"
 	"rookery/internal/disk/restore"
 	"rookery/internal/disk/storage"
 	"rookery/internal/disk/vfs"
@@ -34,16 +35,16 @@ func (s *Source) Repair(out io.Writer, options RepairOptions) (err error) {
 	if _, err := os.Lstat(options.OutDir); err == nil {
 		return fmt.Errorf("%s exists already; a repair writes only to a new directory", options.OutDir)
 	}
-	kept, err := s.rebuild(options.At)
+	kept, err := s.stateAt(options.At)
 	if err != nil && options.At == Newest {
 		kept, err = s.salvage(Newest)
 	}
 	if err != nil {
 		return err
 	}
-	zxid := kept.tree.Zxid()
-	fmt.Fprintf(out, "Keeps everything through %v: %v.\n", zxid, kept)
-	if err := kept.digestProblem(); err != nil {
+	zxid := kept.Tree().Zxid()
+	fmt.Fprintf(out, "Keeps everything through %v: %v.\n", zxid, describe(kept.Tree()))
+	if err := digestProblem(kept); err != nil {
 		fmt.Fprintf(out, "Warning: %v; --at can stop before that.\n", err)
 	}
 	if err := s.listLosses(out, zxid); err != nil {
@@ -56,7 +57,7 @@ func (s *Source) Repair(out io.Writer, options RepairOptions) (err error) {
 	if err := s.save(kept, options.OutDir); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Wrote %s: that state as %v, with every session ended. The originals are unchanged.\n", options.OutDir, kept.tree.Zxid())
+	fmt.Fprintf(out, "Wrote %s: that state as %v, with every session ended. The originals are unchanged.\n", options.OutDir, kept.Tree().Zxid())
 	if s.IsMember() {
 		fmt.Fprintf(out, "Stop every member, and run 'rookery restore %s zoo.cfg' on each.\n", options.OutDir)
 	} else {
@@ -149,12 +150,12 @@ func (s *Source) listLosses(out io.Writer, kept jute.Zxid) error {
 }
 
 // save leaves out myid, so that no member starts on the result by mistake: its epoch would outrank the whole ensemble's.
-func (s *Source) save(kept *state, dir string) (err error) {
+func (s *Source) save(kept *rebuild.Tree, dir string) (err error) {
 	known, err := s.LastEpoch()
 	if err != nil {
 		return err
 	}
-	if err := restore.Renew(kept.tree, known, uint64(kept.tree.Zxid())^uint64(kept.tree.Digest()), time.Now()); err != nil {
+	if err := restore.Renew(kept.Tree(), known, uint64(kept.Tree().Zxid())^uint64(kept.Tree().Digest()), time.Now()); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o750); err != nil {
@@ -165,7 +166,7 @@ func (s *Source) save(kept *state, dir string) (err error) {
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}()
-	snapshot := storage.SnapshotPath(dir, kept.tree.Zxid())
+	snapshot := storage.SnapshotPath(dir, kept.Tree().Zxid())
 	inner := filepath.Dir(snapshot)
 	if err := os.Mkdir(inner, 0o750); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"rookery/internal/disk/rebuild"
 	"rookery/internal/disk/storage"
 	"rookery/internal/model/tree"
 	"rookery/internal/model/txn"
@@ -19,19 +20,19 @@ var errStop = errors.New("the scan has gone far enough")
 
 // salvage returns the newest state, not above through, that the files prove to
 // have existed. It never steps over a lost txn: what follows may depend on it.
-func (s *Source) salvage(through jute.Zxid) (*state, error) {
+func (s *Source) salvage(through jute.Zxid) (*rebuild.Tree, error) {
 	rebuilt, err := s.replayThrough(through)
-	if lost, is := errors.AsType[*storage.LostTxnsError](err); is { // The tree has gone past the loss by then.
+	if lost, is := errors.AsType[*rebuild.LostTxnsError](err); is { // The tree has gone past the loss by then.
 		return s.replayThrough(lost.After)
 	}
 	return rebuilt, err
 }
 
-func (s *Source) replayThrough(through jute.Zxid) (*state, error) {
+func (s *Source) replayThrough(through jute.Zxid) (*rebuild.Tree, error) {
 	if err := s.CheckSettled(); err != nil {
 		return nil, err
 	}
-	rebuilt := new(state)
+	rebuilt := newState()
 	var unusable []jute.Zxid
 	for _, file := range slices.Backward(s.Snapshots) {
 		if file.Zxid > through {
@@ -46,7 +47,7 @@ func (s *Source) replayThrough(through jute.Zxid) (*state, error) {
 			return nil, err
 		}
 		// One of Java's snapshots is no state at all until the logs have led to its end.
-		if rebuilt.tree.Zxid() >= info.End {
+		if rebuilt.Tree().Zxid() >= info.End {
 			return rebuilt, nil
 		}
 		unusable = append(unusable, file.Zxid)
@@ -62,14 +63,14 @@ func (s *Source) replayThrough(through jute.Zxid) (*state, error) {
 }
 
 // advance applies the logs to a loaded snapshot for as long as nothing is missing.
-func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute.Zxid, unusable []jute.Zxid) error {
+func (s *Source) advance(rebuilt *rebuild.Tree, from storage.SnapshotInfo, through jute.Zxid, unusable []jute.Zxid) error {
 	damaged := false // Since the last good record.
-	err := s.scan(s.LogsAfter(rebuilt.tree.Zxid()), func(e entry) error {
+	err := s.scan(s.LogsAfter(rebuilt.Tree().Zxid()), func(e entry) error {
 		if e.txn == nil {
 			damaged = damaged || (!e.Torn && !e.Header)
 			return nil
 		}
-		last, next := rebuilt.tree.Zxid(), e.txn.Zxid
+		last, next := rebuilt.Tree().Zxid(), e.txn.Zxid
 		// A new epoch does not say where the old one ended. Damage may hide its last
 		// txns, and a leader's snapshot may hold some that were never logged here.
 		doubtful := next != last+1 && (damaged || slices.ContainsFunc(unusable, func(z jute.Zxid) bool { return last < z && z < next }))
@@ -82,7 +83,7 @@ func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute
 		}
 		return from.Replay(rebuilt, last, e.Payload)
 	})
-	from.Finish(rebuilt, rebuilt.tree.Zxid())
+	from.Finish(rebuilt, rebuilt.Tree().Zxid())
 	if errors.Is(err, errStop) {
 		return nil
 	}
@@ -91,16 +92,16 @@ func (s *Source) advance(rebuilt *state, from storage.SnapshotInfo, through jute
 
 // Recover returns the tree that a server would start with.
 func (s *Source) Recover() (*tree.Tree, error) {
-	rebuilt, err := s.rebuild(Newest)
+	rebuilt, err := s.stateAt(Newest)
 	if err != nil {
 		return nil, err
 	}
-	return rebuilt.tree, nil
+	return rebuilt.Tree(), nil
 }
 
-// rebuild returns the tree at a zxid, as a server would have it.
-func (s *Source) rebuild(at jute.Zxid) (*state, error) {
-	rebuilt := new(state)
+// stateAt returns the tree at a zxid, as a server would have it.
+func (s *Source) stateAt(at jute.Zxid) (*rebuild.Tree, error) {
+	rebuilt := newState()
 	switch {
 	case s.Lone && (len(s.Snapshots) == 0 || at != Newest):
 		return nil, errors.New("that takes a data directory, not a single file")
@@ -114,8 +115,8 @@ func (s *Source) rebuild(at jute.Zxid) (*state, error) {
 		return rebuilt, nil
 	}
 	rebuilt, err := s.salvage(at)
-	if err == nil && rebuilt.tree.Zxid() != at {
-		err = fmt.Errorf("the files do not lead to %v; the nearest state before it is %v", at, rebuilt.tree.Zxid())
+	if err == nil && rebuilt.Tree().Zxid() != at {
+		err = fmt.Errorf("the files do not lead to %v; the nearest state before it is %v", at, rebuilt.Tree().Zxid())
 	}
 	return rebuilt, err
 }

@@ -23,14 +23,14 @@ type TreeOptions struct {
 }
 
 func (s *Source) treeAt(options TreeOptions) (*tree.Tree, error) {
-	rebuilt, err := s.rebuild(options.At)
+	rebuilt, err := s.stateAt(options.At)
 	if err != nil {
 		return nil, err
 	}
-	if !path.IsAbs(options.Root) || rebuilt.tree.Find([]byte(options.Root)) == 0 {
+	if !path.IsAbs(options.Root) || rebuilt.Tree().Find([]byte(options.Root)) == 0 {
 		return nil, fmt.Errorf("there is no znode %q", options.Root)
 	}
-	return rebuilt.tree, nil
+	return rebuilt.Tree(), nil
 }
 
 // children returns the paths of a znode's children, sorted.

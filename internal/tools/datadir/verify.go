@@ -53,17 +53,17 @@ func (v *verifier) report(err error) {
 }
 
 func (v *verifier) snapshot(file storage.File) {
-	var loaded state
+	loaded := newState()
 	info, err := v.ReadSnapshot(file, loaded.Load)
-	if err == nil && info.HasDigest && info.End == file.Zxid && loaded.tree.Digest() != info.Digest {
+	if err == nil && info.HasDigest && info.End == file.Zxid && loaded.Tree().Digest() != info.Digest {
 		// It may hold part of the next txn.
-		err = cmp.Or(v.advance(&loaded, info, info.End+1, nil), loaded.digestProblem())
+		err = cmp.Or(v.advance(loaded, info, info.End+1, nil), digestProblem(loaded))
 	}
 	if err != nil {
 		v.report(fmt.Errorf("%s: %w", file.Path, err))
 		return
 	}
-	v.ok("%s: %v", file.Path, &loaded)
+	v.ok("%s: %v", file.Path, describe(loaded.Tree()))
 }
 
 func (v *verifier) log(file storage.File) {
@@ -120,14 +120,14 @@ func (v *verifier) start() {
 		v.report(err)
 		return
 	}
-	var rebuilt state
-	if err := v.Rehearse(&rebuilt); err != nil {
+	rebuilt := newState()
+	if err := v.Rehearse(rebuilt); err != nil {
 		v.report(fmt.Errorf("a server would refuse to start (see 'rookery data repair'): %w", err))
 		return
 	}
-	last := rebuilt.tree.Zxid()
-	v.report(rebuilt.digestProblem())
-	v.ok("a server would start at %v with %v; %d digests checked on the way", last, &rebuilt, rebuilt.checked)
+	last := rebuilt.Tree().Zxid()
+	v.report(digestProblem(rebuilt))
+	v.ok("a server would start at %v with %v; %d digests checked on the way", last, describe(rebuilt.Tree()), rebuilt.Counts().DigestsChecked)
 	if len(v.Logs) == 0 {
 		fmt.Fprintln(v.out, noLogs)
 	}

@@ -15,7 +15,7 @@ type openSync struct {
 func (s *server) sync() {
 	w := s.world
 	if s.quorum == nil {
-		if after := s.askLeader(0); after != nil {
+		if after := s.askLeader(); after != nil {
 			s.syncs = append(s.syncs, openSync{after: after, owed: w.committed})
 		}
 		return

@@ -282,9 +282,9 @@ func (d *disk) Snapshot() replication.Snapshot {
 
 // The rest of a Disk is for the links of a real host, and the state machine must not use it.
 
-func (d *disk) OnLogged(func(jute.Zxid))    { panic("the core called OnLogged") }
-func (d *disk) RestWhile(func() bool)       { panic("the core called RestWhile") }
-func (d *disk) WaitForRoom(<-chan struct{}) { panic("the core called WaitForRoom") }
+func (d *disk) OnLogged(func(jute.Zxid)) { panic("the core called OnLogged") }
+func (d *disk) OnProgress(func())        { panic("the core called OnProgress") }
+func (d *disk) HasRoom() bool            { panic("the core called HasRoom") }
 func (d *disk) Receive(jute.Zxid, *bufio.Reader) (func() error, error) {
 	panic("the core called Receive")
 }

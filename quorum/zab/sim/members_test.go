@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"rookery/internal/model/membership"
-	"rookery/internal/replication"
 	"rookery/jute"
 	"rookery/quorum/wire"
 )
@@ -84,16 +83,15 @@ func (w *world) activated(s *server, members *membership.Config) {
 func (s *server) reconfigure(config string) bool {
 	w := s.world
 	next, err := membership.ParseText([]byte(config))
-	if err != nil || len(next.Members) == 0 || s.quorum == nil || s.next.Counter()+1 > w.epochLength || s.roster.Members.Version < s.changed ||
-		!next.IsQuorum(func(id membership.ServerID) bool { return slices.Contains(s.roster.InSync, id) }) {
+	if err != nil || len(next.Members) == 0 || s.quorum == nil || s.next.Counter()+1 > w.epochLength || s.quorum.Roster().Members.Version < s.changed ||
+		!next.IsQuorum(func(id membership.ServerID) bool { return slices.Contains(s.quorum.Roster().InSync, id) }) {
 		return false
 	}
 	before := w.rand.IntN(2)
 	s.changed = s.next + jute.Zxid(before)
 	next.Version = s.changed
-	w.changes[s.changed] = change{next, s.roster.Members.Version}
-	node, epoch := s.node, s.changed.Epoch()
-	s.post(func() { node.Reconfigure(epoch, next) })
+	w.changes[s.changed] = change{next, s.quorum.Roster().Members.Version}
+	s.quorum.Reconfigure(next)
 	s.write(before + 1 + w.rand.IntN(3))
 	return true
 }
@@ -135,8 +133,6 @@ func (w *world) reconfigureUnderFire() {
 		}
 	}
 }
-
-func (h host) Report(roster replication.Roster) { h.roster = roster }
 
 func (h host) SetMembers(members, next *membership.Config) { h.members, h.proposal = members, next }
 

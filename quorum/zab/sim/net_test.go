@@ -118,14 +118,9 @@ type end struct {
 	// snap is a SNAP packet that waits for its snapshot.
 	snap *wire.Message
 	java javaRules
-	// admitted is set on the accepting end, once requests may come.
-	admitted bool
-	// askers are the links whose syncs have gone through this end and have no answer yet. Zero is the server's own.
-	askers []replication.LinkID
+	// sequencer is set on the accepting end, once requests may come.
+	sequencer replication.Sequencer
 }
-
-// Forward makes an end a replication.Uplink. The simulated clients reach the sequencer directly.
-func (e *end) Forward([]byte) { panic("the core forwarded a request") }
 
 func (w *world) newEnd(s *server) *end {
 	w.lastLink++

@@ -19,43 +19,41 @@ func (h host) DialMaster(id membership.ServerID) replication.LinkID {
 	return link
 }
 
-// switchboard is a follower's link to the leader as a zab.Switchboard.
-type switchboard struct {
-	*end
-	replication.Sequencer
-}
+// syncRequest is a client's sync as a learner forwards it.
+var syncRequest = wire.AppendPacket(nil, wire.Request, -1, jute.AppendInt32(make([]byte, 12), jute.OpSync))
 
-func (h host) Switchboard(link replication.LinkID) zab.Switchboard {
-	return switchboard{end: h.end(link)}
-}
-
-func (b switchboard) NextSync() (asker replication.LinkID) {
-	if b.end != nil && len(b.askers) > 0 {
-		asker, b.askers = b.askers[0], b.askers[1:]
-	}
-	return asker
-}
-
-func (b switchboard) NextVerdict() replication.LinkID { return 0 }
-func (b switchboard) SessionEnded(jute.SessionID)     {}
-func (b switchboard) Touches() []replication.Touch    { return nil }
-
-// askLeader passes a sync up, and returns the txn that its answer must directly follow, or nil if it is lost.
-func (s *server) askLeader(asker replication.LinkID) (after *entry) {
-	if s.uplink == nil || s.uplink.far.closed || !s.uplink.far.admitted {
+// askLeader forwards a sync, and returns the txn that its answer must directly follow, or nil if it is lost.
+// The request travels at once, through the real relay if it passes an observer master.
+func (s *server) askLeader() (after *entry) {
+	if s.uplink == nil {
 		return nil
 	}
-	if far := s.uplink.far; far.server.quorum == nil {
-		after = far.server.askLeader(far.link)
-	} else {
-		after = far.server.proposed
-		far.server.quorum.AnswerSync(far.link)
-	}
-	if after != nil {
-		s.uplink.askers = append(s.uplink.askers, asker)
-	}
-	return after
+	s.world.syncedAfter = nil
+	s.forwarder.Forward(syncRequest)
+	return s.world.syncedAfter
 }
+
+func (e *end) Unsent() int64 { return 0 }
+
+func (e *end) Forward(packets []byte) {
+	if far := e.far; !far.closed && far.sequencer != nil && !far.sequencer.Forwarded(far.link, packets) {
+		e.server.world.failf("%w: server %d refused a sync from server %d", errProtocol, far.server.id, e.server.id)
+	}
+}
+
+// sequencer is a leader as a replication.Sequencer. Only syncs are ever forwarded to it.
+type sequencer struct{ *server }
+
+func (s sequencer) Forwarded(link replication.LinkID, _ []byte) bool {
+	if s.quorum != nil {
+		s.world.syncedAfter = s.proposed
+		s.quorum.AnswerSync(link)
+	}
+	return true
+}
+
+func (sequencer) Touch([]replication.Touch)     {}
+func (sequencer) LinkClosed(replication.LinkID) {}
 
 func TestObserverMasterNeverTakesBackWhatAnotherHasShown(t *testing.T) {
 	eachMastersScene(t, ensemble(5, 1), func(s *scene) {

@@ -44,14 +44,15 @@ type server struct {
 
 	serving bool
 	// quorum is set while it leads. proposed and next are its sequencer's.
-	quorum   replication.Leader
+	quorum   replication.Reconfigurer
 	proposed *entry
 	next     jute.Zxid
-	roster   replication.Roster
 	changed  jute.Zxid
 	// uplink is set while it follows. syncs are those of its clients that have no answer yet.
 	uplink *end
-	syncs  []openSync
+	// forwarder is uplink itself, or on an observer master the relay in front of it.
+	forwarder replication.Uplink
+	syncs     []openSync
 }
 
 func newServer(w *world, id membership.ServerID) *server {
@@ -210,12 +211,12 @@ func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Se
 		w.failf("%w: server %d leads epoch %d without %v", errLost, s.id, first.Epoch(), earlier.zxid)
 	}
 	w.leaders[first.Epoch()] = s
-	s.serving, s.wiped, s.quorum, s.proposed, s.next = true, false, quorum, d.applied, first
+	s.serving, s.wiped, s.quorum, s.proposed, s.next = true, false, quorum.(replication.Reconfigurer), d.applied, first
 	s.changed = 0
 	s.beginTerm()
 	s.answerClient(first.Epoch(), d.applied)
 	w.show(s, d.applied)
-	return nil
+	return sequencer{s}
 }
 
 func (v service) Follow(observer bool, leader replication.Uplink) replication.Learner {
@@ -223,10 +224,7 @@ func (v service) Follow(observer bool, leader replication.Uplink) replication.Le
 		if self, _ := s.members.Member(s.id); observer != self.Observer {
 			s.world.failf("%w: server %d serves in the wrong role", errProtocol, s.id)
 		}
-		if board, shared := leader.(switchboard); shared {
-			leader = board.end
-		}
-		s.serving, s.wiped, s.uplink = true, false, leader.(*end)
+		s.serving, s.wiped, s.forwarder = true, false, leader
 		s.answerClient(s.disk.current, s.disk.committed)
 		s.world.show(s, s.disk.committed)
 	}
@@ -247,15 +245,18 @@ func (v service) Touches() []replication.Touch     { return nil }
 // host is the server as a zab.Host. Its network methods are in net_test.go.
 type host struct{ *server }
 
-func (h host) Admit(link replication.LinkID, _ replication.Sequencer) {
+func (h host) Admit(link replication.LinkID, sequencer replication.Sequencer) {
 	if e := h.end(link); e != nil {
-		e.admitted = true
+		e.sequencer = sequencer
 	}
 }
 
-func (h host) Leader(epoch jute.Epoch) replication.Leader { return term{h.server, epoch} }
+func (h host) Post(call func(*zab.Node)) { h.post(func() { call(h.node) }) }
 
-func (h host) Uplink(link replication.LinkID) replication.Uplink { return h.end(link) }
+func (h host) Uplink(link replication.LinkID) zab.Uplink {
+	h.uplink = h.end(link)
+	return h.uplink
+}
 
 func (h host) Complain(message string, args ...any) { h.world.logger(h.id).Warn(message, args...) }
 
@@ -263,26 +264,6 @@ func (h host) Fail(err error) {
 	if !errors.Is(err, errPowerCut) {
 		h.world.failf("server %d stopped: %w", h.id, err)
 	}
-}
-
-type term struct {
-	*server
-	epoch jute.Epoch
-}
-
-func (t term) Propose(batch *txn.Batch) { t.post(func() { t.node.Propose(t.epoch, batch) }) }
-func (t term) Exhausted()               { t.post(func() { t.node.Exhausted(t.epoch) }) }
-
-func (t term) AnswerSync(link replication.LinkID) {
-	t.post(func() { t.node.AnswerSync(t.epoch, link) })
-}
-
-func (t term) Confirm(last jute.Zxid, confirmed func()) {
-	t.post(func() { t.node.Confirm(t.epoch, last, confirmed) })
-}
-
-func (t term) AnswerRevalidate(link replication.LinkID, session jute.SessionID, valid bool) {
-	t.post(func() { t.node.AnswerRevalidate(t.epoch, link, session, valid) })
 }
 
 func (s *server) receive(link replication.LinkID, m wire.Message) {

@@ -84,6 +84,8 @@ type world struct {
 	onSend func(from *end, m *wire.Message) (deliver bool)
 	// onStore sees each finished disk step.
 	onStore func(s *server, step string)
+	// syncedAfter is the last txn that the leader had proposed when a forwarded sync reached it.
+	syncedAfter *entry
 }
 
 func mustParse(config string) *membership.Config {

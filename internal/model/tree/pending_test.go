@@ -11,7 +11,7 @@ import (
 )
 
 // recordIfValid gives op to the draft as a leader would.
-func recordIfValid(d *Draft, header *txn.Header, op *txn.Op) bool {
+func recordIfValid(d *PendingTree, header *txn.Header, op *txn.Op) bool {
 	node, parent := d.Find(op.Path), d.Find(Parent(op.Path))
 	switch {
 	case op.Type == jute.OpCreate && node == nil && parent != nil && parent.Owner == 0:
@@ -27,7 +27,7 @@ func recordIfValid(d *Draft, header *txn.Header, op *txn.Op) bool {
 }
 
 // One tree has every txn at once. The other lags, and its draft must make up the difference.
-func TestDraftPredictsQuotasAndSizeHoweverFarTheTreeLags(t *testing.T) {
+func TestPendingTreePredictsQuotasAndSizeHoweverFarTheTreeLags(t *testing.T) {
 	for _, withQuotas := range []bool{true, false} {
 		const seed = 3
 		t.Log("seed", seed)
@@ -39,7 +39,7 @@ func TestDraftPredictsQuotasAndSizeHoweverFarTheTreeLags(t *testing.T) {
 				paths = append(paths, quotaPath+top, quotaPath+top+limitsSuffix, quotaPath+top+statsSuffix)
 			}
 		}
-		draft := NewDraft(lagging)
+		draft := NewPendingTree(lagging)
 		draft.FollowQuotas()
 		var inFlight []*txn.Txn
 		governed := 0
@@ -64,7 +64,7 @@ func TestDraftPredictsQuotasAndSizeHoweverFarTheTreeLags(t *testing.T) {
 				draft.Keep()
 			}
 			current.Apply(x, new(Effects))
-			exact := NewDraft(current)
+			exact := NewPendingTree(current)
 			exact.FollowQuotas()
 			for _, path := range probes {
 				got, _ := draft.Quota([]byte(path))

@@ -9,17 +9,17 @@ import (
 	"rookery/jute"
 )
 
-// Draft is a tree as it will be once every txn proposed so far is applied. It
+// PendingTree is a tree as it will be once every txn proposed so far is applied. It
 // is what a leader validates against. It holds no data, only what checks and
 // the digest need.
 //
-// Every change goes through the Draft before it reaches the tree, so an entry
+// Every change goes through the PendingTree before it reaches the tree, so an entry
 // is never wrong, only in time redundant. Entries are dropped a layer at a
 // time: the older layer goes once the tree has caught up with it. Its size is
 // thus bounded by twice the work in flight.
 //
-// One goroutine owns a Draft, and holds the tree's read lock while using it.
-type Draft struct {
+// One goroutine owns a PendingTree, and holds the tree's read lock while using it.
+type PendingTree struct {
 	tree         *Tree
 	newer, older *layer
 	olderThrough jute.Zxid
@@ -36,7 +36,7 @@ type Draft struct {
 	undoGrowth int
 }
 
-// Entry is a node in a Draft. It is valid until the next Settle.
+// Entry is a node in a PendingTree. It is valid until the next Settle.
 type Entry struct {
 	entryState
 	path []byte
@@ -55,16 +55,16 @@ type savedEntry struct {
 	state entryState
 }
 
-// NewDraft starts from t, which must have no txn in flight.
-func NewDraft(t *Tree) *Draft {
-	return &Draft{tree: t, newer: newLayer(), older: newLayer(), digest: t.digest}
+// NewPendingTree starts from t, which must have no txn in flight.
+func NewPendingTree(t *Tree) *PendingTree {
+	return &PendingTree{tree: t, newer: newLayer(), older: newLayer(), digest: t.digest}
 }
 
 // Digest returns the tree digest after the changes made so far.
-func (d *Draft) Digest() txn.Digest { return d.digest }
+func (d *PendingTree) Digest() txn.Digest { return d.digest }
 
 // Settle drops entries that the tree has caught up with. proposed is the zxid of the last change made.
-func (d *Draft) Settle(proposed jute.Zxid) {
+func (d *PendingTree) Settle(proposed jute.Zxid) {
 	d.growth.dropThrough(d.tree.zxid)
 	if d.tree.zxid >= d.olderThrough {
 		d.older.reset()
@@ -73,14 +73,14 @@ func (d *Draft) Settle(proposed jute.Zxid) {
 }
 
 // Find returns the node at path, or nil.
-func (d *Draft) Find(path []byte) *Entry {
+func (d *PendingTree) Find(path []byte) *Entry {
 	if e := d.entry(path); e.exists {
 		return e
 	}
 	return nil
 }
 
-func (d *Draft) entry(path []byte) *Entry {
+func (d *PendingTree) entry(path []byte) *Entry {
 	path = storedPath(path)
 	hash := maphash.Bytes(d.tree.seed, path)
 	if e := d.newer.find(path, uint32(hash)); e != nil {
@@ -96,7 +96,7 @@ func (d *Draft) entry(path []byte) *Entry {
 }
 
 // entries yields the newest entry of each path.
-func (d *Draft) entries() iter.Seq[*Entry] {
+func (d *PendingTree) entries() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		for _, l := range []*layer{d.newer, d.older} {
 			for _, e := range l.entries[:l.used] {
@@ -109,16 +109,18 @@ func (d *Draft) entries() iter.Seq[*Entry] {
 }
 
 // Mark starts a txn's changes, and ends with Keep or Undo.
-func (d *Draft) Mark() { d.undoing, d.undoDigest, d.undoGrowth = true, d.digest, len(d.growth.txns) }
+func (d *PendingTree) Mark() {
+	d.undoing, d.undoDigest, d.undoGrowth = true, d.digest, len(d.growth.txns)
+}
 
 // Keep accepts the changes since Mark.
-func (d *Draft) Keep() {
+func (d *PendingTree) Keep() {
 	clear(d.undo)
 	d.undoing, d.undo = false, d.undo[:0]
 }
 
 // Undo takes back the changes since Mark.
-func (d *Draft) Undo() {
+func (d *PendingTree) Undo() {
 	for i := len(d.undo) - 1; i >= 0; i-- {
 		d.undo[i].entry.entryState = d.undo[i].state
 	}
@@ -128,28 +130,28 @@ func (d *Draft) Undo() {
 }
 
 // save comes before every change to an entry.
-func (d *Draft) save(e *Entry) {
+func (d *PendingTree) save(e *Entry) {
 	if d.undoing {
 		d.undo = append(d.undo, savedEntry{e, e.entryState})
 	}
 }
 
 // open starts a change that the digest covers.
-func (d *Draft) open(e *Entry) {
+func (d *PendingTree) open(e *Entry) {
 	d.save(e)
 	if e.exists {
 		d.digest -= e.share(e.path)
 	}
 }
 
-func (d *Draft) restat(e *Entry, change func(*Meta)) {
+func (d *PendingTree) restat(e *Entry, change func(*Meta)) {
 	d.open(e)
 	d.hasher.restat(&e.Meta, change)
 	d.digest += e.share(e.path)
 }
 
 // fill ends a change that gives an entry a value.
-func (d *Draft) fill(e *Entry, data []byte) {
+func (d *PendingTree) fill(e *Entry, data []byte) {
 	e.setDataSize(data)
 	d.quotaNodeFilled(e, data)
 	d.hasher.seal(&e.Meta, e.path, data)
@@ -157,7 +159,7 @@ func (d *Draft) fill(e *Entry, data []byte) {
 }
 
 // Create records a validated create.
-func (d *Draft) Create(header *txn.Header, op *txn.Op, parent *Entry) {
+func (d *PendingTree) Create(header *txn.Header, op *txn.Op, parent *Entry) {
 	d.restat(parent, func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
 	parent.Children++
 
@@ -174,7 +176,7 @@ func (d *Draft) Create(header *txn.Header, op *txn.Op, parent *Entry) {
 }
 
 // Delete records a validated delete.
-func (d *Draft) Delete(zxid jute.Zxid, e, parent *Entry) {
+func (d *PendingTree) Delete(zxid jute.Zxid, e, parent *Entry) {
 	d.restat(parent, func(m *Meta) { m.childDeleted(zxid) })
 	parent.Children--
 	size := e.DataSize()
@@ -185,7 +187,7 @@ func (d *Draft) Delete(zxid jute.Zxid, e, parent *Entry) {
 }
 
 // SetData records a validated setData.
-func (d *Draft) SetData(header *txn.Header, op *txn.Op, e *Entry) {
+func (d *PendingTree) SetData(header *txn.Header, op *txn.Op, e *Entry) {
 	change := len(op.Data) - e.DataSize()
 	d.growth.add(header.Zxid, d.SetDataGrowth(op, e))
 	d.open(e)
@@ -197,14 +199,14 @@ func (d *Draft) SetData(header *txn.Header, op *txn.Op, e *Entry) {
 }
 
 // SetACL records a validated setACL.
-func (d *Draft) SetACL(zxid jute.Zxid, op *txn.Op, e *Entry) {
+func (d *PendingTree) SetACL(zxid jute.Zxid, op *txn.Op, e *Entry) {
 	d.growth.add(zxid, d.SetACLGrowth(op))
 	d.restat(e, func(m *Meta) { m.Aversion = op.Version })
 	e.ACL = d.tree.acls.shared(op.ACL)
 }
 
 // CloseSession deletes a session's ephemerals and reports each path, which is valid until Settle.
-func (d *Draft) CloseSession(zxid jute.Zxid, session jute.SessionID, deleted func(path []byte)) {
+func (d *PendingTree) CloseSession(zxid jute.Zxid, session jute.SessionID, deleted func(path []byte)) {
 	drop := func(path []byte) {
 		if e := d.Find(path); e != nil && e.Owner == Owner(session) {
 			d.Delete(zxid, e, d.Find(Parent(path)))

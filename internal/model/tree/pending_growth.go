@@ -59,22 +59,22 @@ func (q *growthQueue) truncate(length int) {
 
 // Size returns that of the tree after the changes made so far. It errs only upwards, and only while
 // ACLs change: a new one counts for each txn that brings it, and an old one until the tree has dropped it.
-func (d *Draft) Size() Size {
+func (d *PendingTree) Size() Size {
 	return d.growth.total.plus(Size{Nodes: int64(d.tree.Len()), Bytes: d.tree.needed()})
 }
 
 // CreateGrowth returns what Create would add to Size.
-func (d *Draft) CreateGrowth(header *txn.Header, op *txn.Op) Size {
+func (d *PendingTree) CreateGrowth(header *txn.Header, op *txn.Op) Size {
 	return Size{Nodes: 1, Bytes: nodeFootprint(op.Path, len(op.Data), OwnerOf(op, header.Session)) + d.SetACLGrowth(op).Bytes}
 }
 
 // SetDataGrowth returns what SetData would add to Size.
-func (d *Draft) SetDataGrowth(op *txn.Op, e *Entry) Size {
+func (d *PendingTree) SetDataGrowth(op *txn.Op, e *Entry) Size {
 	return Size{Bytes: resizeFootprint(len(e.path), e.DataSize(), len(op.Data))}
 }
 
 // SetACLGrowth returns what SetACL would add to Size.
-func (d *Draft) SetACLGrowth(op *txn.Op) Size {
+func (d *PendingTree) SetACLGrowth(op *txn.Op) Size {
 	if _, stored := d.tree.acls.find(op.ACL); stored {
 		return Size{}
 	}

@@ -11,31 +11,17 @@ import (
 	"rookery/quorum/wire"
 )
 
-// Switchboard merges the requests of a follower and of its observers on the link to
-// the leader. Answers name no asker but keep their order, so it remembers who asked.
-type Switchboard interface {
-	replication.Uplink
-	replication.Sequencer
-	// NextSync and NextVerdict return the link that the next such answer is for, or zero for the follower itself.
-	NextSync() replication.LinkID
-	NextVerdict() replication.LinkID
-	// Touches returns the sessions that the observers have heard from since the last call.
-	Touches() []replication.Touch
-	// SessionEnded frees what is kept for a session.
-	SessionEnded(jute.SessionID)
-}
-
-// relay is a follower as an observer master. It passes on only what is committed.
-type relay struct {
+// observerMaster is the part of a follower that serves observers. It passes on only what is committed.
+type observerMaster struct {
 	source
-	board Switchboard
+	relay *observerRelay
 	// The window lacks the txns through heldFrom, which came before the relay began.
 	heldFrom jute.Zxid
 }
 
-func newRelay(f *follower, board Switchboard) *relay {
-	r := &relay{source: newSource(f.Node, f.appended), board: board, heldFrom: f.appended}
-	r.phase, r.epoch, r.sequencer = broadcasting, f.epoch, board
+func newObserverMaster(f *follower, relay *observerRelay) *observerMaster {
+	r := &observerMaster{source: newSource(f.Node, f.appended), relay: relay, heldFrom: f.appended}
+	r.phase, r.epoch, r.sequencer = broadcasting, f.epoch, relay
 	r.committed, r.logged = f.committed, f.Replica.History().Last()
 	return r
 }
@@ -64,14 +50,14 @@ func (f *follower) checkMaster() error {
 
 // AcceptedObserver reports a new link on observerMasterPort. The host bounds their number.
 func (n *Node) AcceptedObserver(link replication.LinkID) {
-	if r := n.relaying; r == nil || r.readable() < r.heldFrom {
+	if r := n.observerMaster; r == nil || r.readable() < r.heldFrom {
 		n.Host.Close(link)
 		return
 	}
 	n.learners = append(n.learners, &learner{link: link, heard: n.now})
 }
 
-func (r *relay) receive(from *learner, m *wire.Message) error {
+func (r *observerMaster) receive(from *learner, m *wire.Message) error {
 	start := jute.NewZxid(r.epoch, 0)
 	switch {
 	case m.Type == wire.ObserverInfo && from.stage == connected:
@@ -100,21 +86,21 @@ func (r *relay) receive(from *learner, m *wire.Message) error {
 }
 
 // hold takes over a reference.
-func (r *relay) hold(batch *txn.Batch) {
+func (r *observerMaster) hold(batch *txn.Batch) {
 	r.proposed, r.window = batch.Last, append(r.window, batch)
 	for _, payload := range batch.All() {
 		if session, ends := wire.EndedSession(payload); ends {
-			r.board.SessionEnded(session)
+			r.relay.sessionEnded(session)
 		}
 	}
 }
 
-func (r *relay) loggedThrough(zxid jute.Zxid) {
+func (r *observerMaster) loggedThrough(zxid jute.Zxid) {
 	r.logged = max(r.logged, zxid)
 	r.releaseThrough(r.readable())
 }
 
-func (r *relay) commitThrough(zxid jute.Zxid) {
+func (r *observerMaster) commitThrough(zxid jute.Zxid) {
 	r.committed = max(r.committed, zxid)
 	for _, to := range r.learners {
 		if to.stage >= announced {
@@ -124,7 +110,7 @@ func (r *relay) commitThrough(zxid jute.Zxid) {
 	r.releaseThrough(r.readable())
 }
 
-func (r *relay) commitChange(zxid jute.Zxid, successor membership.ServerID) {
+func (r *observerMaster) commitChange(zxid jute.Zxid, successor membership.ServerID) {
 	if zxid <= r.committed {
 		r.dismissLearners() // They took it for an ordinary txn, and learn better in the election.
 		return
@@ -138,13 +124,15 @@ func (r *relay) commitChange(zxid jute.Zxid, successor membership.ServerID) {
 }
 
 // passSync and passVerdict report whether the answer was an observer's.
-func (r *relay) passSync() bool { return r.pass(r.board.NextSync(), wire.Message{Type: wire.Sync}) }
+func (r *observerMaster) passSync() bool {
+	return r.pass(r.relay.nextSync(), wire.Message{Type: wire.Sync})
+}
 
-func (r *relay) passVerdict(m *wire.Message) bool { return r.pass(r.board.NextVerdict(), *m) }
+func (r *observerMaster) passVerdict(m *wire.Message) bool { return r.pass(r.relay.nextVerdict(), *m) }
 
-func (r *relay) pass(to replication.LinkID, answer wire.Message) bool {
-	if to != 0 {
+func (r *observerMaster) pass(to replication.LinkID, answer wire.Message) bool {
+	if to != ownClients {
 		r.Host.Send(to, answer)
 	}
-	return to != 0
+	return to != ownClients
 }

@@ -13,10 +13,10 @@ func parseQuotaValue(text []byte) *quotaValue {
 }
 
 // FollowQuotas makes the draft keep quotas as the tree does, which Quota needs. Call it before the first change.
-func (d *Draft) FollowQuotas() { d.followsQuotas = true }
+func (d *PendingTree) FollowQuotas() { d.followsQuotas = true }
 
 // Quota returns the nearest quota at or above path, after the changes made so far.
-func (d *Draft) Quota(path []byte) (Quota, bool) {
+func (d *PendingTree) Quota(path []byte) (Quota, bool) {
 	top, limits, stats := d.governing(path)
 	if stats == nil {
 		return Quota{}, false
@@ -26,7 +26,7 @@ func (d *Draft) Quota(path []byte) (Quota, bool) {
 }
 
 // governing finds the longest prefix of path that has a limits node. It may have no stats node.
-func (d *Draft) governing(path []byte) (top []byte, limits, stats *Entry) {
+func (d *PendingTree) governing(path []byte) (top []byte, limits, stats *Entry) {
 	lists := [...]map[string]struct{}{d.tree.quotas, d.older.quotas, d.newer.quotas}
 	if !d.followsQuotas || len(lists[0])+len(lists[1])+len(lists[2]) == 0 {
 		return nil, nil, nil
@@ -45,13 +45,13 @@ func (d *Draft) governing(path []byte) (top []byte, limits, stats *Entry) {
 	return nil, nil, nil
 }
 
-func (d *Draft) quotaNode(top []byte, suffix string) *Entry {
+func (d *PendingTree) quotaNode(top []byte, suffix string) *Entry {
 	d.quotaPath = appendQuotaPath(d.quotaPath[:0], top, suffix)
 	return d.Find(d.quotaPath)
 }
 
 // quotaValue reads the tree for an entry that has no value yet, since no txn in flight can have changed that one.
-func (d *Draft) quotaValue(e *Entry) *quotaValue {
+func (d *PendingTree) quotaValue(e *Entry) *quotaValue {
 	if e.quota == nil {
 		e.quota = parseQuotaValue(d.tree.Data(d.tree.Find(e.path)))
 	}
@@ -59,7 +59,7 @@ func (d *Draft) quotaValue(e *Entry) *quotaValue {
 }
 
 // account adds a change at path to the stats of its quota.
-func (d *Draft) account(path []byte, change Usage) {
+func (d *PendingTree) account(path []byte, change Usage) {
 	if _, _, stats := d.governing(path); stats != nil {
 		used := d.quotaValue(stats).plain
 		d.save(stats)
@@ -68,13 +68,13 @@ func (d *Draft) account(path []byte, change Usage) {
 }
 
 // quotaNodeFilled follows a change that gives any entry a value.
-func (d *Draft) quotaNodeFilled(e *Entry, data []byte) {
+func (d *PendingTree) quotaNodeFilled(e *Entry, data []byte) {
 	if d.followsQuotas && hasPrefix(e.path, quotaPath) {
 		e.quota = parseQuotaValue(data)
 	}
 }
 
-func (d *Draft) quotaNodeCreated(e *Entry) {
+func (d *PendingTree) quotaNodeCreated(e *Entry) {
 	if !d.followsQuotas {
 		return
 	}
@@ -86,7 +86,7 @@ func (d *Draft) quotaNodeCreated(e *Entry) {
 }
 
 // usageOf counts a subtree in the tree, and corrects that by each entry that lies in it.
-func (d *Draft) usageOf(top []byte) Usage {
+func (d *PendingTree) usageOf(top []byte) Usage {
 	used := d.tree.usageOf(top)
 	for e := range d.entries() {
 		if rest, ok := bytes.CutPrefix(e.path, top); !ok || len(rest) > 0 && rest[0] != '/' {
