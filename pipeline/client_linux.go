@@ -104,6 +104,9 @@ func (c *client) Input(received []byte) int {
 	return 0
 }
 
+// InputDone implements reactor.Receiver.
+func (c *client) InputDone() {}
+
 // InputWaits implements reactor.Receiver. A client that is behind with its events still pings, and a hung one does not.
 func (c *client) InputWaits() {
 	if c.phase == serving {
@@ -161,7 +164,7 @@ func (c *client) serve(received []byte) int {
 		}
 	}
 	c.countSent(answered, len(out)-len(c.conn.Buffer()))
-	c.conn.Commit(out)
+	c.conn.Queue(out)
 	if fault != nil {
 		c.conn.Finish(fault)
 	}

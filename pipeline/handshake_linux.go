@@ -157,7 +157,7 @@ func (c *client) accept() {
 		kind = session.Java
 	}
 	password := c.shard.p.passwords.Load().Issue(c.session, kind)
-	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{TimeoutMillis: c.timeoutMillis, Session: c.session, Password: password[:]}))
+	c.conn.Queue(c.appendConnectReply(jute.ConnectReply{TimeoutMillis: c.timeoutMillis, Session: c.session, Password: password[:]}))
 	c.phase = serving
 	c.touch()
 }
@@ -166,7 +166,7 @@ func (c *client) accept() {
 func (c *client) refuse() { c.refuseFor(errSessionEnded) }
 
 func (c *client) refuseFor(reason error) {
-	c.conn.Commit(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
+	c.conn.Queue(c.appendConnectReply(jute.ConnectReply{Password: make([]byte, session.PasswordSize)}))
 	c.conn.Finish(reason)
 }
 

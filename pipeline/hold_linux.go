@@ -112,7 +112,7 @@ func (s *shard) startServing(t *term) {
 	s.term, s.hold = t, nil
 	s.unlockTree()
 	if h != nil {
-		s.fire(h.missed, h.missed.changes, s.loop.Spill)
+		s.fire(h.missed, h.missed.changes, s.loop.FlushIfLarge)
 	}
 	for c := range s.sessions() {
 		if c.wait == forTerm {

@@ -102,7 +102,7 @@ func (i *inspector) Ready() bool {
 }
 
 func (i *inspector) Ports() (plain, secure int) {
-	i.whileOpen(func() { plain, secure = i.p.reactors.Ports() })
+	i.whileOpen(func() { plain, secure = i.p.ports.Ports() })
 	return plain, secure
 }
 
@@ -157,14 +157,14 @@ func (i *inspector) addReactors(status *figures.Status) {
 			}
 		})
 	}
-	usage := i.p.reactors.Usage()
-	status.Connections, status.Refused = int64(i.p.reactors.Conns()), usage.Refused+usage.RefusedDescriptors
-	status.FailedHandshakes, status.WaitingHandshakes = usage.FailedHandshakes, usage.WaitingHandshakes
+	usage, ports := i.p.reactors.Usage(), i.p.ports.Usage()
+	status.Connections, status.Refused = int64(i.p.reactors.Conns()), usage.Refused+ports.RefusedDescriptors
+	status.FailedHandshakes, status.WaitingHandshakes = ports.FailedHandshakes, ports.WaitingHandshakes
 	status.QueueBytes = append(status.QueueBytes, []figures.Count{
 		{Label: "undelivered", Value: undelivered}, {Label: "unsent", Value: usage.UnsentBytes}, {Label: "unfinished", Value: usage.UnfinishedBytes},
 	}...)
 	status.LimitsReached = []figures.Count{
-		{Label: "connections", Value: usage.Refused}, {Label: "descriptors", Value: usage.RefusedDescriptors},
+		{Label: "connections", Value: usage.Refused}, {Label: "descriptors", Value: ports.RefusedDescriptors},
 		{Label: "server_in_flight", Value: sum.starved}, {Label: "connection_in_flight", Value: sum.throttled},
 		{Label: "server_unsent", Value: sum.delayed}, {Label: "watches", Value: sum.refusedWatches},
 	}
@@ -238,7 +238,7 @@ func (c *client) pause() (_ pause, paused bool) {
 		return byElection, true
 	case c.wait != notWaiting:
 		return byOwnRequests, true
-	case c.conn.Parked():
+	case c.conn.IsPaused():
 		return byUnfinishedInput, true
 	}
 	return byUnreadOutput, c.conn.Room() <= 0

@@ -51,7 +51,7 @@ func (w replyWriter) Write(part []byte) (int, error) {
 			on(w.shard, func() {
 				open, sent = w.conn.IsOpen(), w.conn.Room() > 0
 				if sent {
-					w.conn.Commit(append(w.conn.Buffer(), part...))
+					w.conn.Queue(append(w.conn.Buffer(), part...))
 				}
 			})
 		})

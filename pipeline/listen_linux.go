@@ -8,16 +8,22 @@ import (
 	"github.com/panjf2000/ants/v2"
 
 	"rookery/reactor"
+	"rookery/reactor/epoll"
 )
 
 func (p *Pipeline) listen() (err error) {
 	c := p.config
-	options := reactor.Options{
-		Loops: max(c.Reactors, 1), NewHandler: p.newShard, Logger: p.logger,
+	p.reactors = reactor.NewGroup(reactor.Options{
+		Loops: max(c.Reactors, 1), Now: monotonicNow, Logger: p.logger,
 		MaxConns: c.MaxCnxns, MaxConnsPerAddress: c.MaxClientCnxns,
 		MaxUnsent: max(c.Limits.MaxUnsentBytes, 4*c.MaxBuffer), MaxUnsentInAll: max(p.budget.queueLimit(c.Limits.MaxUnsentBytesInAll), 8*c.MaxBuffer),
 		MaxUnfinishedInAll: max(p.budget.queueLimit(c.Limits.MaxUnfinishedBytesInAll), 2*c.MaxBuffer),
-		OfferTLS:           c.ClientPortUnification, MaxHandshakes: c.Limits.MaxTLSHandshakes, HandshakeTimeout: c.Limits.HandshakeTimeout,
+	})
+	for _, loop := range p.reactors.Loops() {
+		loop.SetHandler(p.newShard(loop))
+	}
+	options := epoll.Options{
+		Logger: p.logger, OfferTLS: c.ClientPortUnification, MaxHandshakes: c.Limits.MaxTLSHandshakes, HandshakeTimeout: c.Limits.HandshakeTimeout,
 	}
 	if c.Ensemble != nil && c.Ensemble.Members != nil {
 		options.ExtraDescriptors = descriptorsPerPeer * len(c.Ensemble.Members.Members)
@@ -31,7 +37,7 @@ func (p *Pipeline) listen() (err error) {
 	}
 	err = p.bindPorts(&options)
 	if err == nil {
-		p.reactors, err = reactor.Start(options)
+		p.ports, err = epoll.Start(p.reactors, options)
 	}
 	if err != nil {
 		p.commands.Release()
@@ -39,7 +45,7 @@ func (p *Pipeline) listen() (err error) {
 	return err
 }
 
-func (p *Pipeline) bindPorts(options *reactor.Options) (err error) {
+func (p *Pipeline) bindPorts(options *epoll.Options) (err error) {
 	if address := p.config.ClientAddress; address != "" {
 		options.Listener, err = p.bindClientPort(address)
 		if err != nil {
@@ -72,4 +78,4 @@ func (p *Pipeline) bindClientPort(address string) (*net.TCPListener, error) {
 }
 
 // Addr returns the address of the client port, or of the secure one if there is no other.
-func (p *Pipeline) Addr() net.Addr { return p.reactors.Addr() }
+func (p *Pipeline) Addr() net.Addr { return p.ports.Addr() }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"rookery/jute"
-	"rookery/reactor"
 	"rookery/watch"
 )
 
@@ -22,7 +21,7 @@ func (c *client) awaitCredit() (granted bool) {
 // nothing in flight, and so needs no credit. If it needed both, it could lose one turn while it waited for the other.
 func (c *client) awaitRoom(size int) (granted bool) {
 	s := c.shard
-	return size <= reactor.SmallOutput || s.waiting().forRoom.admit(c, &s.counts.delayed)
+	return size <= c.shard.loop.SmallOutput() || s.waiting().forRoom.admit(c, &s.counts.delayed)
 }
 
 // waiting needs a term.
@@ -53,7 +52,7 @@ func (c *client) read(out []byte, r request, frame []byte) []byte {
 		c.keepWaiting(forReplies)
 		return out
 	}
-	if s.tight && !c.awaitRoom(c.expectedReply(r, reactor.SmallOutput)) {
+	if s.tight && !c.awaitRoom(c.expectedReply(r, c.shard.loop.SmallOutput())) {
 		return out
 	}
 	extended, armed := p.appendNodeRead(out, r, c.who)
@@ -68,7 +67,7 @@ func (c *client) read(out []byte, r request, frame []byte) []byte {
 func (c *client) passOnRead(r request, frame []byte) bool {
 	most := maxPassedOnReply
 	if c.shard.tight {
-		most = reactor.SmallOutput - int(c.inFlight.Bytes)
+		most = c.shard.loop.SmallOutput() - int(c.inFlight.Bytes)
 	}
 	size := c.expectedReply(r, most)
 	d := jute.NewDecoder(r.body)

@@ -21,6 +21,7 @@ import (
 	"rookery/internal/security/audit"
 	"rookery/internal/security/auth"
 	"rookery/reactor"
+	"rookery/reactor/epoll"
 )
 
 // Options configure a Pipeline.
@@ -56,6 +57,7 @@ type Pipeline struct {
 	budget    memoryBudget
 
 	reactors *reactor.Group
+	ports    *epoll.Server
 	shards   []*shard
 	commands *ants.Pool
 
@@ -171,7 +173,7 @@ func (p *Pipeline) Close() error {
 	p.locals.stop()
 	p.log.stop()
 	p.apply.stop()
-	p.reactors.Close()
+	p.ports.Close()
 	p.commands.Release()
 	p.snapshots.stop()
 	return p.closeFiles()

@@ -38,10 +38,10 @@ func (r *replica) MoveClientPort(address string) {
 		p.logger.Warn("the configuration gives this server a plain client port; restart it to open that", "address", address)
 		return
 	}
-	if wanted, err := net.ResolveTCPAddr("tcp", address); err == nil && sameEndpoint(wanted, p.reactors.Addr().(*net.TCPAddr)) {
+	if wanted, err := net.ResolveTCPAddr("tcp", address); err == nil && sameEndpoint(wanted, p.ports.Addr().(*net.TCPAddr)) {
 		return
 	}
-	if err := p.reactors.Move(address, p.bindClientPort); err != nil {
+	if err := p.ports.Move(address, p.bindClientPort); err != nil {
 		p.logger.Error("cannot move the client port; free the new one and restart this server", "address", address, "reason", err.Error())
 		return
 	}

@@ -90,7 +90,7 @@ func (s *shard) sessions() iter.Seq[*client] {
 func (s *shard) Woken() {
 	s.passOnJobs()
 	s.p.apply.standIn(s)
-	s.catchUp(s.loop.Spill)
+	s.catchUp(s.loop.FlushIfLarge)
 	s.publish()
 	s.serveWaiters()
 }
@@ -98,7 +98,7 @@ func (s *shard) Woken() {
 // lockTree takes the read lock and delivers every outcome up to the tree's state.
 // The bulk is delivered before, where it may be sent as it goes.
 func (s *shard) lockTree() {
-	s.catchUp(s.loop.Spill)
+	s.catchUp(s.loop.FlushIfLarge)
 	s.p.lock.RLock()
 	s.catchUp(func() {})
 }
@@ -156,7 +156,7 @@ func (s *shard) fire(o *outcome, changes []change, spill func()) {
 			if c.conn.IsOpen() && s.p.permits(change.acl, jute.PermRead, c.who) {
 				out := appendNotification(c.conn.Buffer(), change.zxid, change.event, path)
 				c.countSent(1, len(out)-len(c.conn.Buffer()))
-				c.conn.Commit(out)
+				c.conn.Queue(out)
 				spill()
 			}
 		})
@@ -167,7 +167,7 @@ func (s *shard) deliver(o *outcome, d *delivery) {
 	c := d.client
 	switch d.action {
 	case sendReplies:
-		c.conn.Commit(append(c.conn.Buffer(), o.at(d.bytes)...))
+		c.conn.Queue(append(c.conn.Buffer(), o.at(d.bytes)...))
 		c.countSent(int64(d.replies), len(o.at(d.bytes)))
 	case armWatch:
 		s.counted++

@@ -72,7 +72,7 @@ func (a *applyStage) standIn(s *shard) {
 	a.collect()
 	for range standInRounds {
 		// Only the holder of the turn adds to the stream, so it stays empty and runLocked does not wait.
-		s.catchUp(s.loop.Spill)
+		s.catchUp(s.loop.FlushIfLarge)
 		if a.ready() {
 			a.runLocked()
 		}

@@ -1,29 +1,27 @@
 package reactor
 
 import (
-	"time"
-
 	"github.com/valyala/bytebufferpool"
-)
 
-const chunkSize = 64 << 10
+	"rookery/internal/scheduler"
+)
 
 var chunks bytebufferpool.Pool
 
-// backlog is the output that the kernel has refused, in chunks so that growing and draining it copy nothing.
+// backlog is the output that the socket has refused, in chunks so that growing and draining it copy nothing.
 type backlog struct {
 	chunks      []*bytebufferpool.ByteBuffer
 	sentOfFirst int
 	size        int
-	// taken is what the kernel has taken since lastProgress.
+	// taken is what the socket has taken since lastProgress.
 	taken        int
-	lastProgress time.Time
+	lastProgress scheduler.Instant
 }
 
 // transmit sends b, or keeps what cannot go yet.
 func (c *Conn) transmit(b []byte) {
 	if c.backlog == nil {
-		n, err := send(c.fd, b)
+		n, err := c.socket.Send(b)
 		if err != nil {
 			c.Close(err)
 			return
@@ -37,11 +35,11 @@ func (c *Conn) transmit(b []byte) {
 
 func (c *Conn) keep(b []byte) {
 	if c.backlog == nil {
-		c.backlog = &backlog{lastProgress: time.Now()}
+		c.backlog = &backlog{lastProgress: c.loop.group.Now()}
 		c.loop.backlogged[c] = struct{}{}
-		c.loop.watchDeadlines()
+		c.loop.setAlarm()
 	}
-	q, group := c.backlog, c.loop.group
+	q, group, chunkSize := c.backlog, c.loop.group, c.loop.sizes.Chunk
 	q.size += len(b)
 	total := group.unsent.Add(int64(len(b)))
 	for len(b) > 0 {
@@ -52,16 +50,16 @@ func (c *Conn) keep(b []byte) {
 		n := min(len(b), chunkSize-last.Len())
 		last.B, b = append(last.B, b[:n]...), b[n:]
 	}
-	if total > int64(group.options.MaxUnsentInAll) && (c.behind() > behindBytes || time.Since(c.loop.lastShed) > shedInterval) {
+	if total > int64(group.options.MaxUnsentInAll) && (c.behind() > c.loop.sizes.FarBehind || group.Now() >= c.loop.nextShed) {
 		c.loop.shed()
 	}
 }
 
-// sendBacklog writes until the kernel refuses, as an edge-triggered registration needs.
+// sendBacklog writes until the socket refuses, since a driver may report Writable only once.
 func (c *Conn) sendBacklog() {
 	for q := c.backlog; q != nil; q = c.backlog {
 		first := q.chunks[0]
-		n, err := send(c.fd, first.B[q.sentOfFirst:])
+		n, err := c.socket.Send(first.B[q.sentOfFirst:])
 		if err != nil {
 			c.Close(err)
 		}
@@ -70,8 +68,8 @@ func (c *Conn) sendBacklog() {
 		}
 		q.size -= n
 		q.taken += n
-		if q.taken >= leastProgress {
-			q.taken, q.lastProgress = 0, time.Now()
+		if q.taken >= c.loop.sizes.LeastProgress {
+			q.taken, q.lastProgress = 0, c.loop.group.Now()
 		}
 		c.loop.group.freeRoom(n)
 		q.sentOfFirst += n

@@ -1,13 +1,7 @@
 package reactor
 
-const (
-	// highWater is a loop's allowance while the group has room.
-	highWater = 256 << 10
-	// spillSize is the write buffer's size at which Spill sends it.
-	spillSize = 1 << 20
-	// burstSize is how much output may wait for the end of a batch.
-	burstSize = 16 << 10
-)
+// largestKeptBuffer is the capacity past which the write buffer is given back after it is sent.
+const largestKeptBuffer = 4 << 20
 
 // writer is a loop's write buffer. Connections take turns to append to it, and each keeps a chain of its segments.
 type writer struct {
@@ -26,11 +20,11 @@ type segment struct {
 type output struct {
 	first, last int32
 	buffered    int
-	// largest is the most that was committed at once since nothing was waiting.
+	// largest is the most that was queued at once since nothing was waiting.
 	largest int
 	// due is the part of buffered that ended turns have left for the burst. Close does not drop it.
 	due     int
-	backlog *backlog // Nil while the kernel has taken everything.
+	backlog *backlog // Nil while the socket has taken everything.
 }
 
 func (o *output) waiting() int {
@@ -43,11 +37,11 @@ func (o *output) waiting() int {
 // Room returns how much more a receiver should write before it stops consuming input.
 func (c *Conn) Room() int { return c.loop.allowance - c.waiting() }
 
-// Buffer lends the loop's write buffer. Append to it and give it to Commit before writing to any other connection.
+// Buffer lends the loop's write buffer. Append to it and give it to Queue before writing to any other connection.
 func (c *Conn) Buffer() []byte { return c.loop.writer.buffer }
 
-// Commit queues the bytes appended since Buffer.
-func (c *Conn) Commit(buffer []byte) {
+// Queue adds the bytes appended since Buffer to the connection's output.
+func (c *Conn) Queue(buffer []byte) {
 	w := &c.loop.writer
 	start, end := len(w.buffer), len(buffer)
 	if c.state != open || start == end {
@@ -83,8 +77,16 @@ func (c *Conn) endTurn() {
 	if c.state != closed {
 		c.due = c.buffered
 	}
-	if w := &c.loop.writer; len(w.buffer) >= burstSize || c.backlog != nil {
+	if w := &c.loop.writer; len(w.buffer) >= c.loop.sizes.Burst || c.backlog != nil {
 		w.flush()
+	}
+}
+
+// FlushIfLarge sends what has been queued so far, if that is a lot. A handler that
+// writes to very many connections at once calls it now and then, to bound the write buffer.
+func (l *Loop) FlushIfLarge() {
+	if len(l.writer.buffer) >= l.sizes.Flush {
+		l.writer.flush()
 	}
 }
 
@@ -105,19 +107,19 @@ func (w *writer) flush() {
 	}
 	clear(w.written)
 	w.buffer, w.segments, w.written = w.buffer[:0], w.segments[:0], w.written[:0]
-	if cap(w.buffer) > 4*spillSize {
+	if cap(w.buffer) > largestKeptBuffer {
 		w.buffer, w.gathered = nil, nil
 	}
 }
 
-// sendLast sends what the kernel will take at once.
+// sendLast sends what the socket will take at once.
 func (c *Conn) sendLast(b []byte) {
 	l := c.loop
 	if c.tls != nil {
 		_, _ = c.tls.conn.Write(b) // After a failure there are no records to send.
 		b, l.sealed = l.sealed, l.sealed[:0]
 	}
-	_, _ = send(c.fd, b)
+	_, _ = c.socket.Send(b)
 }
 
 func (w *writer) gather(first int32) []byte {

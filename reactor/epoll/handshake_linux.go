@@ -1,8 +1,7 @@
-package reactor
+package epoll
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"rookery/reactor"
 )
 
 const (
@@ -64,9 +65,9 @@ func (s *semaphore) release() { <-s.taken }
 
 // negotiate runs the handshake. It returns nil for a plain connection, if those are allowed.
 // A connection that has said nothing takes no place.
-func (g *Group) negotiate(socket *net.TCPConn, allowPlain bool, timeout time.Duration) (*tlsSession, error) {
-	defer context.AfterFunc(g.stopping, func() { socket.Close() })()
-	ctx, cancel := context.WithTimeout(g.stopping, timeout)
+func (s *Server) negotiate(socket *net.TCPConn, allowPlain bool, timeout time.Duration) (*reactor.TLSSession, error) {
+	defer context.AfterFunc(s.stopping, func() { socket.Close() })()
+	ctx, cancel := context.WithTimeout(s.stopping, timeout)
 	defer cancel()
 	raw, err := socket.SyscallConn()
 	if err != nil {
@@ -83,17 +84,13 @@ func (g *Group) negotiate(socket *net.TCPConn, allowPlain bool, timeout time.Dur
 	case first != handshakeRecord:
 		return nil, errNotTLS
 	}
-	if err := g.handshakes.places.acquire(ctx); err != nil {
+	if err := s.handshakes.places.acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer g.handshakes.places.release()
-	s := &handshakeSocket{Conn: socket, raw: raw, ctx: ctx, all: &g.handshakes}
-	defer s.rest()
-	session := &tlsSession{wire: wire{Conn: s}}
-	session.conn = tls.Server(&session.wire, g.options.TLS)
-	err = session.conn.HandshakeContext(context.Background())
-	session.wire.Conn = nil
-	return session, err
+	defer s.handshakes.places.release()
+	limited := &handshakeSocket{Conn: socket, raw: raw, ctx: ctx, all: &s.handshakes}
+	defer limited.rest()
+	return reactor.AcceptTLS(limited, s.options.TLS)
 }
 
 func peek(raw syscall.RawConn) (byte, error) {
@@ -113,13 +110,13 @@ func peek(raw syscall.RawConn) (byte, error) {
 	return first[0], err
 }
 
-func (g *Group) handshakeFailed(remote netip.AddrPort, reason error) {
+func (s *Server) handshakeFailed(remote netip.AddrPort, reason error) {
 	// A probe that connects and leaves is no failure.
-	if errors.Is(reason, io.EOF) || g.stopping.Err() != nil {
+	if errors.Is(reason, io.EOF) || s.stopping.Err() != nil {
 		return
 	}
-	g.failedHandshakes.Add(1)
-	g.handshakeWarnings.Do(func() { g.options.Logger.Warn("a TLS handshake failed", "from", remote.String(), "reason", reason) })
+	s.failedHandshakes.Add(1)
+	s.handshakeWarnings.Do(func() { s.options.Logger.Warn("a TLS handshake failed", "from", remote.String(), "reason", reason) })
 }
 
 // handshakeSocket gives up its worker whenever it must wait for the peer.

@@ -1,4 +1,4 @@
-package reactor
+package epoll
 
 import (
 	"errors"
@@ -61,25 +61,3 @@ func (p *poller) intercept(handler batchHandler) { *p.handler = handler }
 var silenceNetpoll = sync.OnceValue(func() error {
 	return netpoll.Configure(netpoll.Config{LoggerOutput: io.Discard})
 })
-
-// send writes what the kernel will take at once. The socket never blocks, so
-// the call bypasses the scheduler, which would otherwise hand the loop's
-// processor to another thread during a long write.
-func send(fd int, b []byte) (int, error) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))),
-		uintptr(len(b)), unix.MSG_NOSIGNAL, 0, 0)
-	switch errno {
-	case 0:
-		return int(n), nil
-	case unix.EAGAIN, unix.EINTR:
-		return 0, nil
-	}
-	return 0, errno
-}
-
-// eventIO reads or writes the counter of a nonblocking eventfd. Its only
-// failure is EAGAIN, which means that the work is already done.
-func eventIO(call uintptr, fd int) {
-	count := uint64(1)
-	_, _, _ = unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
-}

@@ -1,4 +1,4 @@
-package reactor
+package epoll
 
 import (
 	"bytes"
@@ -14,10 +14,11 @@ import (
 	"time"
 
 	"rookery/internal/testing/zktest"
+	"rookery/reactor"
 )
 
 // startTLS serves TLS and plain text on one port, and returns a client's settings.
-func startTLS(t *testing.T, input func(*Conn, []byte) int) (fixture, *tls.Config) {
+func startTLS(t *testing.T, input func(*served, []byte) int) (fixture, *tls.Config) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{DNSNames: []string{"server"}, NotAfter: time.Now().Add(time.Hour)}
 	der, err := x509.CreateCertificate(rand.NewChaCha8([32]byte{}), template, template, public, private)
@@ -31,7 +32,7 @@ func startTLS(t *testing.T, input func(*Conn, []byte) int) (fixture, *tls.Config
 	if err != nil {
 		t.Fatal(err)
 	}
-	return start(t, Options{
+	return start(t, reactor.Options{}, Options{
 		TLS:      &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}},
 		OfferTLS: true, SecureListener: secure, MaxHandshakes: 2, HandshakeTimeout: time.Hour,
 	}, input), client
@@ -74,8 +75,8 @@ func TestEveryByteComesBackOverTLS(t *testing.T) {
 
 func TestFinishSendsALargeReplyWholeOverTLS(t *testing.T) {
 	const size = 3 << 20
-	f, settings := startTLS(t, func(c *Conn, received []byte) int {
-		c.Commit(append(c.Buffer(), make([]byte, size)...))
+	f, settings := startTLS(t, func(c *served, received []byte) int {
+		c.Queue(append(c.Buffer(), make([]byte, size)...))
 		c.Finish(io.EOF)
 		return len(received)
 	})
@@ -145,7 +146,7 @@ func TestPlainTextOnTheSecurePortIsClosed(t *testing.T) {
 	if n, _ := io.Copy(io.Discard, conn); n != 0 {
 		t.Errorf("got %d bytes in reply", n)
 	}
-	zktest.WaitFor(t, "the failure is counted", func() bool { return f.Usage().FailedHandshakes == 1 && f.Conns() == 0 })
+	zktest.WaitFor(t, "the failure is counted", func() bool { return f.Usage().FailedHandshakes == 1 && f.group.Conns() == 0 })
 }
 
 func TestABrokenRecordClosesTheConnection(t *testing.T) {

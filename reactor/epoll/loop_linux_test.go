@@ -1,4 +1,4 @@
-package reactor
+package epoll
 
 import (
 	"io"
@@ -10,18 +10,19 @@ import (
 	"time"
 
 	"rookery/internal/testing/zktest"
+	"rookery/reactor"
 )
 
 func TestCloseSparesTheRepliesOfEndedTurns(t *testing.T) {
-	var first *Conn
+	var first *served
 	var turns atomic.Int64
-	f := start(t, Options{}, func(c *Conn, received []byte) int {
+	f := start(t, reactor.Options{}, Options{}, func(c *served, received []byte) int {
 		switch {
 		case string(received) == "hello":
-			c.Commit(append(c.Buffer(), "hi"...))
+			c.Queue(append(c.Buffer(), "hi"...))
 		case turns.Add(1) == 1:
 			first = c
-			c.Commit(append(c.Buffer(), "reply"...))
+			c.Queue(append(c.Buffer(), "reply"...))
 		default:
 			first.Close(nil)
 			c.Close(nil)
@@ -39,7 +40,7 @@ func TestCloseSparesTheRepliesOfEndedTurns(t *testing.T) {
 	var stalled, sent sync.WaitGroup
 	stalled.Add(len(f.loops))
 	sent.Add(1)
-	for _, loop := range f.loops {
+	for _, loop := range f.group.Loops() {
 		loop.Post(func() { stalled.Done(); sent.Wait() })
 	}
 	stalled.Wait()
@@ -59,8 +60,8 @@ func TestALoopMissesNoPostWhicheverWayItWaits(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for _, processors := range []int{3, 8} { // Too few to wait without yielding, and enough.
 		runtime.GOMAXPROCS(processors)
-		f := start(t, Options{}, echoBlocks)
-		loop, ran := f.loops[0], make(chan struct{})
+		f := start(t, reactor.Options{}, Options{}, echoBlocks)
+		loop, ran := f.group.Loops()[0], make(chan struct{})
 		for i := range 10_000 {
 			task := func() { ran <- struct{}{} }
 			if i%2 == 0 {

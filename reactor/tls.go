@@ -1,6 +1,7 @@
 package reactor
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,10 +11,22 @@ import (
 	"time"
 )
 
-// tlsSession is a connection's TLS state. After the handshake it only turns bytes into bytes, on the loop.
-type tlsSession struct {
+// TLSSession is a connection's TLS state. After the handshake it only turns bytes into bytes, on the loop.
+type TLSSession struct {
 	conn *tls.Conn
 	wire wire
+}
+
+// AcceptTLS runs the server's side of a handshake, and blocks for as long as socket does. The session
+// does not keep socket: its later records pass through the Socket with which it is adopted.
+func AcceptTLS(socket net.Conn, config *tls.Config) (*TLSSession, error) {
+	session := &TLSSession{wire: wire{Conn: socket}}
+	session.conn = tls.Server(&session.wire, config)
+	if err := session.conn.HandshakeContext(context.Background()); err != nil {
+		return nil, err
+	}
+	session.wire.Conn = nil
+	return session, nil
 }
 
 // wire is what crypto/tls takes for the network: the socket during the handshake, and then two slices.
@@ -88,7 +101,7 @@ func (c *Conn) receivedSealed(records []byte) {
 
 // seal encrypts and sends plain, a piece at a time, so that the loop's buffer stays small.
 func (c *Conn) seal(plain []byte) {
-	for piece := range slices.Chunk(plain, highWater) {
+	for piece := range slices.Chunk(plain, c.loop.sizes.HighWater) {
 		if _, err := c.tls.conn.Write(piece); err != nil {
 			c.Close(err)
 		}
@@ -104,11 +117,11 @@ func (c *Conn) transmitSealed() {
 	l.sealed = l.sealed[:0]
 }
 
-// sayGoodbye sends close_notify if the kernel takes it, so that the peer can tell an end from a cut.
+// sayGoodbye sends close_notify if the socket takes it, so that the peer can tell an end from a cut.
 func (c *Conn) sayGoodbye() {
 	l := c.loop
 	if c.tls.conn.CloseWrite() == nil {
-		_, _ = send(c.fd, l.sealed)
+		_, _ = c.socket.Send(l.sealed)
 	}
 	l.sealed = l.sealed[:0]
 }

@@ -1,0 +1,160 @@
+package reactor
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"sync/atomic"
+
+	"rookery/internal/mpsc"
+	"rookery/internal/scheduler"
+)
+
+// releaseShare lets a long queue of closed connections drain faster than Sizes.Releases
+// allows, so that it cannot outgrow a busy loop: one in this many is released in each batch.
+const releaseShare = 128
+
+// Loop is a set of connections that one goroutine serves.
+type Loop struct {
+	group   *Group
+	sizes   Sizes
+	handler Handler
+	now     scheduler.Instant
+
+	// conns, backlogged and deadlines have no order. Whatever acts on several of their members uses oldestFirst.
+	conns      map[*Conn]struct{}
+	backlogged map[*Conn]struct{}
+	deadlines  map[*Conn]deadline
+	adopted    uint64
+	alarmSet   bool
+
+	readBuffer []byte
+	large      largeInput
+	writer     writer
+	// allowance is the unsent output at which a connection's input is no longer consumed.
+	allowance int
+	tight     bool
+	nextShed  scheduler.Instant
+	// Scratch space for TLS: plain text coming in, and records going out.
+	opened, sealed []byte
+
+	// A poller may be unable to change or close a socket while it reports that socket's
+	// event, so such work waits in unsettled for the end of the batch.
+	unsettled, settling, closing []*Conn
+
+	// Other goroutines use the rest. They read poller only after they have seen attached.
+	poller          Poller
+	attached, woken atomic.Bool
+	// Each connection has at most a few tasks in the queue.
+	tasks mpsc.Queue[func()]
+	spent []func()
+}
+
+func newLoop(group *Group) *Loop {
+	sizes := group.options.Sizes
+	return &Loop{
+		group: group, sizes: sizes, allowance: sizes.HighWater, readBuffer: make([]byte, sizes.Read),
+		conns: map[*Conn]struct{}{}, backlogged: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
+	}
+}
+
+// SetHandler must be called before the loop is driven.
+func (l *Loop) SetHandler(handler Handler) { l.handler = handler }
+
+// Now returns the time that the loop read just before it called Open, Input, InputDone, InputWaits or Woken.
+func (l *Loop) Now() scheduler.Instant { return l.now }
+
+func (l *Loop) readClock() { l.now = l.group.Now() }
+
+// Wake makes the loop call its handler's Woken soon: at the end of the batch, if it is serving one.
+// Any goroutine may call it, also before the loop has a driver and after that has stopped.
+func (l *Loop) Wake() {
+	wasWoken := l.woken.Swap(true)
+	if !wasWoken && l.attached.Load() {
+		l.poller.Wake()
+	}
+}
+
+// Post runs task on the loop, in the order of the calls. Any goroutine may call it. Once the driver has stopped, no task runs.
+func (l *Loop) Post(task func()) {
+	l.tasks.Push(task)
+	l.Wake()
+}
+
+func (l *Loop) runTasks() {
+	l.spent = l.tasks.Drain(l.spent)
+	for _, task := range l.spent {
+		task()
+	}
+}
+
+// HandOff says that the handler has woken another goroutine. If the loop then runs
+// out of work, its driver can give that one its thread, which is quicker than waking another.
+func (l *Loop) HandOff() { l.poller.HandOff() }
+
+// Receivers yields the receiver of each connection, in no fixed order. It runs on the loop, which
+// may do other work between yields; a connection that comes or goes meanwhile may be left out.
+func (l *Loop) Receivers() iter.Seq[Receiver] {
+	return func(yield func(Receiver) bool) {
+		for c := range l.conns {
+			if !yield(c.receiver) {
+				return
+			}
+		}
+	}
+}
+
+// oldestFirst returns the connections for which keep holds, in the order of their adoption. keep must change nothing.
+func oldestFirst[V any](conns map[*Conn]V, keep func(*Conn) bool) []*Conn {
+	var kept []*Conn
+	for c := range conns {
+		if keep(c) {
+			kept = append(kept, c)
+		}
+	}
+	slices.SortFunc(kept, func(a, b *Conn) int { return cmp.Compare(a.serial, b.serial) })
+	return kept
+}
+
+func (l *Loop) settleLater(c *Conn) {
+	if !c.unsettled {
+		c.unsettled = true
+		l.unsettled = append(l.unsettled, c)
+		l.Wake()
+	}
+}
+
+// settle gives each waiting connection one turn, so that none can starve the sockets.
+func (l *Loop) settle() {
+	l.settling, l.unsettled = l.unsettled, l.settling[:0]
+	for _, c := range l.settling {
+		if c.inputDue && !c.stalled() {
+			c.offer(nil)
+			l.writer.flush()
+		}
+		// A closed connection stays marked, so that it is never queued again.
+		c.unsettled = c.state == closed
+		if c.unsettled {
+			c.updateWatch() // Stops its events.
+			l.closing = append(l.closing, c)
+		} else {
+			c.updateWatch()
+			c.review()
+		}
+	}
+	clear(l.settling)
+}
+
+// releaseSome ends at most count closed connections, in the order in which they closed.
+func (l *Loop) releaseSome(count int) {
+	for ; count > 0 && len(l.closing) > 0; count-- {
+		c := l.closing[0]
+		l.closing[0], l.closing = nil, l.closing[1:]
+		c.release()
+	}
+	if len(l.closing) > 0 {
+		l.Wake()
+	} else {
+		l.closing = nil
+	}
+}
