@@ -9,10 +9,11 @@ type Entry[T any] struct {
 	Kind  Kind
 }
 
-// All yields every watch. The table may change between yields, and a watch that comes or goes meanwhile may or may not be among them.
+// All yields every watch, those on the most recently watched path first. The table may change
+// between yields, and a watch that comes or goes meanwhile may or may not be among them.
 func (t *Table[T]) All() iter.Seq[Entry[T]] {
 	return func(yield func(Entry[T]) bool) {
-		for _, path := range t.paths {
+		for path := t.newestPath; path != nil; path = path.older {
 			for _, w := range &path.byKind {
 				// A watch removed meanwhile still leads on to those that followed it.
 				for ; w != nil; w = w.nextOnPath {

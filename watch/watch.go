@@ -80,6 +80,8 @@ type key[T any] struct {
 type watchedPath[T any] struct {
 	name   string
 	byKind [kinds]*watch[T]
+	// The paths of a table form a list, so that All has the same order in every run. A map's would differ.
+	older, newer *watchedPath[T]
 }
 
 func (p *watchedPath[T]) list(kind Kind) **watch[T] {
@@ -89,6 +91,8 @@ func (p *watchedPath[T]) list(kind Kind) **watch[T] {
 // Table holds the watches of one reactor's connections. The zero value is empty.
 type Table[T any] struct {
 	paths      map[string]*watchedPath[T]
+	newestPath *watchedPath[T]
+	// index holds only the watches that were not the first on either of their lists.
 	index      map[key[T]]*watch[T]
 	count      int
 	bytes      int
@@ -112,22 +116,28 @@ func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
 	}
 	p := t.paths[string(path)]
 	if p == nil {
-		p = &watchedPath[T]{name: string(path)}
-		t.paths[p.name] = p
+		p = t.addPath(path)
 	}
 	k := key[T]{p, watcher, kind}
 	if t.lookup(k) != nil {
 		return
 	}
 	w := &watch[T]{key: k, prevOnPath: *p.list(kind), prevOfWatcher: watcher.watches}
+	// It goes second on each list, so that the heads stay where they are.
 	if head := w.prevOnPath; head == nil {
 		*p.list(kind) = w
-	} else if w.nextOnPath, head.nextOnPath = head.nextOnPath, w; w.nextOnPath != nil {
+	} else {
+		w.nextOnPath, head.nextOnPath = head.nextOnPath, w
+	}
+	if w.nextOnPath != nil {
 		w.nextOnPath.prevOnPath = w
 	}
 	if head := w.prevOfWatcher; head == nil {
 		watcher.watches = w
-	} else if w.nextOfWatcher, head.nextOfWatcher = head.nextOfWatcher, w; w.nextOfWatcher != nil {
+	} else {
+		w.nextOfWatcher, head.nextOfWatcher = head.nextOfWatcher, w
+	}
+	if w.nextOfWatcher != nil {
 		w.nextOfWatcher.prevOfWatcher = w
 	}
 	w.indexed = w.prevOnPath != nil && w.prevOfWatcher != nil
@@ -143,6 +153,28 @@ func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
 	}
 	if kind == Persistent {
 		t.persistent++
+	}
+}
+
+func (t *Table[T]) addPath(path []byte) *watchedPath[T] {
+	p := &watchedPath[T]{name: string(path), older: t.newestPath}
+	if p.older != nil {
+		p.older.newer = p
+	}
+	t.paths[p.name], t.newestPath = p, p
+	return p
+}
+
+// removePath leaves p.older as it is, so that an All that is paused at p can go on.
+func (t *Table[T]) removePath(p *watchedPath[T]) {
+	delete(t.paths, p.name)
+	if p.newer != nil {
+		p.newer.older = p.older
+	} else {
+		t.newestPath = p.older
+	}
+	if p.older != nil {
+		p.older.newer = p.newer
 	}
 }
 
@@ -224,7 +256,7 @@ func (t *Table[T]) unlink(w *watch[T]) {
 		delete(t.index, w.key)
 	}
 	if w.path.byKind == [kinds]*watch[T]{} {
-		delete(t.paths, w.path.name)
+		t.removePath(w.path)
 	}
 	if t.peak > 1<<14 && t.count < t.peak/16 {
 		t.paths, t.index, t.peak = maps.Collect(maps.All(t.paths)), maps.Collect(maps.All(t.index)), t.count

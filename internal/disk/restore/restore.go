@@ -7,7 +7,9 @@ package restore
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"rookery/internal/model/tree"
@@ -40,8 +42,9 @@ func Renew(t *tree.Tree, known jute.Epoch, tag uint64, now time.Time) error {
 	}
 	zxid := jute.NewZxid(jute.Epoch(epoch), firstCounter+uint32(tag%tags))
 	var effects tree.Effects
-	for session, deletes := range sessionsToClose(t) {
-		t.Apply(&txn.Txn{Header: txn.Header{Session: session, Zxid: zxid, Type: jute.OpCloseSession}, Ops: deletes}, &effects)
+	closing := sessionsToClose(t)
+	for _, session := range slices.Sorted(maps.Keys(closing)) {
+		t.Apply(&txn.Txn{Header: txn.Header{Session: session, Zxid: zxid, Type: jute.OpCloseSession}, Ops: closing[session]}, &effects)
 	}
 	// The membership is that of the servers which made the backup, and some clients would move to them.
 	// A member writes its own at each start.

@@ -244,6 +244,26 @@ func TestPowerCutAtEveryOperation(t *testing.T) {
 	}
 }
 
+func TestTwoRunsMakeTheSameFileOperations(t *testing.T) {
+	run := func(seed uint64) (trace []string) {
+		w := newWorkload(t, seed)
+		w.fs.SetHook(func(op memfs.Op) error {
+			trace = append(trace, fmt.Sprint(op, w.fs.Used()))
+			return nil
+		})
+		w.boot()
+		for range 40 {
+			must(t, w.step())
+		}
+		return trace
+	}
+	for seed := range uint64(2) {
+		if first, second := run(seed), run(seed); len(first) == 0 || !slices.Equal(first, second) {
+			t.Errorf("with seed %d, one run did\n%v and another\n%v", seed, first, second)
+		}
+	}
+}
+
 func TestFailureAtEveryOperation(t *testing.T) {
 	const seed, steps = 2, 40
 	for failAt := 1; ; failAt++ {

@@ -86,3 +86,35 @@ func TestOnlyTheLatestRouteMayWrite(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestSessionsExpireInTheSameOrderInEveryRun(t *testing.T) {
+	const sessions = 200
+	run := func() (expired []jute.SessionID) {
+		tracker := NewTracker(slot)
+		for id := range jute.SessionID(sessions) {
+			tracker.Add(id, 1000, Local)
+		}
+		for id := jute.SessionID(0); id < sessions; id += 4 {
+			tracker.Remove(id)
+			tracker.Touch(id+1, 500)
+			tracker.Touch(id+2, 2000)
+		}
+		for range 30 {
+			expired = append(expired, tracker.Advance(slot)...)
+		}
+		return expired
+	}
+	first, second := run(), run()
+	if !slices.Equal(first, second) {
+		t.Errorf("one run expired\n%v, and another\n%v", first, second)
+	}
+	var want []jute.SessionID
+	for id := range jute.SessionID(sessions) {
+		if id%4 != 0 {
+			want = append(want, id)
+		}
+	}
+	if got := slices.Sorted(slices.Values(first)); !slices.Equal(got, want) {
+		t.Errorf("expired %v; want %v", got, want)
+	}
+}

@@ -27,19 +27,23 @@ type Tracker struct {
 	now      slotNumber
 	partial  time.Duration
 	sessions map[jute.SessionID]*tracked
-	buckets  map[slotNumber]map[jute.SessionID]struct{}
+	// buckets are lists and not maps, so that sessions expire in the same order in every run.
+	buckets map[slotNumber][]*tracked
 }
 
 type slotNumber int64
 
 type tracked struct {
+	id          jute.SessionID
 	due, bucket slotNumber
-	route       Route
+	// position is its index in its bucket.
+	position int
+	route    Route
 }
 
 // NewTracker returns a Tracker whose Advance will be called about once a slot.
 func NewTracker(slot time.Duration) *Tracker {
-	return &Tracker{slot: slot, sessions: map[jute.SessionID]*tracked{}, buckets: map[slotNumber]map[jute.SessionID]struct{}{}}
+	return &Tracker{slot: slot, sessions: map[jute.SessionID]*tracked{}, buckets: map[slotNumber][]*tracked{}}
 }
 
 // Slot returns the time between calls of Advance.
@@ -48,15 +52,15 @@ func (t *Tracker) Slot() time.Duration { return t.slot }
 // Add starts to track a session, with a full timeout.
 func (t *Tracker) Add(id jute.SessionID, timeoutMillis int32, route Route) {
 	t.Remove(id)
-	s := &tracked{due: t.dueAfter(timeoutMillis), route: route}
+	s := &tracked{id: id, due: t.dueAfter(timeoutMillis), route: route}
 	t.sessions[id] = s
-	t.file(id, s)
+	t.addToBucket(s)
 }
 
 // Remove forgets a session.
 func (t *Tracker) Remove(id jute.SessionID) {
 	if s := t.sessions[id]; s != nil {
-		t.unfile(id, s)
+		t.removeFromBucket(s)
 		delete(t.sessions, id)
 	}
 }
@@ -75,8 +79,8 @@ func (t *Tracker) Touch(id jute.SessionID, timeoutMillis int32) bool {
 	}
 	s.due = t.dueAfter(timeoutMillis)
 	if s.due < s.bucket { // A resume shortened the timeout.
-		t.unfile(id, s)
-		t.file(id, s)
+		t.removeFromBucket(s)
+		t.addToBucket(s)
 	}
 	return true
 }
@@ -110,12 +114,12 @@ func (t *Tracker) Check(id jute.SessionID, route Route) jute.Code {
 func (t *Tracker) Advance(elapsed time.Duration) (expired []jute.SessionID) {
 	for t.partial += min(elapsed, 2*t.slot); t.partial >= t.slot; t.partial -= t.slot {
 		t.now++
-		for id := range t.buckets[t.now] {
-			if s := t.sessions[id]; s.due > t.now {
-				t.file(id, s)
+		for _, s := range t.buckets[t.now] {
+			if s.due > t.now {
+				t.addToBucket(s)
 			} else {
-				delete(t.sessions, id)
-				expired = append(expired, id)
+				delete(t.sessions, s.id)
+				expired = append(expired, s.id)
 			}
 		}
 		delete(t.buckets, t.now)
@@ -129,17 +133,22 @@ func (t *Tracker) dueAfter(timeoutMillis int32) slotNumber {
 	return t.now + slotNumber((wait+t.slot-1)/t.slot) + 2
 }
 
-func (t *Tracker) file(id jute.SessionID, s *tracked) {
-	s.bucket = s.due
-	if t.buckets[s.due] == nil {
-		t.buckets[s.due] = map[jute.SessionID]struct{}{}
-	}
-	t.buckets[s.due][id] = struct{}{}
+func (t *Tracker) addToBucket(s *tracked) {
+	bucket := t.buckets[s.due]
+	s.bucket, s.position = s.due, len(bucket)
+	t.buckets[s.due] = append(bucket, s)
 }
 
-func (t *Tracker) unfile(id jute.SessionID, s *tracked) {
-	delete(t.buckets[s.bucket], id)
-	if len(t.buckets[s.bucket]) == 0 {
+// removeFromBucket moves the bucket's last session into the gap.
+func (t *Tracker) removeFromBucket(s *tracked) {
+	bucket := t.buckets[s.bucket]
+	last := len(bucket) - 1
+	if last == 0 {
 		delete(t.buckets, s.bucket)
+		return
 	}
+	bucket[last].position = s.position
+	bucket[s.position] = bucket[last]
+	bucket[last] = nil
+	t.buckets[s.bucket] = bucket[:last]
 }

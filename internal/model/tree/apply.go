@@ -2,8 +2,6 @@ package tree
 
 import (
 	"bytes"
-	"maps"
-	"slices"
 
 	"rookery/internal/model/txn"
 	"rookery/jute"
@@ -48,14 +46,16 @@ func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
 		}
 	}
 	if x.Type == jute.OpCloseSession {
-		// The txn's list may be absent or empty; the tree's own table is complete.
-		for _, id := range slices.Sorted(maps.Keys(t.ephemerals[x.Session])) {
-			if t.nodes.at(id).pathLen() != 0 { // Else it went with an ancestor, during fuzzy replay.
-				t.delete(x.Zxid, bytes.Clone(t.path(id)), effects)
-			}
-		}
-		delete(t.sessions, x.Session)
+		t.closeSession(x.Zxid, x.Session, effects)
 	}
+}
+
+// closeSession deletes the ephemerals that the txn did not list. Java can be set to list none.
+func (t *Tree) closeSession(zxid jute.Zxid, session jute.SessionID, effects *Effects) {
+	for path := range t.Ephemerals(session) {
+		t.delete(zxid, bytes.Clone(path), effects)
+	}
+	t.sessions.delete(session)
 }
 
 func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
@@ -74,7 +74,7 @@ func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 		}
 		return id
 	case jute.OpCreateSession:
-		t.sessions[header.Session] = op.TimeoutMillis
+		t.sessions.set(header.Session, op.TimeoutMillis)
 	}
 	return 0
 }

@@ -16,13 +16,13 @@ type Totals struct {
 func (t *Tree) Totals() Totals { return t.totals }
 
 // NumSessions returns the number of open sessions.
-func (t *Tree) NumSessions() int { return len(t.sessions) }
+func (t *Tree) NumSessions() int { return t.sessions.len() }
 
 // AllEphemerals yields each ephemeral node's owner and path. The tree may
 // change between yields, and a node that comes or goes meanwhile may be left out.
 func (t *Tree) AllEphemerals() iter.Seq2[jute.SessionID, []byte] {
 	return func(yield func(jute.SessionID, []byte) bool) {
-		for session := range t.ephemerals {
+		for session := range t.ephemerals.all() {
 			for path := range t.Ephemerals(session) {
 				if !yield(session, path) {
 					return

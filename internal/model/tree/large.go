@@ -28,8 +28,7 @@ func (t *Tree) noteSize(path []byte, before, after int) {
 	}
 }
 
-// DataSizeBound returns at least the size of the value at path, and exactly that if it is large.
-// For most paths it costs no lookup.
+// DataSizeBound returns the size of the value at path, or smallData if that is more. For most paths it costs no lookup.
 func (t *Tree) DataSizeBound(path []byte) int {
 	if t.large.all == 0 {
 		return smallData
@@ -37,7 +36,8 @@ func (t *Tree) DataSizeBound(path []byte) int {
 	path = storedPath(path)
 	if hash := maphash.Bytes(t.seed, path); *t.large.at(hash) > 0 {
 		if id := t.findHashed(path, hash); id != 0 {
-			return t.nodes.at(id).DataSize()
+			// A small node gets here when its hash collides with a large one's, which must not show in the result.
+			return max(t.nodes.at(id).DataSize(), smallData)
 		}
 	}
 	return smallData

@@ -35,7 +35,7 @@ func loadTree(options Options, zxid jute.Zxid, r *bufio.Reader, yield func()) (*
 		return nil, fmt.Errorf("after %d znodes: %w", l.tree.Len(), l.err)
 	}
 	t := l.tree
-	for _, id := range l.acls {
+	for _, id := range l.acquired {
 		t.acls.release(id)
 	}
 	t.zxid = zxid
@@ -47,11 +47,14 @@ func loadTree(options Options, zxid jute.Zxid, r *bufio.Reader, yield func()) (*
 
 // loader reads from a stream. After the first error every read returns zeros.
 type loader struct {
-	tree  *Tree
-	in    *bufio.Reader
-	err   error
-	acls  map[int64]aclID // By the file's ids. Holds a reference to each.
-	zeros [storedStatSize]byte
+	tree *Tree
+	in   *bufio.Reader
+	err  error
+	acls map[int64]aclID // By the file's ids.
+	// acquired holds a reference to each ACL in the file's table. It is a list because the
+	// order of their release decides which ids later ACLs get, and those show in snapshots.
+	acquired []aclID
+	zeros    [storedStatSize]byte
 }
 
 func (l *loader) fail(err error) {
@@ -104,7 +107,7 @@ func (l *loader) buffer(spare *[]byte) []byte {
 func (l *loader) readSessions() {
 	for n := l.int32(); n > 0 && l.err == nil; n-- {
 		id := jute.SessionID(l.int64())
-		l.tree.sessions[id] = l.int32()
+		l.tree.sessions.set(id, l.int32())
 	}
 }
 
@@ -118,7 +121,8 @@ func (l *loader) readACLs() {
 			encoded = jute.AppendBuffer(encoded, l.buffer(&spare))
 			encoded = jute.AppendBuffer(encoded, l.buffer(&spare))
 		}
-		l.acls[stored] = l.tree.acls.acquire(encoded)
+		id := l.tree.acls.acquire(encoded)
+		l.acls[stored], l.acquired = id, append(l.acquired, id)
 	}
 }
 

@@ -77,7 +77,7 @@ func assertSame(t *testing.T, got *Tree, want plainTree) {
 		if !reflect.DeepEqual(flat[path], n) {
 			t.Fatalf("at %v, %q is\n%.200v, want\n%.200v", got.Zxid(), path, flat[path], n)
 		}
-		if bound := got.DataSizeBound([]byte(path)); bound < len(n.data) || bound > max(len(n.data), smallData) {
+		if bound := got.DataSizeBound([]byte(path)); bound != max(len(n.data), smallData) {
 			t.Fatalf("at %v, %q has %d bytes and a bound of %d", got.Zxid(), path, len(n.data), bound)
 		}
 		id := got.Find([]byte(path))

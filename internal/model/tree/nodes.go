@@ -104,26 +104,30 @@ func (t *Tree) remove(id, parentID NodeID) {
 	t.nodes.release(id)
 }
 
+// listByOwner adds a node to its session's ephemerals, or to the containers and TTL nodes, if it is one.
 func (t *Tree) listByOwner(id NodeID, owner Owner) {
 	if session := t.Session(owner); session != 0 {
-		if t.ephemerals[session] == nil {
-			t.ephemerals[session] = map[NodeID]struct{}{}
+		owned := t.ephemerals.get(session)
+		if owned == nil {
+			owned = new(nodeSet)
+			t.ephemerals.set(session, owned)
 		}
-		t.ephemerals[session][id] = struct{}{}
+		owned.set(id, struct{}{})
 		t.totals.Ephemerals++
 	} else if owner != 0 {
-		t.reapable[id] = struct{}{}
+		t.reapable.set(id, struct{}{})
 	}
 }
 
 func (t *Tree) unlistByOwner(id NodeID, owner Owner) {
 	if session := t.Session(owner); session != 0 {
-		delete(t.ephemerals[session], id)
+		owned := t.ephemerals.get(session)
+		owned.delete(id)
 		t.totals.Ephemerals--
-		if len(t.ephemerals[session]) == 0 {
-			delete(t.ephemerals, session)
+		if owned.len() == 0 {
+			t.ephemerals.delete(session)
 		}
 	} else if owner != 0 {
-		delete(t.reapable, id)
+		t.reapable.delete(id)
 	}
 }

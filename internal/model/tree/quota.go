@@ -115,12 +115,14 @@ func (t *Tree) quotaNodeDeleted(path []byte) {
 
 // loadQuotas finds the quotas of a tree just loaded and recounts them.
 func (t *Tree) loadQuotas() {
+	var found []string
 	for id := range t.nodes.pages.subtree(t.Find([]byte(quotaPath))) {
 		if top, ok := quotaTarget(t.path(id), limitsSuffix); ok {
-			t.quotas[string(top)] = struct{}{}
+			found = append(found, string(top))
 		}
 	}
-	for top := range t.quotas {
+	for _, top := range found {
+		t.quotas[top] = struct{}{}
 		t.recount([]byte(top))
 	}
 }

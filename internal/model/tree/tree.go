@@ -7,13 +7,16 @@
 // A Tree has no lock. Apply, SetConfig, Sweep and View need it alone; every other
 // method, and a PendingTree, only read it. Slices that it returns point into the
 // slabs and are valid until the next change.
+//
+// The same sequence of calls gives the same results, in the same order, in every process.
+// The hash of paths has a random seed, so that clients cannot choose paths that collide,
+// but nothing that the tree returns or writes depends on it.
 package tree
 
 import (
 	"bytes"
 	"hash/maphash"
 	"iter"
-	"maps"
 
 	"rookery/internal/model/txn"
 	"rookery/jute"
@@ -59,22 +62,19 @@ type Tree struct {
 	counts     countCensus
 	compaction compaction
 
-	sessions   map[jute.SessionID]int32
-	ephemerals map[jute.SessionID]map[NodeID]struct{}
-	reapable   map[NodeID]struct{} // Containers and TTL nodes.
+	sessions   orderedMap[jute.SessionID, int32] // The value is the timeout in milliseconds.
+	ephemerals orderedMap[jute.SessionID, *nodeSet]
+	reapable   nodeSet             // Containers and TTL nodes.
 	quotas     map[string]struct{} // Paths that have a limits node.
 }
 
 func newBare(options Options) *Tree {
 	return &Tree{
-		options:    options,
-		seed:       maphash.MakeSeed(),
-		acls:       newACLTable(),
-		counts:     countCensus{high: map[NodeID]struct{}{}},
-		sessions:   map[jute.SessionID]int32{},
-		ephemerals: map[jute.SessionID]map[NodeID]struct{}{},
-		reapable:   map[NodeID]struct{}{},
-		quotas:     map[string]struct{}{},
+		options: options,
+		seed:    maphash.MakeSeed(),
+		acls:    newACLTable(),
+		counts:  countCensus{high: map[NodeID]struct{}{}},
+		quotas:  map[string]struct{}{},
 	}
 }
 
@@ -169,18 +169,22 @@ func (t *Tree) Descendants(id NodeID) int {
 }
 
 // Sessions yields each open session and its timeout in milliseconds.
-func (t *Tree) Sessions() iter.Seq2[jute.SessionID, int32] { return maps.All(t.sessions) }
+func (t *Tree) Sessions() iter.Seq2[jute.SessionID, int32] { return t.sessions.all() }
 
 // HasSession reports whether a session is open.
 func (t *Tree) HasSession(id jute.SessionID) bool {
-	_, ok := t.sessions[id]
+	_, ok := t.sessions.position(id)
 	return ok
 }
 
 // Ephemerals yields the paths that a session owns.
 func (t *Tree) Ephemerals(session jute.SessionID) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for id := range t.ephemerals[session] {
+		owned := t.ephemerals.get(session)
+		if owned == nil {
+			return
+		}
+		for id := range owned.all() {
 			if !yield(t.path(id)) {
 				return
 			}
@@ -191,7 +195,7 @@ func (t *Tree) Ephemerals(session jute.SessionID) iter.Seq[[]byte] {
 // Reapable yields the containers and TTL nodes.
 func (t *Tree) Reapable() iter.Seq2[[]byte, *Meta] {
 	return func(yield func([]byte, *Meta) bool) {
-		for id := range t.reapable {
+		for id := range t.reapable.all() {
 			if !yield(t.path(id), &t.nodes.at(id).Meta) {
 				return
 			}

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"io"
-	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -23,7 +22,7 @@ type View struct {
 	pages      pageTable
 	slabs      [][]byte
 	acls       []aclSlot
-	sessions   map[jute.SessionID]int32
+	sessions   orderedMap[jute.SessionID, int32]
 	generation generation
 	closed     atomic.Bool
 }
@@ -35,7 +34,7 @@ func (t *Tree) View() *View {
 	v := &View{
 		zxid: t.zxid, digest: t.digest, generation: t.views.newest,
 		pages: slices.Clone(t.nodes.pages), slabs: slices.Clone(t.blobs.slabs),
-		acls: slices.Clone(t.acls.slots), sessions: maps.Clone(t.sessions),
+		acls: slices.Clone(t.acls.slots), sessions: t.sessions.cloneForIteration(),
 	}
 	t.views.open = append(t.views.open, v)
 	return v
@@ -49,7 +48,7 @@ func (v *View) Digest() txn.Digest { return v.digest }
 
 // Close lets the tree reuse what only this view needed. It needs no lock.
 func (v *View) Close() {
-	v.pages, v.slabs, v.acls, v.sessions = nil, nil, nil, nil
+	v.pages, v.slabs, v.acls, v.sessions.slots = nil, nil, nil, nil
 	v.closed.Store(true)
 }
 
@@ -75,8 +74,8 @@ func (v *View) WriteTo(w io.Writer) (int64, error) {
 		}
 	}
 
-	b = jute.AppendInt32(b, int32(len(v.sessions)))
-	for id, timeout := range v.sessions {
+	b = jute.AppendInt32(b, int32(v.sessions.len()))
+	for id, timeout := range v.sessions.all() {
 		b = jute.AppendInt32(jute.AppendInt64(b, id), timeout)
 		flushPast(chunk)
 	}

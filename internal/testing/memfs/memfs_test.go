@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -119,4 +120,18 @@ func TestLock(t *testing.T) {
 	must(t, errors.Join(err, held.Close()))
 	_, err = fs.Lock("/")
 	must(t, err)
+}
+
+func TestOneSeedAlwaysLeavesTheSameDisk(t *testing.T) {
+	fs := memfs.New()
+	for i := range 12 {
+		file, err := fs.Create(strconv.Itoa(i))
+		must(t, err)
+		must(t, write(file, "abcdefghijkl"))
+	}
+	for seed := range uint64(16) {
+		if first, second := describe(t, fs.Crash(seed)), describe(t, fs.Clone().Crash(seed)); first != second {
+			t.Errorf("with seed %d, one power cut left\n%s and another\n%s", seed, first, second)
+		}
+	}
 }
