@@ -67,27 +67,21 @@ func (p *Peer) secureDialled(ctx context.Context, c *channel, addr string) error
 }
 
 // secureAccepted starts TLS if the caller does, and refuses a caller that should have.
+// Nothing may have been read from the channel yet.
 func (p *Peer) secureAccepted(c *channel) error {
 	if p.serverTLS == nil {
 		return nil
 	}
-	first, err := c.in.Peek(tlsconf.SniffBytes)
-	switch {
-	case err != nil:
-		return err
-	case tlsconf.IsHandshake(first):
-		return c.startTLS(p.ctx, tls.Server(sniffed{c.socket, c.in}, p.serverTLS))
-	case p.options.PortUnification:
-		return nil
-	default:
+	conn, err := tlsconf.Accept(c.socket, p.serverTLS, p.options.PortUnification)
+	if errors.Is(err, tlsconf.ErrPlaintext) {
 		return errPlaintext
 	}
+	if err != nil {
+		return err
+	}
+	if secure, ok := conn.(*tls.Conn); ok {
+		return c.startTLS(p.ctx, secure)
+	}
+	c.in.Reset(conn)
+	return nil
 }
-
-// sniffed is a socket whose first bytes are already in a buffer.
-type sniffed struct {
-	net.Conn
-	in *bufio.Reader
-}
-
-func (s sniffed) Read(b []byte) (int, error) { return s.in.Read(b) }

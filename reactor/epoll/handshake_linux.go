@@ -14,12 +14,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"rookery/internal/security/tlsconf"
 	"rookery/reactor"
 )
 
 const (
-	// handshakeRecord is the first byte of every TLS connection. As a frame's length it would mean over 350 MiB.
-	handshakeRecord = 0x16
 	// leastPlaces and maxHandshakeInput bound the memory of the handshakes under way.
 	leastPlaces       = 2048
 	maxHandshakeInput = 64 << 10
@@ -30,13 +29,13 @@ const (
 )
 
 var (
-	errNotTLS         = errors.New("the client does not speak TLS, which this port requires")
 	errSlowHandshake  = errors.New("the client is slow, and other handshakes are waiting")
 	errLargeHandshake = fmt.Errorf("the client sent more than %d KiB; give it a shorter certificate chain", maxHandshakeInput>>10)
 )
 
-// handshakes bounds the TLS handshakes, each of which runs on its own goroutine. One has
-// a place from start to end, but a worker only while it computes: never while it waits for its peer.
+// handshakes bounds the TLS handshakes, each of which runs on its own goroutine. A handshake holds a place
+// from start to end, which bounds memory. It holds a worker only while it computes, which bounds the use
+// of processors, and never while it waits for its peer.
 type handshakes struct{ places, workers semaphore }
 
 // semaphore serves those that wait in the order in which they came.
@@ -76,23 +75,24 @@ func (s *Server) negotiate(socket *net.TCPConn, allowPlain bool, timeout time.Du
 	if err := socket.SetDeadline(time.Now().Add(timeout)); err != nil {
 		return nil, err
 	}
-	switch first, err := peek(raw); {
-	case err != nil:
+	first, err := peek(raw)
+	if err != nil {
 		return nil, err
-	case first != handshakeRecord && allowPlain:
-		return nil, nil
-	case first != handshakeRecord:
-		return nil, errNotTLS
+	}
+	if secure, err := tlsconf.StartsTLS(first, allowPlain); !secure {
+		return nil, err
 	}
 	if err := s.handshakes.places.acquire(ctx); err != nil {
 		return nil, err
 	}
 	defer s.handshakes.places.release()
 	limited := &handshakeSocket{Conn: socket, raw: raw, ctx: ctx, all: &s.handshakes}
-	defer limited.rest()
+	defer limited.releaseWorker()
 	return reactor.AcceptTLS(limited, s.options.TLS)
 }
 
+// peek waits for the first byte and leaves it in the kernel. tlsconf.Accept would take it out,
+// and a plain connection reaches its loop as a bare descriptor, with no buffer to carry it.
 func peek(raw syscall.RawConn) (byte, error) {
 	var first [1]byte
 	var n int
@@ -168,7 +168,7 @@ func (s *handshakeSocket) transfer(await func(func(uintptr) bool) error, call fu
 			if !errors.Is(err, unix.EAGAIN) {
 				return true
 			}
-			s.rest()
+			s.releaseWorker()
 			err = errSlowHandshake
 			return s.waited >= handshakePatience && s.all.places.waiting.Load() > 0
 		})
@@ -180,13 +180,13 @@ func (s *handshakeSocket) transfer(await func(func(uintptr) bool) error, call fu
 		case err != nil:
 			return 0, err
 		default:
-			return n, s.work()
+			return n, s.acquireWorker()
 		}
 	}
 	return 0, os.ErrDeadlineExceeded
 }
 
-func (s *handshakeSocket) work() error {
+func (s *handshakeSocket) acquireWorker() error {
 	if s.working {
 		return nil
 	}
@@ -195,7 +195,7 @@ func (s *handshakeSocket) work() error {
 	return err
 }
 
-func (s *handshakeSocket) rest() {
+func (s *handshakeSocket) releaseWorker() {
 	if s.working {
 		s.working = false
 		s.all.workers.release()

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bufio"
 	"crypto/tls"
 	"log/slog"
 	"net"
@@ -144,14 +143,15 @@ func (l *unified) offer(a accepted) bool {
 }
 
 func (l *unified) sniff(raw net.Conn, secure *tls.Config) {
-	in := bufio.NewReader(raw)
-	var conn net.Conn = peekedConn{raw, in}
+	const allowPlain = true
 	_ = raw.SetReadDeadline(time.Now().Add(requestTimeout)) // If that fails, so does the read.
-	first, err := in.Peek(tlsconf.SniffBytes)
-	if err == nil && tlsconf.IsHandshake(first) {
-		conn = tls.Server(conn, secure)
+	conn, err := tlsconf.Accept(raw, secure, allowPlain)
+	if err != nil {
+		raw.Close()
+		return
 	}
-	if err != nil || !l.offer(accepted{conn: conn}) {
+	taken := l.offer(accepted{conn: conn})
+	if !taken {
 		raw.Close()
 	}
 }
@@ -169,10 +169,3 @@ func (l *unified) Close() error {
 	l.close()
 	return l.Listener.Close()
 }
-
-type peekedConn struct {
-	net.Conn
-	in *bufio.Reader
-}
-
-func (c peekedConn) Read(p []byte) (int, error) { return c.in.Read(p) }

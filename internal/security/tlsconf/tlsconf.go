@@ -106,7 +106,7 @@ func (s *Source) material(logger *slog.Logger) *material {
 	return s.current
 }
 
-// base allows no resumption, which would outlive a change of the trust store.
+// base turns off session resumption, since a resumed session would skip the check against a changed trust store.
 func (s *Source) base() *tls.Config {
 	policy := s.options.Policy
 	return &tls.Config{
@@ -176,14 +176,4 @@ func (s *Source) CheckDates(now time.Time) error {
 	}
 	leaf := certificates[0].Leaf
 	return fmt.Errorf("the certificate is valid only from %s to %s", leaf.NotBefore.Format(time.RFC3339), leaf.NotAfter.Format(time.RFC3339))
-}
-
-// SniffBytes is how many of a connection's first bytes IsHandshake needs.
-const SniffBytes = 3
-
-// IsHandshake reports whether first starts a TLS handshake. As the length of a
-// ZooKeeper frame, those bytes would mean more than 350 MiB.
-func IsHandshake(first []byte) bool {
-	const handshakeRecord, majorVersion, lastMinorVersion = 22, 3, 4
-	return len(first) >= SniffBytes && first[0] == handshakeRecord && first[1] == majorVersion && first[2] <= lastMinorVersion
 }

@@ -204,11 +204,3 @@ func TestReload(t *testing.T) {
 	_, err := handshake(t, fixed.Server(discard), oldClient, "127.0.0.1")
 	wantError(t, err, "")
 }
-
-func TestIsHandshake(t *testing.T) {
-	for first, want := range map[string]bool{"\x16\x03\x01": true, "\x16\x03\x03x": true, "\x16\x03": false, "\x00\x00\x00": false, "ruok": false} {
-		if IsHandshake([]byte(first)) != want {
-			t.Errorf("IsHandshake(%q) = %v", first, !want)
-		}
-	}
-}
