@@ -94,7 +94,8 @@ func (r *reader) requireLogins() error {
 
 func (r *reader) hasSASLLogins() bool { return len(r.Auth.SASLUsers) > 0 || r.Auth.Kerberos != nil }
 
-// honourRequiredScheme does what many guides say that requireClientAuthScheme=sasl does. Java never reads it.
+// honourRequiredScheme makes requireClientAuthScheme=sasl turn away clients that do not log in.
+// Java never reads that key, but many guides recommend it, so an operator who sets it expects this.
 func (r *reader) honourRequiredScheme(s setting) error {
 	switch {
 	case r.enforceAuth || r.isSet("sessionRequireClientSASLAuth"):

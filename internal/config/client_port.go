@@ -3,7 +3,8 @@ package config
 import "rookery/internal/security/tlsconf"
 
 // ReadClientPort returns the address on which a server with this zoo.cfg listens for
-// clients, and if that takes only TLS, the server's stores. It checks no other setting's files.
+// clients. If that port takes only TLS, it also returns the server's key and trust stores.
+// It does not check the files that other settings name.
 func ReadClientPort(file string, getenv func(string) string) (address string, secure *tlsconf.Source, err error) {
 	r := newReader(file)
 	if err := r.gather(nil, getenv); err != nil {

@@ -112,11 +112,12 @@ func (c *Config) Network() string {
 
 // Ensemble holds the settings of a replicated server.
 type Ensemble struct {
-	// Members is committed. Next is proposed, or nil. One of them includes this server.
+	// Members is the committed membership. Next is one that has been proposed, or nil. One of them includes this server.
 	Members, Next *membership.Config
 	// File is zoo.cfg, or "".
 	File string
-	// MinVoters is the fewest that a reconfiguration may leave: with standaloneEnabled, one would restart alone.
+	// MinVoters is the fewest voters that a reconfiguration may leave. With standaloneEnabled,
+	// a single voter would become a standalone server at its next start.
 	MinVoters int
 	// InitLimit and SyncLimit are in ticks.
 	InitLimit, SyncLimit                       int
@@ -131,7 +132,7 @@ type Ensemble struct {
 
 	// SSLQuorum dials with TLS and accepts only TLS. PortUnification accepts both kinds of connection.
 	SSLQuorum, PortUnification bool
-	// TLS is nil without either.
+	// TLS is nil unless SSLQuorum or PortUnification is set.
 	TLS *tlsconf.Source
 	// SASL is nil unless servers log in to each other.
 	SASL *auth.Peers
@@ -199,7 +200,7 @@ func Read(file string, overrides map[string]string, getenv func(string) string) 
 			return nil, err
 		}
 	}
-	config := r.Config // A copy, so that the other settings' secrets can be collected.
+	config := r.Config // A copy lets the collector free the reader, which holds the text of every secret.
 	return &config, nil
 }
 
@@ -217,9 +218,12 @@ func (r *reader) applyKeys() error {
 		if s.maybeSecret() {
 			r.Shown[name] = "***"
 		}
-		if k := findKey(name); k == nil {
+		k := findKey(name)
+		if k == nil {
 			errs = append(errs, r.unknownKey(s))
-		} else if err := k.apply(r, s); err != nil {
+			continue
+		}
+		if err := k.apply(r, s); err != nil {
 			errs = append(errs, fmt.Errorf("%v: %w", s, err))
 		}
 	}

@@ -14,7 +14,7 @@ var jvmTLSRules = []string{
 	"jdk.tls.disabledAlgorithms", "jdk.certpath.disabledAlgorithms",
 }
 
-// refusedJVMKeys lock a door in the JVM, below ZooKeeper.
+// refusedJVMKeys are security restrictions that the JVM enforces, not ZooKeeper. Ignoring one would lift it unnoticed.
 func refusedJVMKeys() []key {
 	keys := []key{
 		{"java.security.manager", "", guard | bareFlag, refused("a Java security manager", "allow", "disallow")},
@@ -31,12 +31,12 @@ func jvmTLSRule(r *reader, s setting) error {
 	return nil
 }
 
-// securityProperties looks into the file, since many hold only how long names are cached.
+// securityProperties reads the file instead of refusing the flag, since many such files only set how long DNS answers are cached.
 func securityProperties(r *reader, s setting) error {
 	path := propertyPath(s.value)
 	values, err := readProperties(path)
 	if errors.Is(err, fs.ErrNotExist) && !isComputed(path) {
-		return nil // Java passes over it too.
+		return nil // Java also ignores a file that is missing.
 	}
 	for _, inside := range settingsOf(values, quoteIfOdd(path)) {
 		switch {

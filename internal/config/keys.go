@@ -9,7 +9,7 @@ import (
 	"rookery/internal/security/auth"
 )
 
-// key describes one setting, or with a final "*", all that start alike.
+// key describes one setting, or, if its name ends in "*", all the settings with that prefix.
 type key struct {
 	name string
 	// fallback is the default, written as a user would write it.
@@ -21,8 +21,8 @@ type key struct {
 type traits uint8
 
 const (
-	// guard bears on security or on what counts as a quorum, so it stops the
-	// start when written in a place where it would not count.
+	// guard marks a key that affects security or what counts as a quorum. If it is
+	// written in a place where it would be ignored, the server refuses to start.
 	guard traits = 1 << iota
 	// secret has a value that no message may show.
 	secret
@@ -47,7 +47,7 @@ const (
 
 func (k *key) isFamily() bool { return strings.HasSuffix(k.name, "*") }
 
-// findKey returns the entry for name, or else for its family, or else nil.
+// findKey returns the entry for name, or else the "*" entry that covers it, or else nil.
 func findKey(name string) *key {
 	var family *key
 	for i := range keys {
@@ -157,7 +157,7 @@ func serverKeys() []key {
 	}
 }
 
-// refusedKeys ask for what is not built and must not be dropped in silence.
+// refusedKeys ask for features that Rookery lacks. They stop the start, since it would be unsafe to ignore them.
 func refusedKeys() []key {
 	return slices.Concat(refusedTLSKeys(), refusedJVMKeys(), []key{
 		{"IPAuthenticationProvider.usexforwardedfor", "", guard, refused("taking a caller's address from X-Forwarded-For", "false")},

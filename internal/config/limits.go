@@ -28,7 +28,7 @@ const (
 	// leastByteLimit catches a number that was meant in MiB.
 	leastByteLimit = 64 << 10
 	leastMemory    = 64 << 20
-	// mostByteLimit leaves room to add such numbers up.
+	// mostByteLimit is low enough that a sum of limits cannot overflow.
 	mostByteLimit = math.MaxInt >> 4
 )
 

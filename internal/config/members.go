@@ -19,7 +19,8 @@ import (
 const (
 	anyHost            = "0.0.0.0"
 	standaloneServerID = 1
-	// maxExtendedServerID leaves the top byte 0xff of an owner to TTL nodes.
+	// maxExtendedServerID excludes 255: a server's id is the top byte of its session ids,
+	// and 0xff in that byte of an ephemeral owner marks a TTL node.
 	maxExtendedServerID = 254
 )
 
@@ -197,7 +198,7 @@ func host(to field[string]) applier {
 }
 
 // chooseClientAddress reconciles clientPort and clientPortAddress with the end
-// of this server's own line. Where both speak, they must agree.
+// of this server's own line. Where both give a value, they must agree.
 func (r *reader) chooseClientAddress(self membership.Member) error {
 	port, hasPort := r.settings["clientPort"]
 	host, hasHost := r.settings["clientPortAddress"]

@@ -14,7 +14,7 @@ func passwordPolicy(r *reader, s setting) error {
 	switch strings.ToLower(s.value) {
 	case "auto":
 		r.SessionPasswords = session.Automatic
-	case "accept", "issue": // Steps on the way to keyed passwords, which the members now take by themselves.
+	case "accept", "issue": // These are stages of the change to keyed passwords, which auto goes through by itself.
 		r.SessionPasswords = session.Automatic
 		r.warnf("%v now means auto; remove the line", s)
 	case "java":

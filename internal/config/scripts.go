@@ -131,7 +131,8 @@ func (r *reader) includesIn(commands, script string) []string {
 
 func isComputed(text string) bool { return strings.ContainsAny(text, "$`") }
 
-// checkInForce reports each key once. A script may give a key several values, on branches that only a shell can choose between.
+// checkInForce fails for flags in a script that the server is not running with, and reports each
+// key once. A script may give a key several values, on branches that only a shell can choose between.
 func (r *reader) checkInForce(flags []setting) error {
 	var errs []error
 	seen := map[string]bool{}

@@ -26,7 +26,7 @@ const (
 // setting is one key with its value and where it was found.
 type setting struct{ name, value, source string }
 
-// maybeSecret holds for an unknown key too, which may be a secret's misspelt.
+// maybeSecret is also true of an unknown key, which may be a misspelling of a secret one.
 func (s setting) maybeSecret() bool {
 	k := findKey(strings.TrimPrefix(s.name, propertyPrefix))
 	return k == nil || k.traits&secret != 0
@@ -40,7 +40,7 @@ func (s setting) String() string {
 }
 
 // gather fills r.settings. Later sources replace earlier ones, in an order that
-// lets the value that Java would use win over one that only we read.
+// lets the value that Java would use win over one that only Rookery reads.
 func (r *reader) gather(overrides map[string]string, getenv func(string) string) error {
 	r.getenv = getenv
 	if getenv == nil {

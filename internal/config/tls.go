@@ -49,8 +49,8 @@ func tlsKeys() []key {
 	)
 }
 
-// storeKeys are the keys that both prefixes have. Only peers are known by host,
-// so the default of the checks that need that is byHost.
+// storeKeys are the keys that both prefixes have. byHost is the default for checking a
+// caller's host name and for reverse lookups. It differs because only peers have known hosts.
 func storeKeys(prefix, byHost string, set field[tlsSettings]) []key {
 	keys := []key{
 		{prefix + "clientAuth", "need", guard, clientAuth(func(r *reader) *tls.ClientAuthType { return &set(r).ClientAuth })},
@@ -113,8 +113,11 @@ func (r *reader) finishClientTLS() (err error) {
 	}
 	if secure {
 		r.SecureClientAddress = net.JoinHostPort(cmp.Or(r.secureHost, anyHost), strconv.Itoa(r.securePort))
-	} else if cause = r.settings["client.portUnification"]; !r.ClientPortUnification {
-		return nil
+	} else {
+		if !r.ClientPortUnification {
+			return nil
+		}
+		cause = r.settings["client.portUnification"]
 	}
 	r.Auth.X509Provider = true
 	r.ClientTLS, err = r.loadTLS(cause, clientTLSPrefix, &r.clientTLS, r.clientTLS.Options, false)
@@ -133,18 +136,18 @@ func (r *reader) finishPeerTLS() (err error) {
 	return err
 }
 
-// loadTLS reads the stores that cause asks for.
+// loadTLS reads the key store and the trust store. cause is the setting that turned TLS on, which errors name.
 func (r *reader) loadTLS(cause setting, prefix string, set *tlsSettings, options tlsconf.Options, dials bool) (*tlsconf.Source, error) {
 	if options.KeyStore.Path == "" {
 		return nil, fmt.Errorf("%v: this needs %skeyStore.location", cause, prefix)
 	}
-	// Every public authority would otherwise be able to let someone in.
+	// Without a trust store the system's authorities are trusted, and a certificate from any of them would be let in.
 	if options.TrustStore.Path == "" && (dials || options.ClientAuth != tls.NoClientCert) {
 		return nil, fmt.Errorf("%v: this needs %strustStore.location, to check certificates against", cause, prefix)
 	}
 	protocols := set.protocols
 	if len(protocols) == 0 && set.protocol != "" && set.protocol != "TLS" {
-		// Java takes it as the only version for clients, and as the highest for peers.
+		// Java takes the protocol setting as the only version for clients, and as the highest for peers.
 		protocols = []string{set.protocol}
 		if prefix == peerTLSPrefix && set.protocol == "TLSv1.3" {
 			protocols = nil
@@ -174,7 +177,7 @@ func (r *reader) loadTLS(cause setting, prefix string, set *tlsSettings, options
 	return source, nil
 }
 
-// warnOfIdleTLS catches the operator who believes that naming a store turns TLS on.
+// warnOfIdleTLS warns of TLS settings that no port uses, since naming a store does not turn TLS on.
 func (r *reader) warnOfIdleTLS() error {
 	if s, set := r.settings[clientTLSPrefix+"keyStore.location"]; set && !r.clientTLS.used {
 		r.warnf("%v has no effect without secureClientPort or client.portUnification", s)

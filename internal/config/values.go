@@ -145,8 +145,8 @@ func oneOf(to field[string], choices ...string) applier {
 	}
 }
 
-// path keeps quotes and a trailing comment, since Java's data is then in a
-// folder of that name.
+// path keeps quotes and a trailing comment as part of the name. Java does so too,
+// and its data is then in a folder of exactly that name.
 func path(to field[string]) applier {
 	return func(r *reader, s setting) error {
 		if s.value == "" {
@@ -170,7 +170,7 @@ func path(to field[string]) applier {
 func noEffect(*reader, setting) error { return nil }
 
 // warned accepts a key that is safe to leave without effect, and says why it
-// has none, unless its value is one of those that ask for nothing.
+// has none, unless its value is one of the given harmless ones.
 func warned(reason string, quietValues ...string) applier {
 	return func(r *reader, s setting) error {
 		if !slices.ContainsFunc(quietValues, func(v string) bool { return strings.EqualFold(v, s.value) }) {
@@ -184,7 +184,7 @@ func unsupported(feature string) error {
 	return fmt.Errorf("%s is not supported; remove the setting to run without it", feature)
 }
 
-// refused stops the start, unless the value is one of those that ask for nothing.
+// refused stops the start, unless the value is one of the given harmless ones.
 func refused(feature string, offValues ...string) applier {
 	return func(_ *reader, s setting) error {
 		if slices.ContainsFunc(offValues, func(v string) bool { return strings.EqualFold(v, s.value) }) {

@@ -129,7 +129,7 @@ func (l *Log) write() {
 	defer close(l.done)
 	defer l.out.Close()
 	var lines []byte
-	var marked uint64 // How many drops the log already owns up to.
+	var marked uint64 // The number of dropped events that the log has already reported.
 	var failing, torn bool
 	put := func(b []byte) (lost int) {
 		if torn {

@@ -18,7 +18,7 @@ const (
 	qopAuth         = "auth"
 )
 
-// digestService keeps a login to one kind of port from serving for the other.
+// digestService differs between the client port and the quorum ports, so that a login made for one is useless on the other.
 type digestService struct{ realm, uri string }
 
 var (

@@ -38,8 +38,8 @@ func parsePrincipal(text string) (principal, bool) {
 	return principal{parts[1], parts[2], parts[3]}, true
 }
 
-// Map returns name whole if no rule gives it a simple short form. Java then takes
-// whichever name the client asks for.
+// Map returns the sasl id for name. If no rule gives it a simple short form, the id is the whole
+// name. Java differs here: it takes whichever name the client asks for.
 func (m NameMapping) Map(name string) string {
 	p, ok := parsePrincipal(name)
 	if !ok {

@@ -109,7 +109,8 @@ func (c *Client) newSession(keys *keytab.Keytab) *client.Client {
 	return client.NewWithKeytab(p.name.PrincipalNameString(), p.realm, keys, c.config, client.DisablePAFXFAST(true))
 }
 
-// missingVersion is the only way in which the library tells what number the KDC has for a key.
+// missingVersion finds, in the text of an error, the version number that the KDC has for a key.
+// The library reports it in no other way.
 var missingVersion = regexp.MustCompile(`matching key not found in keytab.* kvno: ([1-9]\d*) `)
 
 // logIn takes the steps of the library's own login, without its renewing goroutine.
@@ -122,7 +123,7 @@ func (c *Client) logIn(keys *keytab.Keytab) (messages.ASRep, error) {
 	request.ReqBody.EType = heldFirst(keys, request.ReqBody.EType)
 	reply, err := c.newSession(keys).ASExchange(p.realm, request, 0)
 	if match := missingVersion.FindStringSubmatch(fmt.Sprint(err)); match != nil {
-		version, _ := strconv.ParseUint(match[1], 10, 32) // One that is too large fails as before.
+		version, _ := strconv.ParseUint(match[1], 10, 32) // If the number is too large, the second attempt fails like the first.
 		return c.newSession(renumbered(keys, uint32(version))).ASExchange(p.realm, request, 0)
 	}
 	return reply, err

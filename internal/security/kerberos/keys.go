@@ -89,7 +89,7 @@ func (p *Principal) unseal(ticket *messages.Ticket) error {
 	return errors.Join(fmt.Errorf("no key in the keytab fits; the ticket's has version %d and type %d", ticket.EncPart.KVNO, ticket.EncPart.EType), readErr)
 }
 
-// keysFor takes a version for no more than a hint at which key to try first:
+// keysFor uses a key version only as a hint of which key to try first, since
 // whoever makes a keytab with ktutil gives its keys any number.
 func keysFor(sealed types.EncryptedData, keys *keytab.Keytab) []types.EncryptionKey {
 	var named, others []types.EncryptionKey

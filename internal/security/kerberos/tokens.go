@@ -27,8 +27,8 @@ func checkKeyType(keyType int32) error {
 	return nil
 }
 
-// checkSealed keeps from the library what would make it panic: less than a
-// confounder and the longest checksum.
+// checkSealed refuses encrypted data that is shorter than a confounder and
+// the longest checksum, since the library would panic on it.
 func checkSealed(sealed types.EncryptedData) error {
 	const least = 16 + 24
 	if len(sealed.Cipher) < least {

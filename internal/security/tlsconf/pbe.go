@@ -35,7 +35,7 @@ func unsupportedAlgorithm(id asn1.ObjectIdentifier) error {
 	return fmt.Errorf("the algorithm %v is %w; write the file again with AES and SHA-256", id, errUnsupported)
 }
 
-// password has the two forms that schemes ask for.
+// password holds a password in both encodings that encryption schemes use.
 type password struct {
 	text string
 	// wide is text in UTF-16, with a zero at the end.

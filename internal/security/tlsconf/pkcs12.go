@@ -64,7 +64,7 @@ func readPKCS12(f storeFile) (found entries, err error) {
 	if mac := file.MAC.FullBytes; mac != nil {
 		err = checkMAC(mac, content, p)
 		if errors.Is(err, errWrongPassword) && p.text == "" {
-			p.wide = nil // Some programs write no password without the zero at its end.
+			p.wide = nil // Some programs encode an empty password without the zero at its end.
 			err = checkMAC(mac, content, p)
 		}
 		if err != nil {

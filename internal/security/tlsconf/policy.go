@@ -57,7 +57,7 @@ func NewPolicy(protocols, suites []string) (p Policy, skipped []string, err erro
 
 func (p Policy) allows(suite uint16) bool { return p.suites == nil || slices.Contains(p.suites, suite) }
 
-// check is what enforces the list with TLS 1.3, for which crypto/tls has no setting.
+// check enforces the list of cipher suites under TLS 1.3, for which crypto/tls has no setting.
 func (p Policy) check(state tls.ConnectionState) error {
 	if !p.allows(state.CipherSuite) {
 		return fmt.Errorf("the cipher suite %s is not in the configured list", tls.CipherSuiteName(state.CipherSuite))

@@ -124,7 +124,7 @@ func (m *material) takeKeys(found entries) (unusable []error, err error) {
 	return unusable, nil
 }
 
-// takeAuthorities leaves out those that Go cannot read, which lets nobody in who would not be anyway.
+// takeAuthorities leaves out the certificates that Go cannot read. That is safe, since trusting fewer lets nobody more in.
 func (m *material) takeAuthorities(found entries) (unusable []error, err error) {
 	trusted, unusable := parseCertificates(slices.DeleteFunc(found.certificates, func(c certificateEntry) bool { return !c.trusted }))
 	if len(trusted) == 0 {
