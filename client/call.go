@@ -8,7 +8,7 @@ import (
 	"rookery/jute"
 )
 
-// call is an Op on its way.
+// call is one use of an Op, from its submission to its result.
 type call struct {
 	Op
 	payload []byte // The request without its header.
@@ -23,7 +23,7 @@ type call struct {
 
 func (k *call) claim() bool { return k.claimed.CompareAndSwap(false, true) }
 
-// finish is for the claimant.
+// finish stores the outcome and wakes the caller. Only whoever has claimed the call may use it.
 func (k *call) finish(err error) {
 	if err != nil {
 		k.result = Result{Err: k.fail(err)}
@@ -54,7 +54,7 @@ func (c *Client) doAll(ctx context.Context, ops []Op) []Result {
 			return results
 		}
 	}
-	err := c.hand(ctx, calls)
+	err := c.handOver(ctx, calls)
 	for i, k := range calls {
 		if err == nil {
 			select {
@@ -72,7 +72,7 @@ func (c *Client) doAll(ctx context.Context, ops []Op) []Result {
 	return results
 }
 
-// check keeps back what would make a server drop the connection, and everyone's calls with it.
+// check refuses a request that would make the server close the connection, which would fail every other call too.
 func (c *Client) check(k *call) error {
 	const headerSize = 8
 	switch size := headerSize + len(k.payload); {
@@ -89,8 +89,8 @@ func (c *Client) check(k *call) error {
 	return nil
 }
 
-// hand gives calls to a connection, which from then on finishes each of them.
-func (c *Client) hand(ctx context.Context, calls []*call) error {
+// handOver gives calls to a connection, which from then on finishes each of them.
+func (c *Client) handOver(ctx context.Context, calls []*call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -90,6 +90,27 @@ func TestBadReplyLosesTheConnection(t *testing.T) {
 	}
 }
 
+func TestSystemErrorIsNamedAndKeepsTheConnection(t *testing.T) {
+	refusedMulti := jute.MultiHeader{Op: jute.OpError, Code: jute.SystemError}.Append(jute.ReplyHeader{Xid: 2}.Append(nil))
+	c, err := Connect(t.Context(), scriptedServer(t,
+		jute.ReplyHeader{Xid: 1, Code: jute.SystemError}.Append(nil),
+		jute.AppendMultiEnd(jute.AppendInt32(refusedMulti, jute.SystemError)),
+		jute.ReplyHeader{Xid: 3}.Append(nil),
+	), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := c.Create(t.Context(), "/a", nil, CreateOptions{}); !errors.Is(err, ErrSystem) {
+		t.Errorf("Create: %v", err)
+	}
+	if _, err := c.Multi(t.Context(), CreateOp("/a", nil, CreateOptions{})); !errors.Is(err, ErrSystem) {
+		t.Errorf("Multi: %v", err)
+	}
+	if err := c.Close(); err != nil {
+		t.Errorf("Close: %v", err)
+	}
+}
+
 func TestSASLServerMustProveItself(t *testing.T) {
 	token := func(xid jute.Xid, text string) []byte {
 		return jute.AppendString(jute.ReplyHeader{Xid: xid}.Append(nil), text)

@@ -2,9 +2,7 @@ package client
 
 import (
 	"bufio"
-	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -12,74 +10,62 @@ import (
 	"net"
 	"time"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 )
 
 const (
 	// maxInFlight bounds the requests that await a reply. Further callers wait.
 	maxInFlight = 4096
-	// maxReplyBytes bounds a reply, unless requests may be larger still. A longer
-	// one drops the connection.
-	maxReplyBytes = 256 << 20
-	bufferSize    = 16 << 10
+	bufferSize  = 16 << 10
 )
 
-// connection is one link to one server. The connection loop reads it. Once it
-// serves, a goroutine of its own writes it, so that a server which pushes back
-// on requests is still heard.
+// connection is one link to one server. The connection loop reads from it. After
+// the handshake another goroutine writes to it, so that replies are still read
+// while the server has stopped reading requests.
 type connection struct {
-	server  string
-	session SessionID
-	timeout time.Duration
+	server       string
+	session      SessionID
+	timeout      time.Duration
+	pingInterval time.Duration
 
 	life context.Context // Its end closes the socket.
 	drop context.CancelCauseFunc
 
-	socket   *patientSocket
+	socket   *deadlineSocket
+	stream   net.Conn // The socket, or TLS over it. After the handshake it is used only through in and out.
 	in       *bufio.Reader
 	out      *bufio.Writer
-	maxReply int
+	maxReply int // A longer reply drops the connection.
 	xid      jute.Xid
 
 	// Replies to auth requests overtake the rest, so they have their own queue.
 	inFlight, authsInFlight chan *call
 }
 
-// patientSocket fails a read after a silence, however long a whole frame takes.
-type patientSocket struct {
+// deadlineSocket fails a read once no byte has come for silenceLimit. A long frame that keeps arriving may take longer.
+type deadlineSocket struct {
 	net.Conn
-	patience time.Duration
+	silenceLimit time.Duration
 }
 
-func (s *patientSocket) Read(p []byte) (int, error) {
-	if err := s.SetReadDeadline(time.Now().Add(s.patience)); err != nil {
+func (s *deadlineSocket) Read(p []byte) (int, error) {
+	if err := s.SetReadDeadline(time.Now().Add(s.silenceLimit)); err != nil {
 		return 0, err
 	}
 	return s.Conn.Read(p)
 }
 
-// readFrame returns memory that is the caller's to keep.
-func (conn *connection) readFrame() (jute.Decoder, error) {
-	var prefix [4]byte
-	if _, err := io.ReadFull(conn.in, prefix[:]); err != nil {
-		if errors.Is(err, io.EOF) {
-			err = errors.New("the server closed the connection")
-		}
-		return jute.Decoder{}, err
+func explainEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return errors.New("the server closed the connection")
 	}
-	size := int64(binary.BigEndian.Uint32(prefix[:]))
-	if size > int64(conn.maxReply) {
-		return jute.Decoder{}, fmt.Errorf("a reply of %d bytes is over the limit of %d; is this a client port, and does it need TLS?", size, conn.maxReply)
-	}
-	frame := make([]byte, size)
-	_, err := io.ReadFull(conn.in, frame)
-	return jute.NewDecoder(frame), err
+	return err
 }
 
 // writeRequest buffers a request. A failure shows at the next flush.
 func (conn *connection) writeRequest(xid jute.Xid, code jute.Op, payload []byte) {
-	head := jute.AppendInt32(conn.out.AvailableBuffer(), int32(8+len(payload)))
-	_, _ = conn.out.Write(jute.RequestHeader{Xid: xid, Op: code}.Append(head))
+	_, _ = conn.out.Write(clientproto.AppendRequestHead(conn.out.AvailableBuffer(), xid, code, len(payload)))
 	_, _ = conn.out.Write(payload)
 }
 
@@ -108,8 +94,8 @@ func (c *Client) serve(conn *connection) error {
 			conn.drop(err)
 		}
 	}
-	// The cause is only text here: a call that was sent has an unknown outcome,
-	// whatever ended the connection.
+	// The cause is added as text, so that errors.Is does not match it: a call that
+	// was sent has an unknown outcome, whatever ended the connection.
 	err := fmt.Errorf("%w: %s: %s", ErrConnectionLoss, conn.server, context.Cause(conn.life).Error())
 	if ended := c.Err(); ended != nil {
 		err = fmt.Errorf("%w: %w", ErrConnectionLoss, ended)
@@ -128,7 +114,7 @@ func (c *Client) serve(conn *connection) error {
 // write sends calls and pings until the connection ends. It returns the calls
 // that it has taken and not queued.
 func (conn *connection) write(submit <-chan []*call) []*call {
-	pings := time.NewTicker(conn.timeout / 3)
+	pings := time.NewTicker(conn.pingInterval)
 	defer pings.Stop()
 	for conn.life.Err() == nil {
 		var calls []*call
@@ -173,21 +159,19 @@ func (conn *connection) send(k *call) bool {
 // nextReply reads up to the next reply, and passes on the notifications before it.
 func (c *Client) nextReply(conn *connection) (jute.ReplyHeader, jute.Decoder, error) {
 	for {
-		var header jute.ReplyHeader
-		d, err := conn.readFrame()
-		header.Decode(&d)
-		err = cmp.Or(err, d.Err())
+		header, d, err := clientproto.ReadReply(conn.in, conn.maxReply)
 		if err != nil {
-			return header, d, err
+			return header, d, explainEOF(err)
 		}
-		c.session.seen = max(c.session.seen, header.Zxid)
+		c.session.LastZxid = max(c.session.LastZxid, header.Zxid)
 		if header.Xid != jute.XidNotification {
 			return header, d, nil
 		}
-		change, _, path := EventType(d.Int32()), d.Int32(), string(d.Buffer())
-		if err := d.Err(); err != nil {
+		kind, rawPath, err := clientproto.DecodeNotification(&d)
+		if err != nil {
 			return header, d, err
 		}
+		change, path := EventType(kind), string(rawPath)
 		event := Event{Type: change}
 		event.Path, _ = c.chroot.toCaller(path)
 		c.post(event, c.watches.fire(change, path))

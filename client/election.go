@@ -21,15 +21,15 @@ func (c *Client) Campaign(ctx context.Context, dir string, options LockOptions) 
 // succeeds, a watcher that is not nil is called once, when that one has gone.
 func (c *Client) Leader(ctx context.Context, dir string, watcher Watcher) ([]byte, error) {
 	for {
-		listing, err := c.insist(ctx, ChildrenOp(dir))
+		listing, err := c.retry(ctx, ChildrenOp(dir))
 		if unless(err, ErrNoNode) != nil {
 			return nil, err
 		}
-		line := inLine(listing.Children)
+		line := sortBySequence(listing.Children)
 		if len(line) == 0 {
 			return nil, fmt.Errorf("%q: %w", dir, ErrNoLeader)
 		}
-		if first, err := c.insist(ctx, GetOp(path.Join(dir, line[0])).watched(watcher)); !errors.Is(err, ErrNoNode) {
+		if first, err := c.retry(ctx, GetOp(path.Join(dir, line[0])).watched(watcher)); !errors.Is(err, ErrNoNode) {
 			return first.Data, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 )
 
@@ -13,7 +14,7 @@ var (
 	// The session goes on.
 	ErrConnectionLoss = errors.New("connection lost")
 	// ErrSessionExpired is final: the session's ephemerals and watches are gone.
-	ErrSessionExpired = errors.New("session expired")
+	ErrSessionExpired = clientproto.ErrSessionExpired
 	ErrClosed         = errors.New("client is closed")
 	ErrAuthFailed     = errors.New("authentication failed")
 	ErrAuthRequired   = errors.New("server requires authentication")
@@ -41,8 +42,16 @@ var (
 	ErrNewConfigNoQuorum       = errors.New("no quorum of the new members is connected")
 )
 
+// ErrSystem is ZooKeeper's SystemError, code -1. Rookery sends it to refuse a
+// request that would pass its memory budget or its limit on watches, and a
+// sequential create under a parent that has run out of numbers. Such a request has
+// changed nothing. Java ZooKeeper may send it for other failures, so look in the
+// server's log for the cause.
+var ErrSystem = errors.New("the server answered SystemError; it may have reached a limit, so see its log")
+
 var errorsByCode = map[jute.Code]error{
 	jute.OK:                      nil,
+	jute.SystemError:             ErrSystem,
 	jute.SessionExpired:          ErrSessionExpired,
 	jute.UnknownSession:          ErrSessionExpired,
 	jute.SessionMoved:            ErrConnectionLoss,

@@ -60,7 +60,7 @@ func (c *Client) Lock(ctx context.Context, dir string, options LockOptions) (*Lo
 	wanted, l.unlock = context.WithCancel(c.life)
 	l.held, l.lose = context.WithCancelCause(c.locks)
 	go func() {
-		l.keep(wanted, confirmed)
+		l.renewLease(wanted, confirmed)
 		<-wanted.Done()
 		l.release()
 	}()
@@ -103,8 +103,8 @@ func sequenceOf(name string) (_ uint32, ok bool) {
 	return uint32(number), err == nil
 }
 
-// inLine returns the sequential znodes among names, oldest first.
-func inLine(names []string) []string {
+// sortBySequence returns the sequential znodes among names, oldest first.
+func sortBySequence(names []string) []string {
 	sequences := make(map[string]uint32, len(names))
 	for _, name := range names {
 		if sequence, ok := sequenceOf(name); ok {
@@ -116,8 +116,8 @@ func inLine(names []string) []string {
 	})
 }
 
-// insist pipelines ops that are safe to repeat, until a connection lasts. It returns the last one's result.
-func (c *Client) insist(ctx context.Context, ops ...Op) (Result, error) {
+// retry pipelines ops that are safe to repeat, and repeats them after each lost connection. It returns the last one's result.
+func (c *Client) retry(ctx context.Context, ops ...Op) (Result, error) {
 	for {
 		if results, err := c.Pipeline(ctx, ops...); !errors.Is(err, ErrConnectionLoss) {
 			return results[len(ops)-1], err
@@ -131,12 +131,12 @@ func (l *Lock) acquire(ctx context.Context, options LockOptions) (time.Time, err
 		return time.Time{}, err
 	}
 	for {
-		listing, err := l.client.insist(ctx, ChildrenOp(l.dir))
+		listing, err := l.client.retry(ctx, ChildrenOp(l.dir))
 		if err != nil {
 			return time.Time{}, err
 		}
-		line := inLine(listing.Children)
-		switch place := slices.Index(line, path.Base(l.node)); place {
+		queue := sortBySequence(listing.Children)
+		switch place := slices.Index(queue, path.Base(l.node)); place {
 		case -1:
 			return time.Time{}, fmt.Errorf("%w: %q was deleted", ErrLockLost, l.node)
 		case 0:
@@ -147,14 +147,14 @@ func (l *Lock) acquire(ctx context.Context, options LockOptions) (time.Time, err
 				return sent, err
 			}
 		default:
-			if err := l.client.awaitChange(ctx, path.Join(l.dir, line[place-1])); err != nil {
+			if err := l.client.awaitChange(ctx, path.Join(l.dir, queue[place-1])); err != nil {
 				return time.Time{}, err
 			}
 		}
 	}
 }
 
-// enter puts exactly one znode of ours in line.
+// enter adds exactly one znode of ours to the queue.
 func (l *Lock) enter(ctx context.Context, options LockOptions) (err error) {
 	for err == nil && l.node == "" {
 		l.node, _, err = l.client.Create(ctx, path.Join(l.dir, l.prefix), options.Data,
@@ -171,7 +171,7 @@ func (l *Lock) enter(ctx context.Context, options LockOptions) (err error) {
 
 // find sets node if a create whose reply was lost has taken effect.
 func (l *Lock) find(ctx context.Context) error {
-	listing, err := l.client.insist(ctx, syncOp(l.dir), ChildrenOp(l.dir))
+	listing, err := l.client.retry(ctx, syncOp(l.dir), ChildrenOp(l.dir))
 	for _, name := range listing.Children {
 		if strings.HasPrefix(name, l.prefix) {
 			l.node = path.Join(l.dir, name)
@@ -189,7 +189,7 @@ func unless(err, harmless error) error {
 
 func (c *Client) makeContainers(ctx context.Context, dir string, acl []ACL) error {
 	for {
-		_, err := c.insist(ctx, CreateOp(dir, nil, CreateOptions{ACL: acl, Container: true}))
+		_, err := c.retry(ctx, CreateOp(dir, nil, CreateOptions{ACL: acl, Container: true}))
 		if !errors.Is(err, ErrNoNode) || dir == "/" {
 			return unless(err, ErrNodeExists)
 		}
@@ -203,7 +203,7 @@ func (c *Client) makeContainers(ctx context.Context, dir string, acl []ACL) erro
 func (c *Client) awaitChange(ctx context.Context, node string) error {
 	changed := make(chan struct{})
 	op := GetOp(node).watched(func(Event) { close(changed) })
-	if _, err := c.insist(ctx, op); err != nil {
+	if _, err := c.retry(ctx, op); err != nil {
 		return unless(err, ErrNoNode)
 	}
 	select {
@@ -218,13 +218,13 @@ func (c *Client) awaitChange(ctx context.Context, node string) error {
 // confirm goes through the ensemble's leader, which alone expires sessions. A
 // follower that is cut off from it goes on answering pings and reads for a while.
 func (l *Lock) confirm(ctx context.Context) (Result, error) {
-	return l.client.insist(ctx, syncOp(l.node), existsOp(l.node))
+	return l.client.retry(ctx, syncOp(l.node), existsOp(l.node))
 }
 
 func (l *Lock) lease() time.Duration { return l.client.SessionTimeout() * 2 / 3 }
 
-// keep renews the lease until the lock is lost or no longer wanted.
-func (l *Lock) keep(wanted context.Context, confirmed time.Time) {
+// renewLease confirms the lock again and again, until it is lost or no longer wanted.
+func (l *Lock) renewLease(wanted context.Context, confirmed time.Time) {
 	for {
 		leased, cancel := context.WithDeadline(wanted, confirmed.Add(l.lease()))
 		select {
@@ -244,7 +244,7 @@ func (l *Lock) keep(wanted context.Context, confirmed time.Time) {
 	}
 }
 
-// release deletes our znode, for as long as the session lives: left in line, it would block everyone.
+// release deletes our znode, for as long as the session lives: left in the queue, it would block everyone.
 func (l *Lock) release() {
 	defer close(l.released)
 	life := l.client.life
@@ -252,7 +252,7 @@ func (l *Lock) release() {
 		l.err = l.find(life)
 	}
 	if l.node != "" {
-		_, err := l.client.insist(life, DeleteOp(l.node, AnyVersion))
+		_, err := l.client.retry(life, DeleteOp(l.node, AnyVersion))
 		l.err = unless(err, ErrNoNode)
 	}
 	if life.Err() != nil {

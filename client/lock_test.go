@@ -11,7 +11,7 @@ func TestContendersStayInOrderAcrossTheWrap(t *testing.T) {
 		"w-lock--2147483648", "v__lock__-2147483647", "u-lock--1000000000", "t-lock--999999999", "s-lock--000000003",
 	}
 	names := append(slices.Sorted(slices.Values(want)), "leases", "lock-123")
-	if got := inLine(names); !slices.Equal(got, want) {
+	if got := sortBySequence(names); !slices.Equal(got, want) {
 		t.Errorf("the line is %q, want %q", got, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 )
 
@@ -104,7 +105,7 @@ func (c *Client) Sync(ctx context.Context, path string) error {
 // credentials of the digest scheme are "user:password". A server that refuses
 // also drops the connection.
 func (c *Client) AddAuth(ctx context.Context, scheme string, credentials []byte) error {
-	body := authBody(scheme, credentials)
+	body := clientproto.AuthBody(scheme, credentials)
 	_, err := c.do(ctx, Op{name: "add auth", code: jute.OpAuth, body: body, onOK: func() { c.session.remember(body) }})
 	return err
 }

@@ -2,16 +2,13 @@ package client
 
 import (
 	"fmt"
-	"net"
 	"path"
-	"strconv"
 	"strings"
+
+	"rookery/internal/clientproto"
 )
 
-const (
-	defaultPort = "2181"
-	configPath  = "/zookeeper/config"
-)
+const configPath = "/zookeeper/config"
 
 // chroot is the server's path of what the caller knows as "/". It is empty if there is none.
 type chroot string
@@ -43,23 +40,19 @@ func checkPath(p string) error {
 }
 
 func parseConnectString(text string) (addrs []string, root chroot, err error) {
-	hosts, rest, _ := strings.Cut(strings.TrimSpace(text), "/")
+	servers, rest := clientproto.SplitConnectString(text)
 	if rest != "" {
 		root = chroot("/" + rest)
 		if err := checkPath(string(root)); err != nil {
 			return nil, "", fmt.Errorf("connect string %q: %w", text, err)
 		}
 	}
-	for entry := range strings.SplitSeq(hosts, ",") {
-		entry = strings.TrimSpace(entry)
-		if !strings.Contains(entry, ":") || strings.HasSuffix(entry, "]") {
-			entry += ":" + defaultPort
-		}
-		host, port, _ := net.SplitHostPort(entry)
-		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" {
+	for _, server := range servers {
+		address := clientproto.WithDefaultPort(server)
+		if !clientproto.ValidAddress(address) {
 			return nil, "", fmt.Errorf("connect string %q: %w: want HOST[:PORT],...[/CHROOT], with IPv6 addresses in brackets", text, ErrBadArguments)
 		}
-		addrs = append(addrs, entry)
+		addrs = append(addrs, address)
 	}
 	return addrs, root, nil
 }

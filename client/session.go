@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 )
 
@@ -25,36 +26,27 @@ const (
 
 // session is what outlives a connection.
 type session struct {
+	clientproto.Session
 	servers []string // The next to try comes first.
+	auths   [][]byte // Bodies of auth requests, one for each distinct identity.
 
-	id       SessionID
-	password []byte
-	timeout  time.Duration
-	auths    [][]byte // Bodies of auth requests, one for each distinct identity.
-
-	// seen is the newest zxid in any frame. A server that is behind it turns us away.
-	seen Zxid
 	// notified is the zxid through which every watch has had its notifications.
-	// It lags seen, because one txn may fire several, and because watches are
+	// It lags LastZxid, because one txn may fire several, and because watches are
 	// restored in several requests.
 	notified Zxid
 }
 
 func newSession(servers []string, options *Options) session {
 	shuffle(servers)
-	s := session{servers: servers, password: make([]byte, 16), timeout: options.SessionTimeout}
+	s := session{Session: clientproto.Session{Timeout: options.SessionTimeout}, servers: servers}
 	if login := options.Digest; login.User != "" {
-		s.remember(authBody("digest", []byte(login.User+":"+login.Password)))
+		s.remember(clientproto.AuthBody("digest", []byte(login.User+":"+login.Password)))
 	}
 	return s
 }
 
 func shuffle(list []string) {
 	rand.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
-}
-
-func authBody(scheme string, credentials []byte) []byte {
-	return jute.AppendBuffer(jute.AppendString(jute.AppendInt32(nil, int32(0)), scheme), credentials)
 }
 
 func (s *session) remember(auth []byte) {
@@ -72,8 +64,8 @@ func isFinal(err error) bool {
 func (c *Client) connect(ctx context.Context) (*connection, error) {
 	s := &c.session
 	var failure error
-	for pause := firstPause; ; pause = min(2*pause, longestPause, s.timeout/4) {
-		if s.id != 0 || failure != nil {
+	for pause := firstPause; ; pause = min(2*pause, longestPause, s.Timeout/4) {
+		if s.ID != 0 || failure != nil {
 			// At random, so that the clients of a failed server do not come all at once.
 			select {
 			case <-time.After(rand.N(pause)):
@@ -103,19 +95,19 @@ func (c *Client) connect(ctx context.Context) (*connection, error) {
 
 // connectTo looks the name up afresh and tries each address, since one name may stand for a whole ensemble.
 func (c *Client) connectTo(ctx context.Context, server string) (conn *connection, err error) {
-	patience := max(c.session.timeout/time.Duration(len(c.session.servers)), shortestAttempt)
+	attemptTimeout := max(c.session.Timeout/time.Duration(len(c.session.servers)), shortestAttempt)
 	host, port, _ := net.SplitHostPort(server)
-	lookup, cancel := context.WithTimeout(ctx, patience)
+	lookup, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	ips, err := net.DefaultResolver.LookupHost(lookup, host)
 	shuffle(ips)
 	for _, ip := range ips {
 		var socket net.Conn
-		socket, err = (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", net.JoinHostPort(ip, port))
+		socket, err = (&net.Dialer{Timeout: attemptTimeout}).DialContext(ctx, "tcp", net.JoinHostPort(ip, port))
 		if err != nil {
 			continue
 		}
-		conn = c.newConnection(server, &patientSocket{Conn: socket, patience: patience})
+		conn = c.newConnection(server, &deadlineSocket{Conn: socket, silenceLimit: attemptTimeout})
 		stop := context.AfterFunc(ctx, func() { socket.Close() })
 		err = c.handshake(conn)
 		stop()
@@ -131,7 +123,7 @@ func (c *Client) connectTo(ctx context.Context, server string) (conn *connection
 	return nil, err
 }
 
-func (c *Client) newConnection(server string, socket *patientSocket) *connection {
+func (c *Client) newConnection(server string, socket *deadlineSocket) *connection {
 	var stream net.Conn = socket
 	if c.options.TLS != nil {
 		config := c.options.TLS.Clone()
@@ -141,9 +133,9 @@ func (c *Client) newConnection(server string, socket *patientSocket) *connection
 		stream = tls.Client(socket, config)
 	}
 	conn := &connection{
-		server: server, socket: socket,
+		server: server, socket: socket, stream: stream,
 		in: bufio.NewReaderSize(stream, bufferSize), out: bufio.NewWriterSize(stream, bufferSize),
-		maxReply: max(maxReplyBytes, 2*c.options.MaxRequestBytes),
+		maxReply: max(clientproto.MaxReply, 2*c.options.MaxRequestBytes),
 		inFlight: make(chan *call, maxInFlight), authsInFlight: make(chan *call, 1),
 	}
 	conn.life, conn.drop = context.WithCancelCause(c.life)
@@ -155,29 +147,11 @@ func (c *Client) newConnection(server string, socket *patientSocket) *connection
 // watches, whose events depend on them. No call is sent until it has ended.
 func (c *Client) handshake(conn *connection) error {
 	s := &c.session
-	request := jute.ConnectRequest{
-		LastZxidSeen: s.seen, TimeoutMillis: int32(c.options.SessionTimeout.Milliseconds()),
-		Session: s.id, Password: s.password, HasReadOnly: true, ReadOnly: c.options.AllowReadOnly,
+	if err := s.Handshake(conn.stream, c.options.SessionTimeout, c.options.AllowReadOnly); err != nil {
+		return explainEOF(err)
 	}
-	frame, start := jute.BeginFrame(nil)
-	_, _ = conn.out.Write(jute.EndFrame(request.Append(frame), start))
-	if err := conn.out.Flush(); err != nil {
-		return err
-	}
-	var reply jute.ConnectReply
-	d, err := conn.readFrame()
-	reply.Decode(&d)
-	err = cmp.Or(err, d.Err())
-	if err != nil {
-		return err
-	}
-	if reply.TimeoutMillis <= 0 {
-		return ErrSessionExpired
-	}
-	s.id, s.password, s.timeout = reply.Session, reply.Password, time.Duration(reply.TimeoutMillis)*time.Millisecond
-	conn.session, conn.timeout = s.id, s.timeout
-	// That leaves a third of the timeout to find another server.
-	conn.socket.patience = s.timeout * 2 / 3
+	conn.session, conn.timeout, conn.pingInterval = s.ID, s.Timeout, s.PingInterval()
+	conn.socket.silenceLimit = s.SilenceLimit()
 
 	if c.options.SASL.User != "" {
 		if err := c.logIn(conn); err != nil {

@@ -127,12 +127,11 @@ func (t *watchTable) fire(change EventType, p string) (watchers []Watcher) {
 	return watchers
 }
 
-func (t *watchTable) persistent() (watchers []Watcher) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// watchersLocked returns the watchers of the watches that match, on any path.
+func (t *watchTable) watchersLocked(matches func(*watch) bool) (watchers []Watcher) {
 	for _, watches := range t.byPath {
 		for _, w := range watches {
-			if w.kind.isPersistent() {
+			if matches(w) {
 				watchers = append(watchers, w.watcher)
 			}
 		}
@@ -140,14 +139,16 @@ func (t *watchTable) persistent() (watchers []Watcher) {
 	return watchers
 }
 
-func (t *watchTable) takeAll() (watchers []Watcher) {
+func (t *watchTable) persistent() []Watcher {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, watches := range t.byPath {
-		for _, w := range watches {
-			watchers = append(watchers, w.watcher)
-		}
-	}
+	return t.watchersLocked(func(w *watch) bool { return w.kind.isPersistent() })
+}
+
+func (t *watchTable) takeAll() []Watcher {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	watchers := t.watchersLocked(func(*watch) bool { return true })
 	t.byPath = nil
 	return watchers
 }

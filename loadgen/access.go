@@ -8,10 +8,10 @@ import (
 	"math/rand/v2"
 	"net"
 	"path"
-	"strconv"
 	"strings"
 	"time"
 
+	"rookery/internal/clientproto"
 	"rookery/loadgen/script"
 	"rookery/loadgen/wire"
 	"rookery/loadgen/workloads"
@@ -37,21 +37,17 @@ func (a Access) Dialer(connect string) (_ *wire.Dialer, chroot string, _ error) 
 	if a.SessionTimeout != 0 && (a.SessionTimeout < time.Second || a.SessionTimeout > 24*time.Hour) {
 		return nil, "", fmt.Errorf("the session timeout is %v; it must be from 1s to 24h", a.SessionTimeout)
 	}
-	hosts, chroot, _ := strings.Cut(strings.TrimSpace(connect), "/")
+	servers, chroot := clientproto.SplitConnectString(connect)
 	if strings.HasPrefix(chroot, "/") || strings.Contains(chroot, ",") {
 		return nil, "", fmt.Errorf("%q is not a connect string; write host:port,host:port/chroot", connect)
 	}
 	dialer := &wire.Dialer{Digest: a.Digest, TLS: a.TLS, Sources: a.Sources, SessionTimeout: cmp.Or(a.SessionTimeout, 30*time.Second)}
-	for server := range strings.SplitSeq(hosts, ",") {
-		server = strings.TrimSpace(server)
-		name, port, err := net.SplitHostPort(server)
-		if err != nil {
-			name, port, err = net.SplitHostPort(server + ":2181")
-		}
-		if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || name == "" {
+	for _, server := range servers {
+		address := clientproto.WithDefaultPort(server)
+		if !clientproto.ValidAddress(address) {
 			return nil, "", fmt.Errorf("%q is not a server's address; write host:port, with an IPv6 address in brackets", server)
 		}
-		dialer.Servers = append(dialer.Servers, net.JoinHostPort(name, port))
+		dialer.Servers = append(dialer.Servers, address)
 	}
 	return dialer, path.Join("/", chroot), nil
 }

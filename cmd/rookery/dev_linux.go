@@ -11,16 +11,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"rookery/internal/launch"
 	"rookery/server"
 )
 
 const (
-	loopback       = "127.0.0.1"
 	maxDevServers  = 99
 	portsPerServer = 3
 )
@@ -164,7 +163,7 @@ func (e devEnsemble) findPorts() ([]int, error) {
 		if e.basePort != 0 {
 			ports[i] = e.basePort + i
 		}
-		listener, err := net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(ports[i])))
+		listener, err := net.Listen("tcp", launch.Loopback(ports[i]))
 		if err != nil {
 			return nil, fmt.Errorf("%w; choose another --base-port", err)
 		}
@@ -176,11 +175,7 @@ func (e devEnsemble) findPorts() ([]int, error) {
 
 func (e devEnsemble) writeIDs() error {
 	for id := 1; id <= e.size(); id++ {
-		dir := filepath.Join(e.dir, e.folder(id))
-		if err := os.MkdirAll(dir, 0o750); err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(dir, "myid"), fmt.Appendln(nil, id), 0o640); err != nil {
+		if err := launch.WriteMyID(filepath.Join(e.dir, e.folder(id)), id); err != nil {
 			return err
 		}
 	}
@@ -199,8 +194,9 @@ func (e devEnsemble) settings(id int, ports []int) map[string]string {
 		"4lw.commands.whitelist": "*",
 	}
 	for i := range e.size() {
-		client, quorum, election := ports[i], ports[e.size()+i], ports[2*e.size()+i]
-		settings[fmt.Sprintf("server.%d", i+1)] = fmt.Sprintf("%s:%d:%d:%s;%s:%d", loopback, quorum, election, e.role(i+1), loopback, client)
+		member := launch.Member{ClientPort: ports[i], QuorumPort: ports[e.size()+i], ElectionPort: ports[2*e.size()+i]}
+		key, value := member.Setting(i+1, e.role(i+1))
+		settings[key] = value
 	}
 	return settings
 }

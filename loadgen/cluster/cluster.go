@@ -1,4 +1,4 @@
-// Package cluster runs ZooKeeper servers of any make as subprocesses on loopback.
+// Package cluster runs ZooKeeper servers (Rookery or Java) as child processes on loopback.
 package cluster
 
 import (
@@ -6,22 +6,21 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"rookery/internal/fourletter"
+	"rookery/internal/launch"
 	"rookery/loadgen/internal/host"
 	"rookery/loadgen/wire"
 )
 
-// StartPatience bounds the wait for servers to begin serving.
-const StartPatience = 2 * time.Minute
+// StartTimeout bounds the wait for servers to begin serving.
+const StartTimeout = 2 * time.Minute
 
 // Config describes the servers to start.
 type Config struct {
@@ -49,13 +48,16 @@ type Cluster struct {
 	config       Config
 	dir          string
 	members      []*member
+	reservations []*launch.Reservation
 	stopScraping context.CancelFunc
 }
 
 type member struct {
+	launch.Member
+	securePort, adminPort, metricsPort int
+
 	dir     string
-	process *os.Process
-	exited  chan struct{}
+	process *launch.Process // Nil while the server is meant to be down.
 }
 
 // Start starts the servers on empty data directories and waits until all of them serve.
@@ -82,113 +84,68 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 }
 
 func (c *Cluster) launchAll(ctx context.Context) error {
-	size := c.config.Size
-	free, err := freePorts(6 * size)
-	if err != nil {
+	for range c.config.Size {
+		if err := c.addMember(); err != nil {
+			return err
+		}
+	}
+	if err := c.writeFiles(); err != nil {
 		return err
 	}
-	ports := slices.Collect(slices.Chunk(free, size))
-	client, quorum, election, secure, admin, metrics := ports[0], ports[1], ports[2], ports[3], ports[4], ports[5]
-	var id *identity
-	if c.config.Secure {
-		id, err = newIdentity()
-		if err != nil {
-			return err
-		}
-		c.TLS = id.client
-	}
-	common := "tickTime=2000\ninitLimit=30\nsyncLimit=10\nmaxClientCnxns=0\nclientPortAddress=127.0.0.1\n" +
-		"admin.enableServer=false\n4lw.commands.whitelist=*\ndataDir=data\n"
-	for i := 0; size > 1 && i < size; i++ {
-		common += fmt.Sprintf("server.%d=127.0.0.1:%d:%d\n", i+1, quorum[i], election[i])
-	}
-	for i := range size {
-		m := &member{dir: filepath.Join(c.dir, strconv.Itoa(i+1))}
-		c.members = append(c.members, m)
-		c.Addresses = append(c.Addresses, loopback(client[i]))
-		settings := fmt.Sprintf("%sclientPort=%d\n", common, client[i])
-		err := os.MkdirAll(filepath.Join(m.dir, "data"), 0o700)
-		if c.config.Secure {
-			c.SecureAddresses = append(c.SecureAddresses, loopback(secure[i]))
-			settings += fmt.Sprintf("%ssecureClientPort=%d\n", tlsSettings, secure[i])
-			err = errors.Join(err, id.writeStores(m.dir))
-		}
-		if c.config.Scrape > 0 {
-			settings += fmt.Sprintf(monitorSettings, admin[i], metrics[i])
-		}
-		if err := errors.Join(err,
-			os.WriteFile(filepath.Join(m.dir, "data", "myid"), fmt.Appendln(nil, i+1), 0o600),
-			os.WriteFile(filepath.Join(m.dir, "zoo.cfg"), []byte(settings), 0o600),
-		); err != nil {
-			return err
-		}
+	for i := range c.members {
 		if err := c.Launch(i); err != nil {
 			return err
 		}
 	}
-	_, err = c.Leader(ctx)
+	_, err := c.Leader(ctx)
 	if err != nil || c.config.Scrape == 0 {
 		return err
 	}
-	return c.startScraping(ctx, metrics)
+	return c.startScraping(ctx)
+}
+
+// addMember chooses the directory and the ports of one more server.
+func (c *Cluster) addMember() error {
+	var blocks [2]*launch.Reservation
+	for i := range blocks {
+		block, err := launch.Reserve()
+		if err != nil {
+			return err
+		}
+		blocks[i], c.reservations = block, append(c.reservations, block)
+	}
+	m := &member{Member: blocks[0].Member(), dir: filepath.Join(c.dir, strconv.Itoa(len(c.members)+1))}
+	m.securePort, m.adminPort, m.metricsPort = blocks[1].Ports[0], blocks[1].Ports[1], blocks[1].Ports[2]
+	c.members, c.Addresses = append(c.members, m), append(c.Addresses, m.ClientAddress())
+	if c.config.Secure {
+		c.SecureAddresses = append(c.SecureAddresses, launch.Loopback(m.securePort))
+	}
+	return nil
 }
 
 // Dir returns the directory of server i, which holds zoo.cfg, server.log and data.
 func (c *Cluster) Dir(i int) string { return c.members[i].dir }
 
-func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
-
-// freePorts picks below the range that outgoing connections use, or one of
-// thousands of sessions could take a server's port while it restarts.
-func freePorts(count int) (ports []int, err error) {
-	for range 100 * count {
-		port := 10_000 + rand.IntN(20_000)
-		var listener net.Listener
-		listener, err = net.Listen("tcp", loopback(port))
-		if err != nil {
-			continue
-		}
-		defer listener.Close()
-		ports = append(ports, port)
-		if len(ports) == count {
-			return ports, nil
-		}
-	}
-	return nil, fmt.Errorf("find free ports: %w", err)
-}
-
 // Launch starts server i, which is not running, and does not wait for it to serve.
 func (c *Cluster) Launch(i int) error {
 	m := c.members[i]
-	log, err := os.Create(filepath.Join(m.dir, "server.log"))
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 	cmd := exec.Command(c.config.Command[0], slices.Concat(c.config.Command[1:], []string{filepath.Join(m.dir, "zoo.cfg")})...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = m.dir, log, log
-	// Settings that only one make of server reads would tilt a comparison.
+	cmd.Dir = m.dir
+	// Only Rookery reads settings from these variables, which would make a comparison unfair.
 	cmd.Env = append(os.Environ(), "JVMFLAGS=", "SERVER_JVMFLAGS=")
-	if err := host.Start(cmd, c.config.CPUs); err != nil {
+	return host.OnCPUs(c.config.CPUs, func() (err error) {
+		m.process, err = launch.Start(cmd, filepath.Join(m.dir, "server.log"))
 		return err
-	}
-	exited := make(chan struct{})
-	m.process, m.exited = cmd.Process, exited
-	go func() {
-		_ = cmd.Wait() // The log says more than the status does.
-		close(exited)
-	}()
-	return nil
+	})
 }
 
 // PID returns the process of server i, which is running.
-func (c *Cluster) PID(i int) int { return c.members[i].process.Pid }
+func (c *Cluster) PID(i int) int { return c.members[i].process.PID() }
 
 // Kill ends server i as kill -9 does, and waits until it is gone.
 func (c *Cluster) Kill(i int) {
 	if m := c.members[i]; m.process != nil {
-		_ = m.process.Kill() // It may have exited already.
-		<-m.exited
+		m.process.Kill()
 		m.process = nil
 	}
 }
@@ -196,30 +153,32 @@ func (c *Cluster) Kill(i int) {
 // Crashed returns an error with the end of its log if a server has exited by itself.
 func (c *Cluster) Crashed() error {
 	for i, m := range c.members {
-		if m.process == nil {
-			continue
-		}
-		select {
-		case <-m.exited:
-			log, _ := os.ReadFile(filepath.Join(m.dir, "server.log")) // The exit is the news, with or without a log.
+		if m.process != nil && m.process.Exited() {
+			log, _ := m.process.Log() // The exit is reported even if the log cannot be read.
 			return fmt.Errorf("server %d (%s) has exited; its log ends:\n%s", i+1, c.config.Command[0], log[max(len(log)-4000, 0):])
-		default:
 		}
 	}
 	return nil
 }
 
+// Ask sends a four-letter command to server i.
+func (c *Cluster) Ask(ctx context.Context, i int, word string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	return fourletter.Ask(ctx, c.Addresses[i], word, nil)
+}
+
 // Leader waits until every server serves, and returns the one that orders writes.
 func (c *Cluster) Leader(ctx context.Context) (int, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, StartPatience, fmt.Errorf("the servers were not serving after %v", StartPatience))
+	ctx, cancel := context.WithTimeoutCause(ctx, StartTimeout, fmt.Errorf("the servers were not serving after %v", StartTimeout))
 	defer cancel()
 	for {
 		leader, followers := -1, 0
-		for i, address := range c.Addresses {
-			answer, _ := wire.Ask(ctx, address, "srvr") // A server that is starting refuses.
-			if strings.Contains(answer, "Mode: follower") {
+		for i := range c.members {
+			answer, _ := c.Ask(ctx, i, "srvr") // A server that is starting refuses.
+			if mode := fourletter.ParseSrvr(answer)["Mode"]; mode == "follower" {
 				followers++
-			} else if strings.Contains(answer, "Mode: ") {
+			} else if mode != "" {
 				leader = i
 			}
 		}
@@ -241,7 +200,7 @@ func (c *Cluster) Usage() (sum Usage, err error) {
 		if m.process == nil {
 			continue
 		}
-		usage, err := host.UsageOf(m.process.Pid)
+		usage, err := host.UsageOf(m.process.PID())
 		if err != nil {
 			return sum, err
 		}
@@ -275,6 +234,9 @@ func (c *Cluster) Close() error {
 	c.stopScraping()
 	for i := range c.members {
 		c.Kill(i)
+	}
+	for _, block := range c.reservations {
+		block.Release()
 	}
 	return os.RemoveAll(c.dir)
 }

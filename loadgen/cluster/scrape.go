@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"rookery/internal/launch"
 	"rookery/loadgen/wire"
 )
 
@@ -16,11 +17,11 @@ const monitorSettings = "admin.enableServer=true\nadmin.serverAddress=127.0.0.1\
 	"metricsProvider.httpHost=127.0.0.1\nmetricsProvider.httpPort=%d\n"
 
 // startScraping reads every server's metrics until Close, as Prometheus would. The first reading must succeed.
-func (c *Cluster) startScraping(ctx context.Context, ports []int) error {
+func (c *Cluster) startScraping(ctx context.Context) error {
 	client := &http.Client{Transport: &http.Transport{}, Timeout: 10 * time.Second}
 	scrapeAll := func(ctx context.Context) (err error) {
-		for _, port := range ports {
-			err = errors.Join(err, scrape(ctx, client, "http://"+loopback(port)+"/metrics"))
+		for _, m := range c.members {
+			err = errors.Join(err, scrape(ctx, client, "http://"+launch.Loopback(m.metricsPort)+"/metrics"))
 		}
 		return err
 	}

@@ -14,15 +14,14 @@ import (
 	"rookery/loadgen/internal/format"
 	"rookery/loadgen/internal/loadtest"
 	"rookery/loadgen/results"
-	"rookery/loadgen/wire"
 	"rookery/loadgen/workloads"
 )
 
 var java = results.Target{Name: "java", JavaClasspath: "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar"}
 
-func counter(t *testing.T, server, name string) int64 {
+func counter(t *testing.T, servers *cluster.Cluster, name string) int64 {
 	t.Helper()
-	answer, err := wire.Ask(t.Context(), server, "mntr")
+	answer, err := servers.Ask(t.Context(), 0, "mntr")
 	match := regexp.MustCompile(`(?m)^zk_` + name + `\t(\d+)$`).FindStringSubmatch(answer)
 	if match == nil {
 		t.Fatalf("mntr has no %s: %v", name, err)
@@ -39,7 +38,7 @@ func TestAgainstJava(t *testing.T) {
 	}
 	defer servers.Close()
 	address := servers.Addresses[0]
-	znodes := counter(t, address, "znode_count")
+	znodes := counter(t, servers, "znode_count")
 
 	t.Run("counts agree with mntr", func(t *testing.T) {
 		for _, rate := range []float64{0, 1000} {
@@ -50,10 +49,10 @@ func TestAgainstJava(t *testing.T) {
 			var before, received int64
 			options.Progress = func(p loadgen.Progress) {
 				if p.Phase == "warming up" {
-					before = counter(t, address, "packets_received")
+					before = counter(t, servers, "packets_received")
 				} else if strings.HasPrefix(p.Phase, "removing") {
 					// The server also counts eight closeSession requests and this mntr.
-					received = counter(t, address, "packets_received") - before - 8 - 1
+					received = counter(t, servers, "packets_received") - before - 8 - 1
 				}
 			}
 			result, err := loadgen.Run(t.Context(), options)
@@ -73,7 +72,7 @@ func TestAgainstJava(t *testing.T) {
 			}
 		})
 	}
-	if left, sessions := counter(t, address, "znode_count")-znodes, counter(t, address, "global_sessions"); left != 0 || sessions != 0 {
+	if left, sessions := counter(t, servers, "znode_count")-znodes, counter(t, servers, "global_sessions"); left != 0 || sessions != 0 {
 		t.Errorf("%d znodes and %d sessions are left", left, sessions)
 	}
 }

@@ -7,12 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
+	"rookery/internal/fourletter"
 	"rookery/loadgen/cluster"
 	"rookery/loadgen/internal/host"
 	"rookery/loadgen/results"
-	"rookery/loadgen/wire"
 )
 
 // The flags with which Java ZooKeeper does best.
@@ -148,13 +147,8 @@ func (c *comparer) settle(ctx context.Context) error {
 
 // askVersion leaves Version empty for a server that does not answer srvr.
 func (e *runningTarget) askVersion(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	answer, _ := wire.Ask(ctx, e.cluster.Addresses[0], "srvr")
-	line, _, _ := strings.Cut(answer, "\n")
-	if _, version, found := strings.Cut(line, "version: "); found {
-		e.Version, _, _ = strings.Cut(version, ", built on")
-	}
+	answer, _ := e.cluster.Ask(ctx, 0, "srvr")
+	e.Version = fourletter.ParseSrvr(answer).Version()
 }
 
 func (c *comparer) pinGenerator(pin bool) error {

@@ -143,7 +143,7 @@ func (t *trial) restart(ctx context.Context) (sample, error) {
 		return sample{}, err
 	}
 	// The first key read is the last one written, so the whole log has been replayed.
-	client.Patience = cluster.StartPatience
+	client.RetryFor = cluster.StartTimeout
 	if err := tree.Verify(ctx, client, 1); err != nil {
 		return sample{}, err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/panjf2000/ants/v2"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 	"rookery/loadgen/internal/poll"
 	"rookery/loadgen/stats"
@@ -150,25 +151,22 @@ func (e *Engine) await(ctx context.Context, group *sync.WaitGroup) error {
 	return context.Cause(e.failed)
 }
 
-// rampPatience lets the first connections outlast an election, and still reports a limit soon.
-const rampPatience = 2 * time.Second
+// openingRetryFor lets the first connections outlast an election, and still reports a limit soon.
+const openingRetryFor = 2 * time.Second
 
 func (e *Engine) ramp() {
 	for index := 0; index < e.config.Sessions && e.failed.Err() == nil && e.dialing.Err() == nil; index++ {
 		w := e.workers[index%len(e.workers)]
-		e.dial(w, &w.Sessions[index/len(e.workers)], index, wire.Session{LastZxid: e.config.Floor}, rampPatience)
+		e.dial(w, &w.Sessions[index/len(e.workers)], index, clientproto.Session{LastZxid: e.config.Floor}, openingRetryFor)
 	}
 }
 
 // dial waits for a free dialer, which then hands a connection for s to w.
-func (e *Engine) dial(w *Worker, s *Session, server int, resume wire.Session, patience time.Duration) {
+func (e *Engine) dial(w *Worker, s *Session, server int, resume clientproto.Session, retryFor time.Duration) {
 	// Submit fails only once the Engine is closed.
 	_ = e.dialers.Submit(func() {
 		began := e.now()
-		conn, err := e.config.Dialer.Connect(e.dialing, server, resume, patience)
-		if errors.Is(err, wire.ErrExpired) {
-			conn, err = e.config.Dialer.Connect(e.dialing, server, wire.Session{LastZxid: resume.LastZxid}, patience)
-		}
+		conn, err := e.config.Dialer.Connect(e.dialing, server, resume, retryFor)
 		if err != nil {
 			if e.dialing.Err() == nil {
 				e.fail(fmt.Errorf("with %d of %d sessions open: %w", e.opened.Load(), e.config.Sessions, err))

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 	"rookery/loadgen/stats"
 	"rookery/loadgen/wire"
@@ -27,7 +28,7 @@ type Request struct {
 
 // Session is one ZooKeeper session and its current connection.
 type Session struct {
-	wire.Session
+	clientproto.Session
 	// Index numbers the session in the whole load, and Slot within its Worker.
 	Index, Slot int
 	// Up says that the session can take requests.
@@ -121,7 +122,7 @@ func (w *Worker) consume(s *Session, data []byte) error {
 	arrived := len(data)
 	for len(data) >= 4 {
 		size := int(binary.BigEndian.Uint32(data))
-		if size < replyHeaderSize || size > wire.MaxReply {
+		if size < replyHeaderSize || size > clientproto.MaxReply {
 			return fmt.Errorf("a frame of %d bytes", uint32(size))
 		}
 		if len(data)-4 < size {
@@ -160,7 +161,7 @@ func (w *Worker) dispatch(s *Session, frame []byte) error {
 	switch {
 	case request.Op == jute.OpCloseSession:
 		w.unlink(s)
-		s.Session = wire.Session{LastZxid: s.LastZxid}
+		s.Session = clientproto.Session{LastZxid: s.LastZxid}
 		w.redial(s, s.server)
 		return nil
 	case !s.Up:
@@ -175,9 +176,9 @@ func (w *Worker) dispatch(s *Session, frame []byte) error {
 
 func (w *Worker) notify(s *Session, body []byte) error {
 	d := jute.NewDecoder(body)
-	event, _, path := jute.EventType(d.Int32()), d.Int32(), d.Buffer()
-	if d.Err() != nil {
-		return fmt.Errorf("notification: %w", d.Err())
+	event, path, err := clientproto.DecodeNotification(&d)
+	if err != nil {
+		return fmt.Errorf("notification: %w", err)
 	}
 	if !s.Up {
 		return nil
@@ -201,7 +202,7 @@ func (w *Worker) Closed(slot int) {
 		w.failInFlight(s, "ConnectionLoss")
 		s.lost = s.InFlight()
 	} else {
-		s.Session = wire.Session{LastZxid: s.LastZxid} // It was being closed.
+		s.Session = clientproto.Session{LastZxid: s.LastZxid} // It was being closed.
 	}
 	w.unlink(s)
 	w.redial(s, s.server+1)
@@ -221,14 +222,14 @@ func (w *Worker) unlink(s *Session) {
 
 // redial starts one goroutine at most for each session, since a session is unlinked only once.
 func (w *Worker) redial(s *Session, server int) {
-	patience := never
+	retryFor := never
 	switch w.phase {
 	case closing:
 		return
 	case connecting:
-		patience = rampPatience
+		retryFor = openingRetryFor
 	}
-	go w.engine.dial(w, s, server, s.Session, patience)
+	go w.engine.dial(w, s, server, s.Session, retryFor)
 }
 
 func (w *Worker) adopt(s *Session, conn *wire.Conn, dialedAt time.Duration) {
@@ -284,13 +285,13 @@ func (w *Worker) sweep() {
 	w.nextSweep = w.Now + sweepEvery
 	w.flush()
 	var ping [12]byte
-	b := wire.AppendPing(ping[:0])
+	b := clientproto.AppendPing(ping[:0])
 	for slot := range w.Sessions {
 		switch s := &w.Sessions[slot]; {
 		case !s.linked:
-		case w.Now-s.heardAt > s.Timeout*2/3:
+		case w.Now-s.heardAt > s.SilenceLimit():
 			w.Closed(slot)
-		case s.Up && w.Now-s.sentAt > s.Timeout/3:
+		case s.Up && w.Now-s.sentAt > s.PingInterval():
 			w.poller.Send(slot, b)
 			s.sentAt = w.Now
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 )
 
@@ -23,13 +24,13 @@ const (
 type Client struct {
 	// Reconnects counts the lost connections.
 	Reconnects int
-	// Patience is how long to wait for an ensemble that was there before.
-	Patience time.Duration
+	// RetryFor is how long to keep trying after a connection is lost.
+	RetryFor time.Duration
 
 	dialer *Dialer
 	conn   *Conn
 	reader *bufio.Reader
-	last   Session
+	last   clientproto.Session
 	xid    jute.Xid
 }
 
@@ -45,7 +46,7 @@ type Batch struct {
 
 // NewClient opens a session. It asks each server once, so that a wrong address fails quickly.
 func NewClient(ctx context.Context, dialer *Dialer) (*Client, error) {
-	c := &Client{dialer: dialer, Patience: 30 * time.Second}
+	c := &Client{dialer: dialer, RetryFor: 30 * time.Second}
 	if err := c.connect(ctx, 0); err != nil {
 		return nil, err
 	}
@@ -55,11 +56,8 @@ func NewClient(ctx context.Context, dialer *Dialer) (*Client, error) {
 // LastZxid returns the newest zxid that a reply has carried.
 func (c *Client) LastZxid() jute.Zxid { return c.last.LastZxid }
 
-func (c *Client) connect(ctx context.Context, patience time.Duration) error {
-	conn, err := c.dialer.Connect(ctx, 0, c.last, patience)
-	if errors.Is(err, ErrExpired) {
-		conn, err = c.dialer.Connect(ctx, 0, Session{LastZxid: c.last.LastZxid}, patience)
-	}
+func (c *Client) connect(ctx context.Context, retryFor time.Duration) error {
+	conn, err := c.dialer.Connect(ctx, 0, c.last, retryFor)
 	if err != nil {
 		return err
 	}
@@ -80,7 +78,7 @@ func (c *Client) Do(ctx context.Context, batch Batch) error {
 			return context.Cause(ctx)
 		}
 		if c.conn == nil {
-			if err := c.connect(ctx, c.Patience); err != nil {
+			if err := c.connect(ctx, c.RetryFor); err != nil {
 				return err
 			}
 		}
@@ -93,7 +91,7 @@ func (c *Client) Do(ctx context.Context, batch Batch) error {
 			c.conn.Close()
 			c.conn = nil
 			c.Reconnects++
-			if answered == 0 && time.Since(progressed) > c.Patience {
+			if answered == 0 && time.Since(progressed) > c.RetryFor {
 				if errors.Is(err, os.ErrDeadlineExceeded) {
 					return fmt.Errorf("the server does not answer: %w", err)
 				}
@@ -122,6 +120,9 @@ func (c *Client) chunk(batch Batch, first int) (answered int, refusal error) {
 	}
 	for ; answered < count; answered++ {
 		header, body, err := c.nextReply(deadline)
+		if errors.Is(err, jute.ErrMalformed) {
+			return answered, fmt.Errorf("reply header: %w", err)
+		}
 		if err != nil {
 			return answered, lostError{err}
 		}
@@ -143,37 +144,26 @@ func (c *Client) nextReply(deadline time.Time) (header jute.ReplyHeader, body ju
 		if err := c.pingIfSilent(deadline); err != nil {
 			return header, body, err
 		}
-		frame, err := ReadFrame(c.reader, MaxReply)
-		if err != nil {
+		header, body, err = clientproto.ReadReply(c.reader, clientproto.MaxReply)
+		if err != nil || header.Xid != jute.XidPing {
 			return header, body, err
-		}
-		body = jute.NewDecoder(frame)
-		header.Decode(&body)
-		if header.Xid != jute.XidPing {
-			return header, body, nil
 		}
 	}
 }
 
 // pingIfSilent pings after a third of the session's timeout, as real clients do.
-// A Java 3.8.0 member can sleep through a commit until the next request.
+// A Java 3.8.0 member can hold back the reply to a committed write until another request arrives.
 func (c *Client) pingIfSilent(deadline time.Time) error {
 	if c.reader.Buffered() > 0 {
 		return nil
 	}
-	_ = c.conn.SetReadDeadline(time.Now().Add(c.last.Timeout / 3)) // A closed socket fails the read.
+	_ = c.conn.SetReadDeadline(time.Now().Add(c.last.PingInterval())) // A closed socket fails the read.
 	_, err := c.reader.Peek(1)
 	_ = c.conn.SetReadDeadline(deadline)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		_, err = c.conn.Write(AppendPing(nil))
+		_, err = c.conn.Write(clientproto.AppendPing(nil))
 	}
 	return err
-}
-
-// AppendPing appends a ping's whole frame.
-func AppendPing(b []byte) []byte {
-	b, start := jute.BeginFrame(b)
-	return jute.EndFrame(jute.RequestHeader{Xid: jute.XidPing, Op: jute.OpPing}.Append(b), start)
 }
 
 // Close ends the session. If that fails, the session expires by itself. A later Do opens a new one.
@@ -187,7 +177,7 @@ func (c *Client) Close() {
 		Reply:  func(int, jute.Code, *jute.Decoder) error { return nil },
 	}, 0)
 	c.conn.Close()
-	c.conn, c.last = nil, Session{LastZxid: c.last.LastZxid}
+	c.conn, c.last = nil, clientproto.Session{LastZxid: c.last.LastZxid}
 }
 
 // RemoveAll deletes each path and everything below it.

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 )
 
@@ -20,7 +21,7 @@ func pipedClient(t *testing.T, answer func(waiting []jute.Xid) bool) *Client {
 	go func() {
 		var waiting []jute.Xid
 		for {
-			frame, err := ReadFrame(far, MaxReply)
+			frame, err := clientproto.ReadFrame(far, clientproto.MaxReply)
 			if err != nil {
 				return
 			}
@@ -38,7 +39,7 @@ func pipedClient(t *testing.T, answer func(waiting []jute.Xid) bool) *Client {
 			}
 		}
 	}()
-	return &Client{conn: &Conn{Conn: near}, reader: bufio.NewReader(near), last: Session{Timeout: testTimeout}}
+	return &Client{conn: &Conn{Conn: near}, reader: bufio.NewReader(near), last: clientproto.Session{Timeout: testTimeout}}
 }
 
 var oneWrite = Batch{

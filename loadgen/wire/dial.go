@@ -1,12 +1,11 @@
-// Package wire opens ZooKeeper sessions and does the load generator's
-// unmeasured work over them: building a tree, removing it, and asking a server
-// for its role.
+// Package wire opens the load generator's sessions, and does its unmeasured work
+// over them, such as building a tree and removing it. Package clientproto says
+// why this work does not go through the client library.
 package wire
 
 import (
 	"context"
 	"crypto/tls"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,29 +14,13 @@ import (
 	"syscall"
 	"time"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
 	"rookery/loadgen/internal/poll"
 )
 
-// MaxReply bounds a reply. Servers do not limit replies to jute.maxbuffer, and
-// the list of a million children takes over 10 MB.
-const MaxReply = 256 << 20
-
-const maxHandshakeReply = 1 << 10
-
-// Errors that trying again cannot cure.
-var (
-	ErrExpired    = errors.New("the session has expired")
-	ErrAuthFailed = errors.New("the server refused the digest credentials")
-)
-
-// Session is what a client needs to resume a session. The zero value asks for a new one.
-type Session struct {
-	ID       jute.SessionID
-	Password []byte
-	Timeout  time.Duration
-	LastZxid jute.Zxid
-}
+// ErrAuthFailed is final: no other server would accept the credentials.
+var ErrAuthFailed = errors.New("the server refused the digest credentials")
 
 // Dialer opens sessions on one ensemble. It is safe for concurrent use.
 type Dialer struct {
@@ -56,7 +39,7 @@ type Dialer struct {
 // Conn is a connection whose handshake is done. Nothing has been read past it.
 type Conn struct {
 	net.Conn
-	Session Session
+	Session clientproto.Session
 	// Server is the index in Dialer.Servers of the other end.
 	Server int
 	// Refusal is nil unless the server that was tried first gave no session.
@@ -70,8 +53,16 @@ type Refusal struct {
 }
 
 // Connect tries every server in turn, beginning with first, and goes round
-// again until patience has run out.
-func (d *Dialer) Connect(ctx context.Context, first int, resume Session, patience time.Duration) (*Conn, error) {
+// again until retryFor has passed. If the session has expired, it opens a new one.
+func (d *Dialer) Connect(ctx context.Context, first int, resume clientproto.Session, retryFor time.Duration) (*Conn, error) {
+	conn, err := d.tryInTurn(ctx, first, resume, retryFor)
+	if errors.Is(err, clientproto.ErrSessionExpired) {
+		return d.tryInTurn(ctx, first, clientproto.Session{LastZxid: resume.LastZxid}, retryFor)
+	}
+	return conn, err
+}
+
+func (d *Dialer) tryInTurn(ctx context.Context, first int, resume clientproto.Session, retryFor time.Duration) (*Conn, error) {
 	began := time.Now()
 	for {
 		var failures []error
@@ -80,13 +71,13 @@ func (d *Dialer) Connect(ctx context.Context, first int, resume Session, patienc
 			if err == nil && i > 0 {
 				conn.Refusal = &Refusal{Server: first % len(d.Servers), Err: failures[0]}
 			}
-			if err == nil || errors.Is(err, ErrExpired) || errors.Is(err, ErrAuthFailed) {
+			if err == nil || errors.Is(err, clientproto.ErrSessionExpired) || errors.Is(err, ErrAuthFailed) {
 				return conn, err
 			}
 			failures = append(failures, err)
 		}
 		waited := time.Since(began)
-		if waited >= patience {
+		if waited >= retryFor {
 			return nil, errors.Join(failures...)
 		}
 		// A pause in proportion to the wait adds at most 2% to a measured outage.
@@ -106,7 +97,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-func (d *Dialer) dial(ctx context.Context, server int, resume Session) (*Conn, error) {
+func (d *Dialer) dial(ctx context.Context, server int, resume clientproto.Session) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.SessionTimeout/3)
 	defer cancel()
 	dialer := net.Dialer{KeepAlive: -1}
@@ -138,7 +129,11 @@ func (d *Dialer) dial(ctx context.Context, server int, resume Session) (*Conn, e
 	return conn, nil
 }
 
+// withRemedy adds what the user can do about a failure to connect.
 func withRemedy(err error) error {
+	if tooLong, ok := errors.AsType[*clientproto.FrameTooLongError](err); ok {
+		return fmt.Errorf("the answer begins %q, which is not ZooKeeper's client protocol", tooLong.Prefix[:])
+	}
 	switch {
 	case errors.Is(err, syscall.EMFILE):
 		return fmt.Errorf("%w; raise the descriptor limit with ulimit -n", err)
@@ -151,86 +146,22 @@ func withRemedy(err error) error {
 	return err
 }
 
+// handshake opens or resumes the session, and logs in if d has credentials.
 func (c *Conn) handshake(d *Dialer) error {
-	request := jute.ConnectRequest{
-		LastZxidSeen: c.Session.LastZxid, TimeoutMillis: int32(d.SessionTimeout.Milliseconds()),
-		Session: c.Session.ID, Password: c.Session.Password, HasReadOnly: true,
-	}
-	if request.Password == nil {
-		request.Password = make([]byte, 16)
-	}
-	b, start := jute.BeginFrame(nil)
-	decoder, err := c.exchange(jute.EndFrame(request.Append(b), start))
-	if err != nil {
+	const allowReadOnly = false
+	if err := c.Session.Handshake(c, d.SessionTimeout, allowReadOnly); err != nil {
 		return err
 	}
-	var reply jute.ConnectReply
-	reply.Decode(&decoder)
-	if decoder.Err() != nil {
-		return fmt.Errorf("connect reply: %w", decoder.Err())
-	}
-	if reply.TimeoutMillis <= 0 {
-		return ErrExpired
-	}
-	c.Session.ID, c.Session.Password = reply.Session, reply.Password
-	c.Session.Timeout = time.Duration(reply.TimeoutMillis) * time.Millisecond
 	if d.Digest == "" {
 		return nil
 	}
-	return c.authenticate(d.Digest)
-}
-
-func (c *Conn) authenticate(digest string) error {
-	b, start := jute.BeginFrame(nil)
-	b = jute.AppendInt32(jute.RequestHeader{Xid: jute.XidAuth, Op: jute.OpAuth}.Append(b), int32(0))
-	decoder, err := c.exchange(jute.EndFrame(jute.AppendString(jute.AppendString(b, "digest"), digest), start))
-	if err != nil {
+	body := clientproto.AuthBody("digest", []byte(d.Digest))
+	if _, err := c.Write(append(clientproto.AppendRequestHead(nil, jute.XidAuth, jute.OpAuth, len(body)), body...)); err != nil {
 		return err
 	}
-	var header jute.ReplyHeader
-	header.Decode(&decoder)
-	if decoder.Err() != nil || header.Code != jute.OK {
+	header, _, err := clientproto.ReadReply(c, clientproto.MaxHandshakeReply)
+	if errors.Is(err, jute.ErrMalformed) || (err == nil && header.Code != jute.OK) {
 		return ErrAuthFailed
 	}
-	return nil
-}
-
-func (c *Conn) exchange(request []byte) (jute.Decoder, error) {
-	if _, err := c.Write(request); err != nil {
-		return jute.Decoder{}, err
-	}
-	frame, err := ReadFrame(c, maxHandshakeReply)
-	return jute.NewDecoder(frame), err
-}
-
-// ReadFrame reads exactly one frame into new memory.
-func ReadFrame(r io.Reader, limit uint32) ([]byte, error) {
-	var prefix [4]byte
-	if _, err := io.ReadFull(r, prefix[:]); err != nil {
-		return nil, err
-	}
-	size := binary.BigEndian.Uint32(prefix[:])
-	if size > limit {
-		return nil, fmt.Errorf("the answer begins %q, which is not ZooKeeper's client protocol", prefix[:])
-	}
-	frame := make([]byte, size)
-	_, err := io.ReadFull(r, frame)
-	return frame, err
-}
-
-// Ask sends a four-letter command and returns up to 1 MiB of the answer.
-func Ask(ctx context.Context, server, word string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", server)
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if _, err := io.WriteString(conn, word); err != nil {
-		return "", err
-	}
-	answer, err := io.ReadAll(io.LimitReader(conn, 1<<20))
-	return string(answer), err
+	return err
 }

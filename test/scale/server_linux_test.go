@@ -93,7 +93,7 @@ func (s *servers) cost(name string, work func() int) {
 
 // counter reads a line of the first server's mntr.
 func (s *servers) counter(name string) int {
-	answer, err := wire.Ask(s.b.Context(), s.Addresses[0], "mntr")
+	answer, err := s.Ask(s.b.Context(), 0, "mntr")
 	must(s.b, err)
 	return number(s.b, answer, `zk_`+name+`\t(\d+)`)
 }

@@ -24,7 +24,7 @@ func (s *servers) grow(shape script.Shape) (tree *script.Tree) {
 
 	client := s.client()
 	client.Close()
-	client.Patience = cluster.StartPatience
+	client.RetryFor = cluster.StartTimeout
 	s.Kill(0)
 	began := time.Now()
 	must(s.b, s.Launch(0))

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"rookery/internal/clientproto"
 	"rookery/jute"
-	"rookery/loadgen/wire"
 )
 
 // Options says how a Server behaves.
@@ -98,7 +98,7 @@ func (s *Server) serve(c *client) {
 		delete(s.clients, c)
 	}()
 	for handle := s.connect; ; handle = s.request {
-		frame, err := wire.ReadFrame(reader, wire.MaxReply)
+		frame, err := clientproto.ReadFrame(reader, clientproto.MaxReply)
 		if err != nil {
 			return
 		}

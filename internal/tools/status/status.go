@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"strconv"
@@ -16,11 +15,10 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"rookery/internal/clientproto"
+	"rookery/internal/fourletter"
 	"rookery/jute"
 )
-
-// maxAnswer bounds what is read of an answer; a real one has some 300 bytes.
-const maxAnswer = 16 << 10
 
 // Options say whom to ask, and how.
 type Options struct {
@@ -36,7 +34,7 @@ type Member struct {
 	Error  string `json:"error,omitempty"`
 	*Report
 
-	// answered holds even for a refusal.
+	// answered says that the server is alive, even if it refused the command or the TLS handshake.
 	answered bool
 }
 
@@ -64,13 +62,12 @@ type Ensemble []Member
 func Ask(ctx context.Context, options Options) Ensemble {
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	hosts, _, _ := strings.Cut(options.Servers, "/")
-	names := strings.Split(hosts, ",")
+	names, _ := clientproto.SplitConnectString(options.Servers)
 	members := make(Ensemble, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
 		m := &members[i]
-		m.Server = strings.TrimSpace(name)
+		m.Server = name
 		asking.Go(func() {
 			answer, err := srvr(ctx, m.Server, options.TLS)
 			m.answered = (err == nil && answer != "") || isTLSAlert(err)
@@ -93,27 +90,7 @@ func srvr(ctx context.Context, addr string, config *tls.Config) (string, error) 
 	if addr == "" {
 		return "", errors.New("the name is empty")
 	}
-	if _, _, err := net.SplitHostPort(addr); err != nil {
-		addr += ":2181"
-	}
-	dial := new(net.Dialer).DialContext
-	if config != nil {
-		dial = (&tls.Dialer{Config: config}).DialContext
-	}
-	conn, err := dial(ctx, "tcp", addr)
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if _, err := io.WriteString(conn, "srvr"); err != nil {
-		return "", err
-	}
-	answer, err := io.ReadAll(io.LimitReader(conn, maxAnswer))
-	if len(answer) > 0 {
-		err = nil // Java may reset the connection after its answer.
-	}
-	return string(answer), err
+	return fourletter.Ask(ctx, clientproto.WithDefaultPort(addr), "srvr", config)
 }
 
 func isTLSAlert(err error) bool {
@@ -125,11 +102,7 @@ func parse(answer string) (*Report, error) {
 	if strings.Contains(answer, "not currently serving") {
 		return nil, errors.New("running, but not serving: it has no quorum")
 	}
-	values := map[string]string{}
-	for line := range strings.Lines(answer) {
-		name, value, _ := strings.Cut(line, ":")
-		values[name] = strings.Join(strings.Fields(value), " ")
-	}
+	values := fourletter.ParseSrvr(answer)
 	var err error
 	number := func(name string) int64 {
 		n, numberErr := strconv.ParseInt(values[name], 0, 64)
@@ -146,7 +119,7 @@ func parse(answer string) (*Report, error) {
 		return nil, fmt.Errorf("the answer to srvr is %.40q; is this a client port, and does it need --tls?", answer)
 	}
 	r.Zxid = r.zxid.String()
-	r.Version, _, _ = strings.Cut(values["Zookeeper version"], ",")
+	r.Version = values.Version()
 	return r, nil
 }
 
@@ -191,7 +164,7 @@ func (e Ensemble) ErrSilent() error {
 	return nil
 }
 
-// Table returns a row for each member, and below them what ails those that do not serve.
+// Table returns a row for each member, and below them the error of each one that does not serve.
 func (e Ensemble) Table() string {
 	var text, problems strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"runtime"
 	"strconv"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -52,17 +50,16 @@ func PinSelf(cpus []int) error {
 	return nil
 }
 
-// Start starts cmd on cpus from its first instruction, so that its runtime
-// sizes itself for them. The child dies with this process, and does not hear Ctrl-C.
-func Start(cmd *exec.Cmd, cpus []int) error {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+// OnCPUs calls start on a thread that is confined to cpus. A process that it starts
+// is confined from its first instruction, so its runtime sizes itself for those cores.
+func OnCPUs(cpus []int, start func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var before unix.CPUSet
 	if err := errors.Join(unix.SchedGetaffinity(0, &before), unix.SchedSetaffinity(0, setOf(cpus))); err != nil {
 		return fmt.Errorf("pin a server to cores %v: %w", cpus, err)
 	}
-	return errors.Join(cmd.Start(), unix.SchedSetaffinity(0, &before))
+	return errors.Join(start(), unix.SchedSetaffinity(0, &before))
 }
 
 // UsageOf returns what another process has used.

@@ -2,16 +2,14 @@
 
 package host
 
-import "os/exec"
-
 // CPUs returns the cores that this process may be pinned to: none here.
 func CPUs() []int { return nil }
 
 // PinSelf needs Linux.
 func PinSelf([]int) error { return ErrNeedsLinux }
 
-// Start needs Linux.
-func Start(*exec.Cmd, []int) error { return ErrNeedsLinux }
+// OnCPUs needs Linux.
+func OnCPUs([]int, func() error) error { return ErrNeedsLinux }
 
 // UsageOf needs Linux.
 func UsageOf(int) (Usage, error) { return Usage{}, ErrNeedsLinux }

@@ -11,7 +11,7 @@
 // depend on the count. ROOKERY_TEST_REACTORS gives them all the same.
 //
 // With ROOKERY_TEST_SUBJECT=java, Java runs wherever a test asks for Rookery.
-// A test that fails then as well is itself in doubt. With release in place of
+// If a test then fails too, the test is probably wrong. With release in place of
 // java, the last release runs, which shows that a test catches one of its faults.
 package cluster
 
@@ -125,4 +125,14 @@ func command(kind Kind, configFile string, properties []string, plainJava bool) 
 	cmd := exec.Command(binary, "serve", configFile)
 	cmd.Env = append(os.Environ(), "JVMFLAGS=", "SERVER_JVMFLAGS="+strings.Join(flags, " "), "GORACE=atexit_sleep_ms=0")
 	return cmd, nil
+}
+
+// Binary returns the path of the rookery command, built from this checkout.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := rookeryBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
 }

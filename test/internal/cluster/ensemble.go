@@ -3,13 +3,12 @@
 package cluster
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"rookery/internal/launch"
 	"rookery/internal/testing/zktest"
 )
 
@@ -69,7 +68,7 @@ func newEnsemble(t testing.TB, voters, observers int, config Config) *Ensemble {
 	for id := 1; id <= voters+observers; id++ {
 		s := NewServer(t, config)
 		s.ID = id
-		s.must(os.WriteFile(filepath.Join(s.DataDir, "myid"), fmt.Appendln(nil, id), 0o644))
+		s.must(launch.WriteMyID(s.DataDir, id))
 		role := "participant"
 		if id > voters {
 			role = "observer"

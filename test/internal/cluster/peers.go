@@ -34,11 +34,11 @@ func (e *Ensemble) StartInTurn(kinds ...Kind) {
 }
 
 // SparePort returns a port that nothing else will take during the test.
-func SparePort(t testing.TB) int { return reservePorts(t).quorum }
+func SparePort(t testing.TB) int { return reservePorts(t).QuorumPort }
 
 // PeerAddrs returns the addresses of the quorum and election ports of a server from NewPeers.
 func (s *Server) PeerAddrs() (quorum, election string) {
-	return fmt.Sprintf("127.0.0.%d:%d", s.ID, s.ports.quorum), fmt.Sprintf("127.0.0.%d:%d", s.ID, s.ports.election)
+	return fmt.Sprintf("127.0.0.%d:%d", s.ID, s.ports.QuorumPort), fmt.Sprintf("127.0.0.%d:%d", s.ID, s.ports.ElectionPort)
 }
 
 // AcceptedOn counts the open connections to a port on the peer address of a server from NewPeers.

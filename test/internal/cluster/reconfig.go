@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"rookery/internal/launch"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
@@ -26,7 +27,7 @@ func (s *Server) As(role string) string { return s.Line(s.ID, role) }
 // MovePorts gives the server three new ports, for a reconfiguration to put in force.
 func (s *Server) MovePorts() {
 	s.ports = reservePorts(s.t)
-	s.Addr = loopback(s.ports.client)
+	s.Addr = s.ports.ClientAddress()
 }
 
 // StartJoiner is "Add a server" in docs/ensemble.md, up to the reconfig request.
@@ -34,7 +35,7 @@ func (e *Ensemble) StartJoiner(kind Kind, id int) *Server {
 	e.t.Helper()
 	s := NewServer(e.t, Reconfigurable)
 	s.ID = id
-	s.must(os.WriteFile(filepath.Join(s.DataDir, "myid"), fmt.Appendln(nil, id), 0o644))
+	s.must(launch.WriteMyID(s.DataDir, id))
 	for _, voter := range e.Voters {
 		s.members = append(s.members, voter.As("participant"))
 	}

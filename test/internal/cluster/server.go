@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"rookery/internal/launch"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
@@ -33,7 +34,7 @@ type Config struct {
 // SuperCredentials pass every ACL check on every server that this package starts.
 const SuperCredentials = "super:test"
 
-// Server is one place for a server: ports and a dataDir, which either kind can run on.
+// Server is the ports and the dataDir of one server. Rookery and Java can run on them in turn.
 type Server struct {
 	// Config takes effect at the next Start.
 	Config Config
@@ -50,7 +51,7 @@ type Server struct {
 
 	t       testing.TB
 	dir     string
-	ports   ports
+	ports   launch.Member
 	members []string
 	process *Process // Nil while the server is meant to be down.
 	paused  bool
@@ -61,7 +62,7 @@ type Server struct {
 func NewServer(t testing.TB, config Config) *Server {
 	t.Helper()
 	s := &Server{Config: config, t: t, dir: t.TempDir(), ports: reservePorts(t)}
-	s.Addr, s.DataDir = loopback(s.ports.client), filepath.Join(s.dir, "data")
+	s.Addr, s.DataDir = s.ports.ClientAddress(), filepath.Join(s.dir, "data")
 	s.must(os.Mkdir(s.DataDir, 0o755))
 	t.Cleanup(s.finish)
 	return s
@@ -91,7 +92,7 @@ func (s *Server) Start(kind Kind) {
 	settings := slices.Concat([]string{
 		"dataDir=" + s.DataDir,
 		"clientPortAddress=127.0.0.1",
-		"clientPort=" + strconv.Itoa(s.ports.client),
+		"clientPort=" + strconv.Itoa(s.ports.ClientPort),
 		"tickTime=200", "initLimit=75", "syncLimit=50",
 		"maxSessionTimeout=600000",
 		"maxClientCnxns=0",
@@ -120,10 +121,7 @@ func (s *Server) Restart(kind Kind) {
 	s.Kind = kind
 	cmd, err := command(kind, filepath.Join(s.dir, "zoo.cfg"), s.Config.Properties, s.ID == 0 || s.Config.PlainJava)
 	s.must(err)
-	log, err := os.Create(filepath.Join(s.dir, fmt.Sprintf("run%d-%s.log", len(s.runs)+1, kind)))
-	s.must(err)
-	defer log.Close()
-	s.process = startProcess(s.t, cmd, log)
+	s.process = startProcess(s.t, cmd, filepath.Join(s.dir, fmt.Sprintf("run%d-%s.log", len(s.runs)+1, kind)))
 	s.runs = append(s.runs, s.process)
 }
 
@@ -139,7 +137,7 @@ func (s *Server) Kill() {
 func (s *Server) Stop() {
 	s.t.Helper()
 	s.checkAlive()
-	s.process.signal(syscall.SIGTERM)
+	s.process.Signal(syscall.SIGTERM)
 	if status := s.process.Wait(); s.Kind == Rookery && status != 0 {
 		s.t.Errorf("%v: exit status %d after SIGTERM", s, status)
 	}
@@ -150,7 +148,7 @@ func (s *Server) Stop() {
 func (s *Server) Pause() {
 	s.t.Helper()
 	s.checkAlive()
-	s.process.signal(syscall.SIGSTOP)
+	s.process.Signal(syscall.SIGSTOP)
 	s.paused = true
 	zktest.WaitFor(s.t, s.String()+" to stop", func() bool {
 		threads, _ := filepath.Glob(s.procFile("task/*/status"))
@@ -163,7 +161,7 @@ func (s *Server) Pause() {
 
 // Continue sends SIGCONT.
 func (s *Server) Continue() {
-	s.process.signal(syscall.SIGCONT)
+	s.process.Signal(syscall.SIGCONT)
 	s.paused = false
 }
 
@@ -178,7 +176,7 @@ func (s *Server) checkAlive() {
 }
 
 func (s *Server) procFile(name string) string {
-	return fmt.Sprintf("/proc/%d/%s", s.process.cmd.Process.Pid, name)
+	return fmt.Sprintf("/proc/%d/%s", s.process.PID(), name)
 }
 
 // PeakMemory returns the most bytes that the process has had resident.
@@ -241,7 +239,7 @@ func (s *Server) AwaitRefusal() {
 
 // Line returns a membership line, client address included, that puts member id on this server's ports.
 func (s *Server) Line(id int, role string) string {
-	return fmt.Sprintf("server.%d=127.0.0.1:%d:%d:%s;%s", id, s.ports.quorum, s.ports.election, role, s.Addr)
+	return s.ports.Line(id, role)
 }
 
 // Connect opens a session that outlasts any test.
@@ -298,7 +296,7 @@ func (s *Server) Figure(name string) string {
 func (s *Server) finish() {
 	if s.process != nil {
 		if s.process.Exited() {
-			s.t.Errorf("%v ended by itself: %v", s, s.process.cmd.ProcessState)
+			s.t.Errorf("%v ended by itself: %v", s, s.process.State())
 		}
 		s.process.Kill()
 	}
@@ -309,12 +307,13 @@ func (s *Server) finish() {
 		}
 		if strings.Contains(log, "igest") && !s.MismatchExpected {
 			lines := mismatchLine.FindAllString(log, -1)
-			if i > 0 && strings.HasSuffix(s.runs[i-1].logFile, string(Java)+".log") {
-				// Java can cry wolf as it replays over its own fuzzy snapshot. It checked those txns when they came.
+			if i > 0 && strings.HasSuffix(s.runs[i-1].LogFile(), string(Java)+".log") {
+				// Java can report a false mismatch while it replays the log over its own fuzzy snapshot.
+				// It checked those txns when they first arrived.
 				lines = slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, " [main] ") })
 			}
 			if len(lines) > 0 {
-				s.t.Errorf("server %d, %s: %s", s.ID, filepath.Base(run.logFile), lines[0])
+				s.t.Errorf("server %d, %s: %s", s.ID, filepath.Base(run.LogFile()), lines[0])
 			}
 		}
 	}
@@ -327,7 +326,7 @@ func (s *Server) finish() {
 func (s *Server) showLogs() {
 	const shown = 2
 	for i, run := range s.runs {
-		name := fmt.Sprintf("server%d-%d-%s", s.ID, s.ports.client, filepath.Base(run.logFile))
+		name := fmt.Sprintf("server%d-%d-%s", s.ID, s.ports.ClientPort, filepath.Base(run.LogFile()))
 		if err := os.WriteFile(filepath.Join(s.t.ArtifactDir(), name), []byte(run.Output()), 0o644); err != nil {
 			s.t.Error(err)
 		}

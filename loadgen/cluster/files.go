@@ -1,0 +1,51 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"rookery/internal/launch"
+)
+
+const commonSettings = "tickTime=2000\ninitLimit=30\nsyncLimit=10\nmaxClientCnxns=0\nclientPortAddress=127.0.0.1\n" +
+	"admin.enableServer=false\n4lw.commands.whitelist=*\ndataDir=data\n"
+
+// writeFiles gives each server its zoo.cfg and myid, and its key stores if it has a secure port.
+func (c *Cluster) writeFiles() error {
+	var failures []error
+	for i, m := range c.members {
+		failures = append(failures,
+			launch.WriteMyID(filepath.Join(m.dir, "data"), i+1),
+			os.WriteFile(filepath.Join(m.dir, "zoo.cfg"), []byte(c.settings(m)), 0o600))
+	}
+	if c.config.Secure {
+		id, err := newIdentity()
+		if err != nil {
+			return err
+		}
+		c.TLS = id.client
+		for _, m := range c.members {
+			failures = append(failures, id.writeStores(m.dir))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// settings returns the text of one server's zoo.cfg.
+func (c *Cluster) settings(m *member) string {
+	text := fmt.Sprintf("%sclientPort=%d\n", commonSettings, m.ClientPort)
+	if len(c.members) > 1 {
+		for i, peer := range c.members {
+			text += peer.Line(i+1, "participant") + "\n"
+		}
+	}
+	if c.config.Secure {
+		text += fmt.Sprintf("%ssecureClientPort=%d\n", tlsSettings, m.securePort)
+	}
+	if c.config.Scrape > 0 {
+		text += fmt.Sprintf(monitorSettings, m.adminPort, m.metricsPort)
+	}
+	return text
+}
