@@ -125,7 +125,7 @@ func (r *runner) run(ctx context.Context) (result *results.Run, err error) {
 		return nil, err
 	}
 	client.Close() // Nothing would keep its session alive. It opens another for the clean-up.
-	config.Floor = client.LastZxid()
+	config.MinZxid = client.LastZxid()
 	return r.measure(ctx, config)
 }
 

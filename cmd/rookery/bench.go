@@ -109,7 +109,7 @@ func writeBenchFile(cmd *cobra.Command, path string, write func(io.Writer) error
 	if err := write(&content); err != nil {
 		return err
 	}
-	// A link or a device is written through. A file is replaced whole, so that a kill leaves the last version.
+	// A link or a device is written in place. A file is replaced by a rename, so that a kill leaves the previous version whole.
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return os.WriteFile(path, content.Bytes(), 0o666)
 	}

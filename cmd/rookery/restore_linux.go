@@ -80,7 +80,7 @@ func restoreServer(ctx context.Context, backup datadir.Options, c *config.Config
 		return err
 	}
 	if e := c.Ensemble; e != nil {
-		// An observer takes no part in the election, so an epoch of its own could be one that no leader reaches.
+		// An observer does not vote, so a leader might never reach the new epoch that a restore would give it.
 		if !e.Members.CanLead(c.ServerID) {
 			fmt.Fprintln(out, "This server has no vote, so it needs no restore: it takes the restored tree from the leader.")
 			return nil
@@ -141,7 +141,8 @@ func checkPortsFree(c *config.Config) error {
 	return nil
 }
 
-// checkOthersStopped keeps a restored member, which outranks all others, out of an ensemble that goes on without it.
+// checkOthersStopped refuses to restore while other members run. The restored member would
+// have the highest epoch, and so could replace their newer data with its own.
 func checkOthersStopped(ctx context.Context, e *config.Ensemble, self membership.ServerID) error {
 	dialer := net.Dialer{Timeout: e.ConnectTimeout}
 	running := make([]error, len(e.Members.Members))

@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// behaveAsAServer replaces those of Go's defaults that suit only a short command.
-func behaveAsAServer() {
+// setServerSignals changes Go's default handling of signals and crashes, which suits only a short command.
+func setServerSignals() {
 	// Go ends a process that writes to a standard output or error whose reader has gone.
 	signal.Ignore(syscall.SIGPIPE)
 

@@ -95,7 +95,8 @@ func (f *statusFlags) findLocalServer() error {
 	}
 	f.Servers = net.JoinHostPort(host, port)
 	if secure != nil && f.TLS == nil {
-		// The server is shown its own certificate. That need not name loopback, and srvr sends no secret.
+		// The client presents the server's own certificate. It does not verify the server, whose
+		// certificate need not name loopback; srvr sends no secret.
 		f.TLS = secure.Client(host, nil, slog.Default())
 		f.TLS.VerifyConnection = nil
 	}

@@ -15,7 +15,7 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// safeOnTerminal keeps the bytes of znodes and servers from steering a terminal.
+// safeOnTerminal escapes control characters from znodes and servers, which a terminal would obey.
 // Pipes and files get them as they are.
 func safeOnTerminal(w io.Writer) io.Writer {
 	if isTerminal(w) {

@@ -69,7 +69,7 @@ func Run(ctx context.Context, options Options) (*results.Comparison, error) {
 type comparer struct {
 	Options
 	cores   []int
-	entries []*runningTarget
+	running []*runningTarget
 	pinned  bool
 }
 
@@ -85,17 +85,17 @@ func (c *comparer) prepare() error {
 	}
 	c.Targets = slices.Clone(c.Targets)
 	for _, target := range c.Targets {
-		if slices.ContainsFunc(c.entries, func(e *runningTarget) bool { return e.Name == target.Name }) {
+		if slices.ContainsFunc(c.running, func(e *runningTarget) bool { return e.Name == target.Name }) {
 			return fmt.Errorf("two targets are called %q; tell them apart with NAME=", target.Name)
 		}
 		entry, err := c.newRunningTarget(target)
 		if err != nil {
 			return fmt.Errorf("target %q: %w", target.Name, err)
 		}
-		c.entries = append(c.entries, entry)
+		c.running = append(c.running, entry)
 	}
-	running := slices.ContainsFunc(c.entries, func(e *runningTarget) bool { return !e.started() })
-	unfit := func(w workloads.Workload) bool { return running && ruleFor(w).needsProcess }
+	external := slices.ContainsFunc(c.running, func(e *runningTarget) bool { return !e.started() })
+	unfit := func(w workloads.Workload) bool { return external && ruleFor(w).needsProcess }
 	c.Workloads = slices.Clone(c.Workloads)
 	if len(c.Workloads) == 0 {
 		c.Workloads = slices.DeleteFunc(workloads.Builtins(), func(w workloads.Workload) bool {
@@ -119,7 +119,7 @@ func (c *comparer) prepare() error {
 func (c *comparer) compareOn(ctx context.Context, workload workloads.Workload, comparison *results.Comparison) error {
 	rule, earlier := ruleFor(workload), comparison.Workloads
 	compared := results.ComparedWorkload{Workload: workload, Measure: rule.measure, Unit: rule.unit}
-	samples := make([][]sample, len(c.entries))
+	samples := make([][]sample, len(c.running))
 	for repeat := range c.Repeats {
 		err := c.round(ctx, workload, rule, repeat, samples)
 		if err != nil && ctx.Err() != nil {
@@ -145,12 +145,12 @@ func (c *comparer) compareOn(ctx context.Context, workload workloads.Workload, c
 
 // round gives every target a turn, and adds to its samples.
 func (c *comparer) round(ctx context.Context, workload workloads.Workload, rule rule, repeat int, samples [][]sample) error {
-	for turn := range c.entries {
+	for turn := range c.running {
 		// Every other round runs backwards, so that drift in the machine favours no side.
 		if repeat%2 == 1 {
-			turn = len(c.entries) - 1 - turn
+			turn = len(c.running) - 1 - turn
 		}
-		entry := c.entries[turn]
+		entry := c.running[turn]
 		got, err := c.trial(ctx, entry, workload, rule, repeat == 0)
 		if err != nil {
 			return fmt.Errorf("on %s: %w", entry.Name, err)
@@ -173,7 +173,7 @@ func (c *comparer) figures(samples [][]sample, rule rule) []results.TargetFigure
 				side.Runs = append(side.Runs, got.run)
 			}
 		}
-		side.Target, side.Value, side.CPUMicrosPerOp, side.RSSBytes = c.entries[i].Name, median(side.Values), median(cpu), int64(median(rss))
+		side.Target, side.Value, side.CPUMicrosPerOp, side.RSSBytes = c.running[i].Name, median(side.Values), median(cpu), int64(median(rss))
 		if i > 0 && rule.unit == format.UnitRate {
 			side.Ratio, side.RatioLow, side.RatioHigh = ratio(figures[0].Values, side.Values)
 		} else if i > 0 {

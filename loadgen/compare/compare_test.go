@@ -109,7 +109,7 @@ func TestRunningServersHaveNoProcessToMeasure(t *testing.T) {
 		t.Errorf("%d default workloads, %v; want 9", len(c.Workloads), err)
 	}
 	restart, _ := workloads.Load("restart")
-	c.entries, c.Workloads = nil, []workloads.Workload{restart}
+	c.running, c.Workloads = nil, []workloads.Workload{restart}
 	loadtest.WantError(t, c.prepare(), "starts itself")
 }
 

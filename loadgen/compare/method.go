@@ -16,11 +16,11 @@ func (c *comparer) method() []string {
 		"A figure is the median of the repeats. A ratio says how many times better the first target did; " +
 			"its spread is the 95% confidence interval (Welch's, on logarithms).",
 	}
-	if slices.ContainsFunc(c.entries, (*runningTarget).mayBeJVM) {
+	if slices.ContainsFunc(c.running, (*runningTarget).mayBeJVM) {
 		method = append(method, fmt.Sprintf("On a target that may be a JVM, each workload's first warm-up was %v, "+
 			"as was the warm-up before every failover. Memory and restart were measured on fresh servers.", max(c.JVMWarmup, c.Warmup)))
 	}
-	if slices.ContainsFunc(c.entries, (*runningTarget).started) {
+	if slices.ContainsFunc(c.running, (*runningTarget).started) {
 		method = append(method, "Each workload had new servers, on loopback with fsync on and maxClientCnxns=0. "+
 			"A run began once all of them were idle and their files were on disk. CPU and RSS are sums over an ensemble's servers.")
 		for _, name := range []string{"GOGC", "GOMEMLIMIT", "GOMAXPROCS", "GODEBUG", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"} {
@@ -39,7 +39,7 @@ func (c *comparer) method() []string {
 	if c.Scrape > 0 && slices.ContainsFunc(c.Targets, func(t results.Target) bool { return t.Rookery != "" }) {
 		method = append(method, fmt.Sprintf("Rookery ran with its AdminServer and Prometheus endpoint on, and was scraped every %v.", c.Scrape))
 	}
-	if c.TLS != nil && slices.ContainsFunc(c.entries, func(e *runningTarget) bool { return !e.started() }) {
+	if c.TLS != nil && slices.ContainsFunc(c.running, func(e *runningTarget) bool { return !e.started() }) {
 		method = append(method, "Servers that were already running were reached with TLS.")
 	}
 	return method

@@ -15,14 +15,14 @@ type rule struct {
 	measure, unit string
 	// fresh gives each trial new servers. needsProcess rules out servers that were already running.
 	fresh, needsProcess bool
-	// kills says that each trial leaves a server newly started, so that the next must warm it.
-	kills bool
-	take  func(*trial, context.Context) (sample, error)
+	// kills says that each trial leaves a server newly started, so the next trial needs a full warm-up.
+	kills      bool
+	takeSample func(*trial, context.Context) (sample, error)
 }
 
 func loadRule(servers int, measure, unit string, figure func(*results.Run) float64) rule {
 	return rule{setup: setup{servers: servers}, measure: measure, unit: unit,
-		take: func(t *trial, ctx context.Context) (sample, error) {
+		takeSample: func(t *trial, ctx context.Context) (sample, error) {
 			got, err := t.load(ctx)
 			if err == nil {
 				got.value = figure(got.run)
@@ -41,10 +41,10 @@ func tlsRule() rule {
 	return r
 }
 
-func memoryRule(take func(*trial, context.Context) (sample, error)) rule {
+func memoryRule(takeSample func(*trial, context.Context) (sample, error)) rule {
 	return rule{setup: setup{servers: 1, extraJavaFlags: javaMemoryFlags}, measure: "RSS", unit: format.UnitMemory, fresh: true, needsProcess: true,
-		take: func(t *trial, ctx context.Context) (sample, error) {
-			got, err := take(t, ctx)
+		takeSample: func(t *trial, ctx context.Context) (sample, error) {
+			got, err := takeSample(t, ctx)
 			got.value = float64(got.rssBytes) / (1 << 20)
 			return got, err
 		}}
@@ -66,11 +66,11 @@ var (
 		"quorum-write":   throughputRule(3),
 		"quorum-mixed":   throughputRule(3),
 		"conns":          memoryRule((*trial).load),
-		"tree-memory":    memoryRule((*trial).holdTree),
+		"tree-memory":    memoryRule((*trial).measureTreeMemory),
 		"restart": {setup: setup{servers: 1}, measure: "exec to first read", unit: format.UnitTime,
-			fresh: true, needsProcess: true, take: (*trial).restart},
+			fresh: true, needsProcess: true, takeSample: (*trial).restart},
 		"failover": {setup: setup{servers: 3, extraJavaFlags: javaFailoverFlags}, measure: "kill to next write", unit: format.UnitTime,
-			needsProcess: true, kills: true, take: (*trial).failover},
+			needsProcess: true, kills: true, takeSample: (*trial).failover},
 	}
 )
 

@@ -23,7 +23,7 @@ const (
 	javaTLSFlags      = "-Dzookeeper.serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory"
 )
 
-// setup is the servers that a workload needs.
+// setup describes the servers that a workload needs.
 type setup struct {
 	servers        int
 	secure         bool
@@ -106,8 +106,8 @@ func (e *runningTarget) stop() error {
 
 func (c *comparer) canPin() bool { return !c.Unpinned && len(c.cores) > 1 }
 
-// provide starts e's servers unless it has some that rule lets it use again.
-func (c *comparer) provide(ctx context.Context, e *runningTarget, rule rule) error {
+// ensureServers starts e's servers unless it has some that rule lets it use again.
+func (c *comparer) ensureServers(ctx context.Context, e *runningTarget, rule rule) error {
 	if rule.fresh {
 		if err := c.stopAll(); err != nil {
 			return err
@@ -132,9 +132,10 @@ func (c *comparer) provide(ctx context.Context, e *runningTarget, rule rule) err
 	return err
 }
 
-// settle keeps what one run left to do, such as a snapshot, out of the next: the targets share a core and a disk.
+// settle waits for work that the last run left behind, such as a snapshot. The targets
+// share a core and a disk, so that work would slow the next run.
 func (c *comparer) settle(ctx context.Context) error {
-	for _, e := range c.entries {
+	for _, e := range c.running {
 		if e.cluster == nil {
 			continue
 		}
@@ -164,7 +165,7 @@ func (c *comparer) pinGenerator(pin bool) error {
 
 func (c *comparer) stopAll() error {
 	failures := []error{c.pinGenerator(false)}
-	for _, e := range c.entries {
+	for _, e := range c.running {
 		failures = append(failures, e.stop())
 	}
 	return errors.Join(failures...)

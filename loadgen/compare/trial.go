@@ -43,7 +43,7 @@ type trial struct {
 }
 
 func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloads.Workload, rule rule, first bool) (sample, error) {
-	if err := c.provide(ctx, e, rule); err != nil {
+	if err := c.ensureServers(ctx, e, rule); err != nil {
 		return sample{}, err
 	}
 	t := &trial{cluster: e.cluster, Options: loadgen.Options{
@@ -61,7 +61,7 @@ func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloa
 	if err := c.settle(ctx); err != nil {
 		return sample{}, err
 	}
-	got, err := rule.take(t, ctx)
+	got, err := rule.takeSample(t, ctx)
 	if e.cluster != nil {
 		err = errors.Join(err, e.cluster.Crashed())
 	}
@@ -117,7 +117,7 @@ func (t *trial) buildTree(ctx context.Context, servers []string) (*script.Tree, 
 	return tree, client, nil
 }
 
-func (t *trial) holdTree(ctx context.Context) (sample, error) {
+func (t *trial) measureTreeMemory(ctx context.Context) (sample, error) {
 	_, client, err := t.buildTree(ctx, t.cluster.Addresses)
 	if err != nil {
 		return sample{}, err

@@ -86,7 +86,8 @@ func (w *Worker) abandonNewest(s *Session, count int) {
 	}
 }
 
-// abandon counts all that s still waits for as the measurement ends. It has failed only if the final wait has run out.
+// abandon counts all that s still waits for as unanswered, when the measurement ends.
+// These also count as errors if the final wait has run out.
 func (w *Worker) abandon(s *Session, timedOut bool) {
 	kind, start, unfinished := w.script.Unfinished(s)
 	if unfinished {
@@ -103,7 +104,7 @@ func (w *Worker) abandon(s *Session, timedOut bool) {
 	if unfinished && s.InFlight() == 0 {
 		w.Failed(s, kind, "Timeout")
 	}
-	if unfinished || s.InFlight() > 0 || !s.linked {
+	if unfinished || s.InFlight() > 0 || !s.hasConn {
 		w.totals.Stranded++
 	}
 }

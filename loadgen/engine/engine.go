@@ -3,6 +3,8 @@
 //
 // A Worker owns its sessions, its Script and its Tallies. Other goroutines reach
 // it only through its mailbox.
+//
+// Package clientproto says why this loop is not the client library's.
 package engine
 
 import (
@@ -56,8 +58,8 @@ type Config struct {
 	Rate float64
 	// FinalWait bounds the wait for the last replies. It defaults to DefaultFinalWait.
 	FinalWait time.Duration
-	// Floor is a zxid that a server must have reached to be used.
-	Floor     jute.Zxid
+	// MinZxid is a zxid that a server must have reached to be used.
+	MinZxid   jute.Zxid
 	NewScript func(w *Worker) Script
 	// NewPoller defaults to the best Poller that this system has.
 	NewPoller func(slots int) (poll.Poller, error)
@@ -99,8 +101,9 @@ type finishedInterval struct {
 
 // Open connects every session and waits until the Scripts' first requests are answered.
 func Open(ctx context.Context, config Config) (*Engine, error) {
-	// Without an idle P the runtime takes a worker's away at every wait, and its monitor spins.
-	// Setting even the present number stops the runtime from lowering it in mid-run, once the process is pinned.
+	// Unless one of Go's processors is idle, the runtime takes a worker's processor away at every
+	// wait, and its monitor thread spins. Setting GOMAXPROCS, even to its present value, also stops
+	// the runtime from lowering it during a run once the process is pinned to fewer cores.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), config.Threads+1))
 	config.FinalWait = cmp.Or(config.FinalWait, DefaultFinalWait)
 	if config.NewPoller == nil {
@@ -127,7 +130,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		e.ready.Add(1)
 		e.exited.Go(w.run)
 	}
-	go e.ramp()
+	go e.openSessions()
 	if err := e.await(ctx, &e.ready); err != nil {
 		e.Close()
 		return nil, err
@@ -154,10 +157,10 @@ func (e *Engine) await(ctx context.Context, group *sync.WaitGroup) error {
 // openingRetryFor lets the first connections outlast an election, and still reports a limit soon.
 const openingRetryFor = 2 * time.Second
 
-func (e *Engine) ramp() {
+func (e *Engine) openSessions() {
 	for index := 0; index < e.config.Sessions && e.failed.Err() == nil && e.dialing.Err() == nil; index++ {
 		w := e.workers[index%len(e.workers)]
-		e.dial(w, &w.Sessions[index/len(e.workers)], index, clientproto.Session{LastZxid: e.config.Floor}, openingRetryFor)
+		e.dial(w, &w.Sessions[index/len(e.workers)], index, clientproto.Session{LastZxid: e.config.MinZxid}, openingRetryFor)
 	}
 }
 
@@ -173,7 +176,7 @@ func (e *Engine) dial(w *Worker, s *Session, server int, resume clientproto.Sess
 			}
 			return
 		}
-		if !w.post(func() { w.adopt(s, conn, began) }) {
+		if !w.post(func() { w.takeConnection(s, conn, began) }) {
 			conn.Close()
 		}
 	})
@@ -197,15 +200,15 @@ func (e *Engine) Wait(ctx context.Context) error { return e.await(ctx, &e.draine
 
 // collect joins the workers' tallies, so that they spend no time merging.
 func (e *Engine) collect(schedule Schedule) {
-	type partial struct {
+	type incomplete struct {
 		tallies []stats.Tally
 		workers int
 	}
-	open := map[int]*partial{}
+	open := map[int]*incomplete{}
 	next := 0
 	for finished := range e.intervals {
 		if open[finished.index] == nil {
-			open[finished.index] = &partial{tallies: e.newTallies()}
+			open[finished.index] = &incomplete{tallies: e.newTallies()}
 		}
 		for server := range finished.tallies {
 			open[finished.index].tallies[server].Add(&finished.tallies[server])

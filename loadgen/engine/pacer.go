@@ -9,7 +9,7 @@ import "time"
 type pacer struct {
 	script   PacedScript
 	first    time.Duration
-	beat     float64 // Nanoseconds from one operation of the whole load to the next.
+	spacing  float64 // Nanoseconds from one operation of the whole load to the next.
 	sessions int64   // Of the whole load. Each has one operation in a round.
 	// The session in slot is the next to be visited, when its operation of round is due.
 	round int64
@@ -17,12 +17,12 @@ type pacer struct {
 }
 
 func (p *pacer) due(s *Session, round int64) time.Duration {
-	return p.first + time.Duration(float64(round*p.sessions+int64(s.Index))*p.beat)
+	return p.first + time.Duration(float64(round*p.sessions+int64(s.Index))*p.spacing)
 }
 
 // roundsIn returns how many whole rounds fit in d.
 func (p *pacer) roundsIn(d time.Duration) int64 {
-	return int64(float64(d) / (p.beat * float64(p.sessions)))
+	return int64(float64(d) / (p.spacing * float64(p.sessions)))
 }
 
 // pace sends what is due and returns when it should be called again, or never once the timetable has ended.
@@ -43,7 +43,8 @@ func (w *Worker) pace() time.Duration {
 		w.sendDue(s)
 		p.slot++
 		if p.slot == len(w.Sessions) {
-			// A visit sends all that is due, so the last whole round stands for those before it.
+			// A visit sends everything that is due on its session, so a generator that has
+			// fallen behind can skip to the last whole round.
 			p.slot, p.round = 0, max(p.round+1, p.roundsIn(horizon-p.first)-1)
 		}
 	}
@@ -76,7 +77,8 @@ func (w *Worker) sendDue(s *Session) {
 func (w *Worker) abandonBacklog(s *Session, stop time.Duration) {
 	p := w.pacer
 	for due := p.due(s, s.issued); due < stop; due = p.due(s, s.issued) {
-		// A backlog can be billions long. Those that a histogram cannot tell apart share the longest of their waits.
+		// A backlog can hold billions of operations. Those whose waits a histogram cannot
+		// tell apart are counted together, with the longest of their waits.
 		wait := w.Now - due
 		count := max(p.roundsIn(min(wait/1000, stop-due)), 1)
 		w.tallies[s.server].Abandon(p.script.Skip(), wait, count)

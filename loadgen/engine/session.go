@@ -36,8 +36,8 @@ type Session struct {
 	// DialedAt is when the work on the current connection began.
 	DialedAt time.Duration
 
-	linked bool // It has a connection, though perhaps one that is closing.
-	server int
+	hasConn bool // It has a connection, though perhaps one that is closing.
+	server  int
 	// Request n, counted from 1, has xid n and waits at ring[n%len(ring)].
 	ring            []Request
 	sent, answered  uint32
@@ -45,11 +45,12 @@ type Session struct {
 	sentAt, heardAt time.Duration
 	waitingSince    time.Duration // The latest answer, or the send that ended an idle time.
 	unservedSince   time.Duration // Zero unless an outage is being timed.
-	// The newest lost requests went with the connection. They wait until there is another, as a retry would.
+	// lost counts the newest requests that were in flight when the connection broke.
+	// Their latency runs until there is a new connection, as that of a retry would.
 	lost int
 
 	// In an open loop, issued counts the operations begun. blocked says that one
-	// is due and has no room. Delay up to unblockedAt is the server's doing.
+	// is due and has no room. Delay up to unblockedAt counts against the server, not the generator.
 	issued      int64
 	blocked     bool
 	unblockedAt time.Duration
@@ -102,10 +103,10 @@ func (w *Worker) Received(slot int, data []byte) {
 	answeredBefore := s.answered
 	if err := w.consume(s, data); err != nil {
 		w.engine.fail(fmt.Errorf("%w from %s: %w", ErrWrongReply, w.engine.config.Dialer.Servers[s.server], err))
-		w.unlink(s)
+		w.disconnect(s)
 		return
 	}
-	if s.answered != answeredBefore && s.linked {
+	if s.answered != answeredBefore && s.hasConn {
 		s.waitingSince = w.Now
 		w.served(s)
 	}
@@ -128,7 +129,7 @@ func (w *Worker) consume(s *Session, data []byte) error {
 		if len(data)-4 < size {
 			break
 		}
-		if err := w.dispatch(s, data[4:4+size]); err != nil || !s.linked {
+		if err := w.dispatch(s, data[4:4+size]); err != nil || !s.hasConn {
 			return err
 		}
 		data = data[4+size:]
@@ -160,7 +161,7 @@ func (w *Worker) dispatch(s *Session, frame []byte) error {
 	request := s.request(s.answered)
 	switch {
 	case request.Op == jute.OpCloseSession:
-		w.unlink(s)
+		w.disconnect(s)
 		s.Session = clientproto.Session{LastZxid: s.LastZxid}
 		w.redial(s, s.server)
 		return nil
@@ -204,12 +205,12 @@ func (w *Worker) Closed(slot int) {
 	} else {
 		s.Session = clientproto.Session{LastZxid: s.LastZxid} // It was being closed.
 	}
-	w.unlink(s)
+	w.disconnect(s)
 	w.redial(s, s.server+1)
 }
 
-func (w *Worker) unlink(s *Session) {
-	if !s.linked {
+func (w *Worker) disconnect(s *Session) {
+	if !s.hasConn {
 		return
 	}
 	w.flush()
@@ -217,10 +218,10 @@ func (w *Worker) unlink(s *Session) {
 	w.connected--
 	w.engine.opened.Add(-1)
 	w.inFlight -= s.InFlight()
-	s.Up, s.linked, s.answered, s.partial = false, false, s.sent, nil
+	s.Up, s.hasConn, s.answered, s.partial = false, false, s.sent, nil
 }
 
-// redial starts one goroutine at most for each session, since a session is unlinked only once.
+// redial starts one goroutine at most for each session, since a session is disconnected only once.
 func (w *Worker) redial(s *Session, server int) {
 	retryFor := never
 	switch w.phase {
@@ -232,7 +233,7 @@ func (w *Worker) redial(s *Session, server int) {
 	go w.engine.dial(w, s, server, s.Session, retryFor)
 }
 
-func (w *Worker) adopt(s *Session, conn *wire.Conn, dialedAt time.Duration) {
+func (w *Worker) takeConnection(s *Session, conn *wire.Conn, dialedAt time.Duration) {
 	select {
 	case <-w.exited:
 		conn.Close()
@@ -253,7 +254,7 @@ func (w *Worker) adopt(s *Session, conn *wire.Conn, dialedAt time.Duration) {
 		w.Failed(s, stats.Reconnect, jute.SessionExpired.String())
 	}
 	s.Session, s.server, s.DialedAt = conn.Session, conn.Server, dialedAt
-	s.Up, s.linked, s.sentAt, s.heardAt = true, true, w.Now, w.Now
+	s.Up, s.hasConn, s.sentAt, s.heardAt = true, true, w.Now, w.Now
 	w.connected++
 	w.engine.opened.Add(1)
 	if w.phase == closing {
@@ -275,20 +276,20 @@ func (w *Worker) CloseSession(s *Session) {
 
 // Drop breaks the connection of s, which then resumes on the next server.
 func (w *Worker) Drop(s *Session) {
-	w.unlink(s)
-	s.server = (s.server + 1) % len(w.tallies) // Its wait is now that server's doing.
+	w.disconnect(s)
+	s.server = (s.server + 1) % len(w.tallies) // From now on its wait counts against that server.
 	w.redial(s, s.server)
 }
 
-// sweep keeps idle sessions alive and leaves silent servers, at the times that real clients do.
-func (w *Worker) sweep() {
-	w.nextSweep = w.Now + sweepEvery
+// checkIdleSessions pings on idle sessions and disconnects from silent servers, at the times that real clients do.
+func (w *Worker) checkIdleSessions() {
+	w.nextIdleCheck = w.Now + idleCheckEvery
 	w.flush()
 	var ping [12]byte
 	b := clientproto.AppendPing(ping[:0])
 	for slot := range w.Sessions {
 		switch s := &w.Sessions[slot]; {
-		case !s.linked:
+		case !s.hasConn:
 		case w.Now-s.heardAt > s.SilenceLimit():
 			w.Closed(slot)
 		case s.Up && w.Now-s.sentAt > s.PingInterval():

@@ -14,7 +14,7 @@ import (
 const DefaultFinalWait = 10 * time.Second
 
 const (
-	sweepEvery = 500 * time.Millisecond
+	idleCheckEvery = 500 * time.Millisecond
 	// lateAfter is how far the generator may miss a send time before that counts against it.
 	lateAfter = time.Millisecond
 	// closeWait bounds the wait for sessions to close.
@@ -48,13 +48,13 @@ type Worker struct {
 	mailbox chan func() // Small, because a connection waiting here holds a descriptor.
 	exited  chan struct{}
 
-	phase     phase
-	depth     uint32
-	connected int
-	inFlight  int
-	nextSweep time.Duration
-	giveUp    time.Duration // When draining or closing stops waiting.
-	awaited   int           // The slot that draining last found unfinished, so that it need not search from the start.
+	phase         phase
+	depth         uint32
+	connected     int
+	inFlight      int
+	nextIdleCheck time.Duration
+	giveUp        time.Duration // When draining or closing stops waiting.
+	awaited       int           // The slot that draining last found unfinished, so that it need not search from the start.
 
 	// out holds requests for the session writing, the newest starting at frame.
 	out     []byte
@@ -117,15 +117,15 @@ func (w *Worker) run() {
 		for range len(w.mailbox) {
 			(<-w.mailbox)()
 		}
-		if w.Now >= w.nextSweep {
-			w.sweep()
+		if w.Now >= w.nextIdleCheck {
+			w.checkIdleSessions()
 		}
 		deadline := w.advance()
 		w.flush()
 		if w.phase == closing && (w.connected == 0 || w.Now >= w.giveUp) {
 			break
 		}
-		w.poller.Wait(w.Now, min(deadline, w.nextSweep, w.intervalEnd), w)
+		w.poller.Wait(w.Now, min(deadline, w.nextIdleCheck, w.intervalEnd), w)
 	}
 	close(w.exited)
 	for range len(w.mailbox) {
@@ -216,7 +216,7 @@ func (w *Worker) start(at time.Duration, schedule Schedule) {
 	w.phase, w.begin, w.end = running, at+schedule.Warmup, at+schedule.Warmup+schedule.Duration
 	w.intervalEnd = w.begin
 	if config := w.engine.config; config.Rate > 0 {
-		w.pacer = &pacer{script: w.script.(PacedScript), first: at, beat: float64(time.Second) / config.Rate, sessions: int64(config.Sessions)}
+		w.pacer = &pacer{script: w.script.(PacedScript), first: at, spacing: float64(time.Second) / config.Rate, sessions: int64(config.Sessions)}
 	}
 	for slot := range w.Sessions {
 		w.refill(&w.Sessions[slot])

@@ -91,7 +91,7 @@ func (r *Run) warnOfWaits() {
 	if r.Unsent > 0 && !r.Interrupted {
 		r.warn("the rate of %.10g/s was not held, with %s never sent", r.Settings.Workload.Rate, format.CountOf(r.Unsent, "operation"))
 	}
-	if r.Unsent > r.Unanswered { // Only a saved result that has no count of the unanswered.
+	if r.Unsent > r.Unanswered { // This holds only in an older saved result, which has no count of unanswered operations.
 		r.warn("the wait of operations that were never sent is not in the latencies")
 	}
 	if r.Unanswered > 0 {
@@ -105,7 +105,7 @@ func (r *Run) warnOfWaits() {
 	}
 }
 
-// HiddenWaitMillis returns a closed loop's longest wait, which weighs no more in the percentiles than the shortest.
+// HiddenWaitMillis returns a closed loop's longest wait, which the percentiles hide because it counts as only one operation.
 func (r *Run) HiddenWaitMillis() float64 {
 	if r.Settings.Workload.Rate > 0 {
 		return 0

@@ -37,24 +37,24 @@ func (s *rawStat) impossible(zxid jute.Zxid) error {
 	return fmt.Errorf("the Stat %+v is impossible at zxid %v", stat, zxid)
 }
 
-// sighting is the newest state of a key that any session of a worker has seen.
-type sighting struct {
+// znodeState is the newest state of a key that any session of a worker has seen.
+type znodeState struct {
 	mzxid        jute.Zxid
 	version, tag uint32
 }
 
-// checker holds replies about keys to ZooKeeper's promises.
+// checker checks replies about keys against ZooKeeper's guarantees. A key is the number of one of the tree's leaves.
 type checker struct {
 	tree   *Tree
-	newest []sighting
+	newest []znodeState
 }
 
 func newChecker(tree *Tree) checker {
-	return checker{tree: tree, newest: make([]sighting, tree.Znodes)}
+	return checker{tree: tree, newest: make([]znodeState, tree.Znodes)}
 }
 
-// get checks a getData reply at zxid, to a session that had already seen floor.
-func (c *checker) get(key uint32, body []byte, floor, zxid jute.Zxid) error {
+// get checks a getData reply at zxid, to a session whose newest zxid before it was sessionZxid.
+func (c *checker) get(key uint32, body []byte, sessionZxid, zxid jute.Zxid) error {
 	size := len(body) - 4 - statSize
 	if size < 0 || int(binary.BigEndian.Uint32(body)) != size {
 		return jute.ErrMalformed
@@ -67,21 +67,21 @@ func (c *checker) get(key uint32, body []byte, floor, zxid jute.Zxid) error {
 	if !stat.describes(size, zxid) {
 		return stat.impossible(zxid)
 	}
-	return c.observe(key, sighting{stat.mzxid(), stat.version(), tag}, floor)
+	return c.observe(key, znodeState{stat.mzxid(), stat.version(), tag}, sessionZxid)
 }
 
-func (c *checker) set(key, tag uint32, body []byte, floor, zxid jute.Zxid) error {
+func (c *checker) set(key, tag uint32, body []byte, sessionZxid, zxid jute.Zxid) error {
 	if len(body) != statSize {
 		return jute.ErrMalformed
 	}
 	stat := (*rawStat)(body)
-	if size, _ := c.tree.layout(key, tag); !stat.describes(size, zxid) || stat.mzxid() <= floor {
+	if size, _ := c.tree.layout(key, tag); !stat.describes(size, zxid) || stat.mzxid() <= sessionZxid {
 		return stat.impossible(zxid)
 	}
-	return c.observe(key, sighting{stat.mzxid(), stat.version(), tag}, floor)
+	return c.observe(key, znodeState{stat.mzxid(), stat.version(), tag}, sessionZxid)
 }
 
-func (c *checker) exists(key uint32, body []byte, floor, zxid jute.Zxid) error {
+func (c *checker) exists(key uint32, body []byte, sessionZxid, zxid jute.Zxid) error {
 	if len(body) != statSize {
 		return jute.ErrMalformed
 	}
@@ -89,15 +89,15 @@ func (c *checker) exists(key uint32, body []byte, floor, zxid jute.Zxid) error {
 	if !stat.describes(min(max(stat.dataLength(), c.tree.MinValue), c.tree.MaxValue), zxid) {
 		return stat.impossible(zxid)
 	}
-	if newest := c.newest[key]; stat.mzxid() < newest.mzxid && newest.mzxid <= floor {
-		return staleError(stat.mzxid(), newest.mzxid, floor)
+	if newest := c.newest[key]; stat.mzxid() < newest.mzxid && newest.mzxid <= sessionZxid {
+		return staleError(stat.mzxid(), newest.mzxid, sessionZxid)
 	}
 	return nil
 }
 
 // observe checks seen against what is known. A follower may lag behind other
 // sessions, but never behind what it has shown to this one.
-func (c *checker) observe(key uint32, seen sighting, floor jute.Zxid) error {
+func (c *checker) observe(key uint32, seen znodeState, sessionZxid jute.Zxid) error {
 	newest := &c.newest[key]
 	switch {
 	case seen == *newest:
@@ -106,14 +106,14 @@ func (c *checker) observe(key uint32, seen sighting, floor jute.Zxid) error {
 	case seen.mzxid >= newest.mzxid || seen.version >= newest.version:
 		return fmt.Errorf("version %d with value %#x at mzxid %v contradicts version %d with value %#x at mzxid %v",
 			seen.version, seen.tag, seen.mzxid, newest.version, newest.tag, newest.mzxid)
-	case newest.mzxid <= floor:
-		return staleError(seen.mzxid, newest.mzxid, floor)
+	case newest.mzxid <= sessionZxid:
+		return staleError(seen.mzxid, newest.mzxid, sessionZxid)
 	}
 	return nil
 }
 
-func staleError(seen, written, floor jute.Zxid) error {
-	return fmt.Errorf("stale read: mzxid is %v, but the znode was written at %v and the session has seen %v", seen, written, floor)
+func staleError(seen, written, sessionZxid jute.Zxid) error {
+	return fmt.Errorf("stale read: mzxid is %v, but the znode was written at %v and the session has seen %v", seen, written, sessionZxid)
 }
 
 // list checks that body names exactly the keys under a parent, and returns how

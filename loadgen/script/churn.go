@@ -18,7 +18,7 @@ func Storm(tree *Tree) func(*engine.Worker) engine.Script {
 	return func(w *engine.Worker) engine.Script { return &storm{waves: newWaves(w, stats.Reconnect), tree: tree} }
 }
 
-// waves sends all sessions away together, whenever all are back.
+// waves disconnects all sessions together, and again whenever all have reconnected.
 type waves struct {
 	worker  *engine.Worker
 	kind    stats.Kind

@@ -33,13 +33,13 @@ type locker struct {
 
 type lock struct {
 	path        []byte // Encoded.
-	lastGranted ticket
+	lastGranted sequence
 }
 
-// ticket is a sequence number. It wraps, as the server's does.
-type ticket int32
+// sequence is a sequence number. It wraps, as the server's does.
+type sequence int32
 
-func (t ticket) before(other ticket) bool { return t-other < 0 }
+func (t sequence) before(other sequence) bool { return t-other < 0 }
 
 type contender struct {
 	prefix  []byte // "/SESSION-", which starts the names of its znodes.
@@ -47,8 +47,8 @@ type contender struct {
 	// waiting lasts from start until the grant, through any lost connections. busy lasts until it has let go.
 	start         time.Duration
 	waiting, busy bool
-	// unsure says that it may have a znode which it knows nothing of.
-	unsure bool
+	// mayHaveLostZnode says that a create or delete went unanswered, so it may own a znode that it does not know of.
+	mayHaveLostZnode bool
 }
 
 func (l *locker) of(s *engine.Session) (*lock, *contender) {
@@ -63,7 +63,7 @@ func (l *locker) Connected(s *engine.Session) {
 	_, c := l.of(s)
 	c.prefix = fmt.Appendf(nil, "/%016x-", uint64(s.ID))
 	if c.busy {
-		c.unsure = true
+		c.mayHaveLostZnode = true
 		l.list(s)
 	}
 }
@@ -80,14 +80,14 @@ func (l *locker) Next(s *engine.Session, start time.Duration) {
 	}
 }
 
-// queue takes s, which has no place that it knows of, towards the lock if it is waiting for it.
+// queue creates a znode for s if it is waiting for the lock. If it may have one already, it lists the queue first.
 func (l *locker) queue(s *engine.Session) {
 	lock, c := l.of(s)
 	c.busy = c.waiting
 	if !c.busy {
 		return
 	}
-	if c.unsure {
+	if c.mayHaveLostZnode {
 		l.list(s)
 		return
 	}
@@ -108,7 +108,7 @@ func (l *locker) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHe
 		l.list(s)
 	case header.Code != jute.OK:
 		l.worker.Failed(s, stats.Lock, header.Code.String())
-		c.waiting, c.busy, c.unsure = false, false, true
+		c.waiting, c.busy, c.mayHaveLostZnode = false, false, true
 	case r.Op == jute.OpCreate:
 		l.list(s)
 	case r.Op == jute.OpDelete:
@@ -121,14 +121,14 @@ func (l *locker) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHe
 	return nil
 }
 
-// place is a znode in a lock's queue.
-type place struct {
-	name   []byte
-	ticket ticket
+// queuedZnode is a znode in a lock's queue.
+type queuedZnode struct {
+	name     []byte
+	sequence sequence
 }
 
-// eachPlace visits the children in a getChildren reply.
-func eachPlace(body []byte, visit func(place)) error {
+// eachQueuedZnode visits the children in a getChildren reply.
+func eachQueuedZnode(body []byte, visit func(queuedZnode)) error {
 	d := jute.NewDecoder(body)
 	for range d.Count() {
 		name := d.Buffer()
@@ -137,20 +137,20 @@ func eachPlace(body []byte, visit func(place)) error {
 		if err != nil {
 			return fmt.Errorf("the child %.200q has no sequence number", name)
 		}
-		visit(place{name, ticket(number)})
+		visit(queuedZnode{name, sequence(number)})
 	}
 	return d.Err()
 }
 
 func (l *locker) takeOrWait(s *engine.Session, body []byte) error {
 	lock, c := l.of(s)
-	var own, ahead place
-	err := eachPlace(body, func(p place) {
+	var own, ahead queuedZnode
+	err := eachQueuedZnode(body, func(p queuedZnode) {
 		if !bytes.HasPrefix(p.name, c.prefix[1:]) {
 			return
 		}
-		c.unsure = c.unsure || own.name != nil // A create that was lost has landed late.
-		if own.name == nil || p.ticket.before(own.ticket) {
+		c.mayHaveLostZnode = c.mayHaveLostZnode || own.name != nil // A create that was lost has landed late.
+		if own.name == nil || p.sequence.before(own.sequence) {
 			own = p
 		}
 	})
@@ -158,15 +158,15 @@ func (l *locker) takeOrWait(s *engine.Session, body []byte) error {
 		return err
 	}
 	if own.name == nil {
-		if !c.unsure {
+		if !c.mayHaveLostZnode {
 			return fmt.Errorf("the list lacks the znode that session %v has just created", s.ID)
 		}
-		c.unsure = false
+		c.mayHaveLostZnode = false
 		l.queue(s)
 		return nil
 	}
-	_ = eachPlace(body, func(p place) { // The same bytes have passed above.
-		if p.ticket.before(own.ticket) && (ahead.name == nil || ahead.ticket.before(p.ticket)) {
+	_ = eachQueuedZnode(body, func(p queuedZnode) { // The same bytes have passed above.
+		if p.sequence.before(own.sequence) && (ahead.name == nil || ahead.sequence.before(p.sequence)) {
 			ahead = p
 		}
 	})
@@ -175,15 +175,15 @@ func (l *locker) takeOrWait(s *engine.Session, body []byte) error {
 		l.worker.End(jute.AppendBool(append(l.begin(s, jute.OpGetData), c.watched...), true))
 		return nil
 	}
-	// An unsure session may be finding again a lock that it has already let go.
-	if lock.lastGranted.before(own.ticket) {
-		lock.lastGranted = own.ticket
+	// After a lost connection a session may find again a lock that it has already released.
+	if lock.lastGranted.before(own.sequence) {
+		lock.lastGranted = own.sequence
 		if c.waiting {
 			l.worker.Done(s, stats.Lock, c.start)
 		}
 		c.waiting = false
-	} else if !c.unsure {
-		return fmt.Errorf("number %d got the lock after number %d, which had overtaken it", own.ticket, lock.lastGranted)
+	} else if !c.mayHaveLostZnode {
+		return fmt.Errorf("number %d got the lock after number %d, which had overtaken it", own.sequence, lock.lastGranted)
 	}
 	l.worker.End(jute.AppendInt32(appendNamed(l.begin(s, jute.OpDelete), lock.path, own.name), int32(jute.AnyVersion)))
 	return nil

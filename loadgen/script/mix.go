@@ -76,7 +76,7 @@ type mix struct {
 // mixSession numbers a session's own znodes: those from deleted up to created exist.
 type mixSession struct {
 	created, deleted uint32
-	watchSpent       bool
+	watchFired       bool
 	// watchedAt is the mzxid of the watched key when the watch was set, or 0 while none is known to be.
 	watchedAt jute.Zxid
 }
@@ -89,7 +89,7 @@ func (m *mix) watchedKey(s *engine.Session) uint32 { return uint32(s.Index % m.t
 func (m *mix) Connected(s *engine.Session) {
 	own := &m.sessions[s.Slot]
 	// Creates and deletes that were in flight may or may not have happened. Cleanup finds what is left.
-	own.deleted, own.watchSpent, own.watchedAt = own.created, false, 0
+	own.deleted, own.watchFired, own.watchedAt = own.created, false, 0
 	if m.config.Watch {
 		m.read(s, engine.Request{Start: m.worker.Now, Op: jute.OpGetData, Key: m.watchedKey(s), Tag: watchTag}, true)
 	}
@@ -122,9 +122,9 @@ func (m *mix) Next(s *engine.Session, start time.Duration) {
 	switch r.Kind {
 	case stats.Get:
 		r.Op = jute.OpGetData
-		rearm := m.config.Watch && m.sessions[s.Slot].watchSpent
+		rearm := m.config.Watch && m.sessions[s.Slot].watchFired
 		if rearm {
-			r.Key, r.Tag, m.sessions[s.Slot].watchSpent = m.watchedKey(s), watchTag, false
+			r.Key, r.Tag, m.sessions[s.Slot].watchFired = m.watchedKey(s), watchTag, false
 		}
 		w.End(jute.AppendBool(tree.appendKey(w.Begin(s, r), r.Key), rearm))
 	case stats.Set:
@@ -176,7 +176,7 @@ func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeade
 	case stats.Exists:
 		err = m.exists(r.Key, body, s.LastZxid, header.Zxid)
 	default:
-		err = m.checkRarer(s, r, body)
+		err = m.checkListOrPath(s, r, body)
 	}
 	if m.config.Watch && err == nil && r.Kind <= stats.Exists && r.Key == m.watchedKey(s) {
 		err = m.checkWatch(s, r, (*rawStat)(body[len(body)-statSize:]))
@@ -190,13 +190,13 @@ func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeade
 	return nil
 }
 
-// checkWatch holds a Stat of the watched key to the promise that a session hears of a change before it sees it.
+// checkWatch checks, by a Stat of the watched key, that a session hears of a change before it sees it.
 func (m *mix) checkWatch(s *engine.Session, r *engine.Request, stat *rawStat) error {
 	own := &m.sessions[s.Slot]
 	if own.watchedAt != 0 && stat.mzxid() > own.watchedAt {
 		return fmt.Errorf("the change at %v was seen before the notification of it", stat.mzxid())
 	}
-	if r.Kind == stats.Get && r.Tag == watchTag && !own.watchSpent {
+	if r.Kind == stats.Get && r.Tag == watchTag && !own.watchFired {
 		own.watchedAt = stat.mzxid()
 	}
 	return nil
@@ -212,7 +212,7 @@ func (m *mix) appendPath(b []byte, s *engine.Session, r *engine.Request) []byte 
 	return m.tree.appendKey(b, r.Key)
 }
 
-func (m *mix) checkRarer(s *engine.Session, r *engine.Request, body []byte) error {
+func (m *mix) checkListOrPath(s *engine.Session, r *engine.Request, body []byte) error {
 	switch r.Kind {
 	case stats.List:
 		others, err := m.list(m.tree.parentOf(r.Key), body)
@@ -232,10 +232,10 @@ func (m *mix) checkRarer(s *engine.Session, r *engine.Request, body []byte) erro
 func (m *mix) Event(s *engine.Session, event jute.EventType, path []byte) error {
 	own := &m.sessions[s.Slot]
 	m.expected = m.tree.appendKey(m.expected[:0], m.watchedKey(s))
-	if !m.config.Watch || own.watchSpent || event != jute.NodeDataChanged || !bytes.Equal(path, m.expected[4:]) {
+	if !m.config.Watch || own.watchFired || event != jute.NodeDataChanged || !bytes.Equal(path, m.expected[4:]) {
 		return unwatchedError(event, path)
 	}
-	own.watchSpent, own.watchedAt = true, 0
+	own.watchFired, own.watchedAt = true, 0
 	return nil
 }
 

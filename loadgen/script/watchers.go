@@ -101,7 +101,7 @@ func (ws *watchers) Connected(s *engine.Session) {
 	}
 }
 
-// Unfinished gives a round to the first member that its change has not reached.
+// Unfinished counts an unfinished round once, for the first member that its change has not reached.
 func (ws *watchers) Unfinished(s *engine.Session) (stats.Kind, time.Duration, bool) {
 	_, g := ws.groupOf(s)
 	if g.behind == 0 {
@@ -222,7 +222,7 @@ func (ws *watchers) armedBy(s *engine.Session, header jute.ReplyHeader, body []b
 		if err != nil {
 			return err
 		}
-		// Each arrival and departure adds one to cversion, as each lasting child once did.
+		// Each arrival and departure adds one to cversion, as did the creation of each persistent child.
 		version = binary.BigEndian.Uint32(stat[36:])
 		if lasting := ws.tree.childrenOf(uint32(index)); uint32(instances) != (version-uint32(lasting))%2 {
 			return fmt.Errorf("%d ephemeral children are listed beside %d lasting ones at cversion %d", instances, lasting, version)

@@ -50,7 +50,7 @@ type Tally struct {
 	ByCode             map[string]int64
 
 	// Requests sent together and answered together have one latency, so
-	// each kind keeps a run of equal values out of its histogram until it ends.
+	// each kind counts equal values in a row, and records them in its histogram at once.
 	runs [Kinds]run
 }
 

@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	// octal matches what people mean as ten and YAML reads as eight.
+	// octal matches a number such as 010, which people mean as ten and YAML reads as eight.
 	octal = regexp.MustCompile(`^[-+]?0[0-9_]+$`)
-	// grouped matches what is a thousand in some countries and one in others.
+	// grouped matches a number such as 1.000, which is a thousand in some countries and one in others.
 	grouped = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([.,]\d{3})+$`)
 
 	withoutSeparators = strings.NewReplacer("_", "", "-", "", " ", "")

@@ -1,5 +1,5 @@
 // Package fakeserver is a small in-memory server that the load generator's tests can
-// freeze, cut off and make lie.
+// freeze, disconnect and make give wrong answers.
 package fakeserver
 
 import (

@@ -29,7 +29,7 @@ const Patience = 60 * time.Second
 
 const maxReplySize = 64 << 20
 
-// Errors that are the server's word or fault, and not the network's.
+// These errors come from what the server answered, and not from the network.
 var (
 	ErrSessionExpired = errors.New("the server refused the session as expired")
 	ErrProtocol       = errors.New("the server broke the protocol")
@@ -207,7 +207,11 @@ func (c *Conn) decode(r *Reply, frame []byte) (err error) {
 	r.Decode(&d)
 	if r.IsEvent() {
 		err = r.decodeEvent(&d)
-	} else if r.Op, err = c.answered(r.ReplyHeader); err == nil {
+	} else {
+		r.Op, err = c.answered(r.ReplyHeader)
+		if err != nil {
+			return err
+		}
 		if r.Code != jute.OK {
 			return d.Err() // Clients ignore what follows an error, and Java sends a SASL token there.
 		}

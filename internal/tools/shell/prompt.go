@@ -114,7 +114,7 @@ func (s *Shell) complete(ctx context.Context, typed string) (head string, choice
 		return head, choices
 	}
 	choices = s.completePath(ctx, word)
-	// All are quoted or none, or they would have no common start.
+	// Either all candidates are quoted or none is, so that they keep a common prefix.
 	if start < len(typed)-len(word) || slices.ContainsFunc(choices, func(p string) bool { return strings.Contains(p, " ") }) {
 		for i, choice := range choices {
 			choices[i] = `"` + choice

@@ -26,7 +26,7 @@ var (
 	amountSyntax = regexp.MustCompile(`(\w+)=(-?\d+)`)
 )
 
-// amounts is the data of either znode.
+// amounts is the data of the limits znode or of the stats znode.
 type amounts map[string]int64
 
 func parseAmounts(data []byte) amounts {
@@ -35,7 +35,7 @@ func parseAmounts(data []byte) amounts {
 		a[name] = noLimit
 	}
 	for _, match := range amountSyntax.FindAllStringSubmatch(string(data), -1) {
-		a[match[1]], _ = strconv.ParseInt(match[2], 10, 64) // One out of range is the nearest in range.
+		a[match[1]], _ = strconv.ParseInt(match[2], 10, 64) // A number out of range is clamped.
 	}
 	return a
 }

@@ -213,7 +213,7 @@ func (s *Shell) run(ctx context.Context, words []string) error {
 	return errors.Join(s.print(out, s.JSON || r.has("json")), err)
 }
 
-// whileReachable puts no limit on a long command, only on one that has no server.
+// whileReachable lets a command run for any time while it is connected, and limits only its wait for a server.
 func (s *Shell) whileReachable(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func(c *client.Client) {
@@ -251,7 +251,7 @@ func (s *Shell) warn(format string, args ...any) {
 	fmt.Fprintf(s.Err, format+"\n", args...)
 }
 
-// watcher returns one that prints its events.
+// watcher returns a Watcher that prints its events.
 func (s *Shell) watcher(r request, kind client.WatchKind) client.Watcher {
 	s.watching = kind
 	return func(e client.Event) {

@@ -14,7 +14,7 @@ type Chart interface {
 	SVG() (string, error)
 }
 
-// palette stays apart for colour-blind readers.
+// palette holds colours that colour-blind readers can tell apart.
 var palette = []colour{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"}
 
 // Point is a place on a chart.
@@ -103,7 +103,7 @@ func (b Bars) SVG() (string, error) {
 	var names, labels []string
 	lengths := []float64{1}
 	for _, bar := range b.Bars {
-		// One wild whisker must not squeeze every bar.
+		// One very long whisker must not make every bar too short to read.
 		names, labels, lengths = append(names, bar.Name), append(labels, bar.Label), append(lengths, bar.Value, min(bar.High, 1.5*bar.Value))
 	}
 	x := b.X.fit(slices.DeleteFunc(lengths, func(v float64) bool { return !b.X.holds(v) }))

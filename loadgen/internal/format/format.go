@@ -16,7 +16,7 @@ const (
 	UnitMemory = "MiB"
 )
 
-// Printable keeps names from files and servers from steering a terminal.
+// Printable quotes a name from a file or a server if it has control characters, which a terminal would obey.
 func Printable(s string) string {
 	if strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(s)

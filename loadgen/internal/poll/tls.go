@@ -14,7 +14,8 @@ func Client(socket net.Conn, config *tls.Config) *tls.Conn {
 	return tls.Client(&transport{Conn: socket}, config)
 }
 
-// transport is the socket until a Poller takes that over, and memory from then on.
+// transport is what crypto/tls reads and writes. During the handshakes that is the
+// socket. Once a Poller has taken the socket over, it is buffers in memory.
 type transport struct {
 	net.Conn
 	owner *secure
@@ -42,7 +43,7 @@ func (t *transport) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// secure seals and opens records on the Poller's goroutine, so that TLS adds no system call.
+// secure encrypts and decrypts records on the Poller's goroutine, so that TLS adds no system call.
 type secure struct {
 	Poller
 	conns          []*tls.Conn

@@ -18,7 +18,7 @@ func (e *Ensemble) AwaitKeyedPasswords() {
 	})
 }
 
-// Forged returns what a stranger who knows only the id of c's session would resume it with.
+// Forged returns what a client that knows only the id of c's session would resume it with.
 func Forged(c *zktest.Client) zktest.Options {
 	password := new(session.Passwords).Issue(c.Session, session.Java)
 	return zktest.Options{Session: c.Session, Password: password[:]}

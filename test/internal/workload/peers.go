@@ -51,7 +51,8 @@ func ObserverMasters(t *testing.T, leads, other cluster.Kind) {
 	holder.Check(second.Connect())
 }
 
-// wantServedBy also checks what only a master can get wrong: whose each answer is, and that touches reach the leader.
+// wantServedBy also checks what only an observer master can get wrong: that each answer
+// goes to the right observer, and that session touches reach the leader.
 func wantServedBy(t *testing.T, e *cluster.Ensemble, master *cluster.Server, port int) {
 	t.Helper()
 	zktest.WaitFor(t, "the observers to turn to "+master.String(), func() bool { return master.AcceptedOn(port) == len(e.Observers) })
@@ -80,7 +81,7 @@ func wantServedBy(t *testing.T, e *cluster.Ensemble, master *cluster.Server, por
 	}
 }
 
-// wantMovedSessionsRefused moves sessions among servers that the leader takes for one.
+// wantMovedSessionsRefused moves sessions among servers that share one link to the leader, which cannot tell them apart.
 func wantMovedSessionsRefused(t *testing.T, servers []*cluster.Server) {
 	t.Helper()
 	for i, from := range servers {

@@ -114,7 +114,7 @@ func wantRefusals(t *testing.T, e *cluster.Ensemble) {
 	}
 	e.WantMembers(e.Lines()...)
 
-	// A grant on the znode lets others reconfigure, and removing a stranger changes only the version.
+	// A grant on the znode lets others reconfigure, and removing a server that is no member changes only the version.
 	super.OK(zktest.SetACL(cluster.ConfigPath, []jute.ACL{{Perms: jute.PermRead | jute.PermWrite, Scheme: "world", ID: "anyone"}}, jute.AnyVersion))
 	r := plain.OK(zktest.Reconfig("", "9", "", -1))
 	if r.Stat.Version != -1 || r.Stat.Mzxid != r.Zxid || string(r.Data) != plain.Get(cluster.ConfigPath) {

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -8,25 +10,26 @@ import (
 )
 
 const (
-	// logPatience is how long a line's writer waits for the log's reader, once in each stall.
-	logPatience = 100 * time.Millisecond
+	// logStallWait is how long Write waits for its line to be read. While the reader
+	// stays stalled, later calls do not wait at all.
+	logStallWait = 100 * time.Millisecond
 	// maxLogBacklog bounds the lines that wait for a stalled reader. Later ones are dropped and counted.
 	maxLogBacklog = 1 << 20
 )
 
-// impatientLog keeps a stalled reader of the log from stalling the server, which logs from its reactors and under its locks.
-type impatientLog struct {
+// bufferedLog keeps a stalled reader of the log from stalling the server, which logs from its reactors and under its locks.
+type bufferedLog struct {
 	out io.Writer
 
 	mu      sync.Mutex
 	backlog []byte
 	dropped int
-	// written is nil while nothing waits, and is closed once that is so again.
+	// written is nil while the backlog is empty. Otherwise it is closed when the backlog has been written.
 	written chan struct{}
 }
 
 // Write takes one whole line, and never fails.
-func (l *impatientLog) Write(line []byte) (int, error) {
+func (l *bufferedLog) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	if len(l.backlog) < maxLogBacklog {
 		l.backlog = append(l.backlog, line...)
@@ -40,12 +43,12 @@ func (l *impatientLog) Write(line []byte) (int, error) {
 	}
 	l.mu.Unlock()
 	if wasIdle {
-		l.flush(logPatience)
+		l.flush(logStallWait)
 	}
 	return len(line), nil
 }
 
-func (l *impatientLog) drain() {
+func (l *bufferedLog) drain() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.backlog) > 0 {
@@ -63,7 +66,7 @@ func (l *impatientLog) drain() {
 }
 
 // flush waits up to limit for the lines so far.
-func (l *impatientLog) flush(limit time.Duration) {
+func (l *bufferedLog) flush(limit time.Duration) {
 	l.mu.Lock()
 	written := l.written
 	l.mu.Unlock()

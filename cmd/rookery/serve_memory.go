@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -31,7 +33,7 @@ func returnMemory(ctx context.Context) {
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		limitHeap(limit, int64(live))
 		if allocated-atLastTick < calmBytesPerSecond && allocated-atLastReturn > max(leastWorthReturning, live/4) {
-			runtime.GC() // Pooled buffers outlive one collection.
+			runtime.GC() // It takes two collections to free pooled buffers.
 			debug.FreeOSMemory()
 			atLastReturn = allocated
 		}
@@ -39,7 +41,8 @@ func returnMemory(ctx context.Context) {
 	}
 }
 
-// limitHeap gives way to a live heap that is past the budget already, since collecting without pause would free nothing.
+// limitHeap sets Go's memory limit. If the live heap is already over the budget, it sets
+// a higher one, since the collector would otherwise run without pause and free nothing.
 func limitHeap(limit, live int64) {
 	if live > limit {
 		limit = live + live/8

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -42,12 +44,12 @@ failure. A crash ends in SIGABRT. SIGQUIT prints every stack, and the server goe
 }
 
 func serve(cmd *cobra.Command, args []string) error {
-	behaveAsAServer()
+	setServerSignals()
 	options, err := serveOptions(args)
 	if err != nil {
 		return exitError{err, statusInvalidConfig}
 	}
-	log := &impatientLog{out: cmd.ErrOrStderr()}
+	log := &bufferedLog{out: cmd.ErrOrStderr()}
 	defer log.flush(time.Second)
 	options.Logger = slog.New(slog.NewTextHandler(log, nil))
 	options.Logger.Info("starting Rookery", "version", release.Version())
@@ -59,7 +61,8 @@ func serve(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// Each core has a reactor, which keeps its processor while it waits in the kernel. So does the log.
+	// Each core has a reactor, which holds one of Go's processors while it waits in the kernel.
+	// The log's writer holds one too, so the other goroutines need more.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(cores + 2)
 	}

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -45,7 +47,7 @@ Once every server serves, the connect string is printed to standard output.
 Each server takes three ports, counted up from --base-port, client ports first.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			behaveAsAServer()
+			setServerSignals()
 			return e.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}

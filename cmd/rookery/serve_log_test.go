@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -13,12 +15,12 @@ func TestAStalledLogReaderDelaysOnceAndHearsWhatItMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lineSize, extra = 1 << 10, 7
 		reader, writer := io.Pipe()
-		log, began := &impatientLog{out: writer}, time.Now()
+		log, began := &bufferedLog{out: writer}, time.Now()
 		for i := range 1 + maxLogBacklog/lineSize + extra {
 			fmt.Fprintf(log, "%0*d\n", lineSize-1, i)
 		}
-		if waited := time.Since(began); waited != logPatience {
-			t.Errorf("waited %v in all, want %v", waited, logPatience)
+		if waited := time.Since(began); waited != logStallWait {
+			t.Errorf("waited %v in all, want %v", waited, logStallWait)
 		}
 		go func() {
 			log.flush(time.Hour)
