@@ -132,17 +132,31 @@ func testClose(t *testing.T, s stage) {
 
 func TestClientAvoidsOlderState(t *testing.T) { testAvoidsOlderState(t, cluster.Rookery) }
 
-// The stale server knows the session, so only the zxid keeps the client from it.
+// The stale server knows the session, so only the zxid keeps the client from it. Each server is an
+// ensemble of one, because a standalone Rookery server would tell the client that its session has expired.
 func testAvoidsOlderState(t *testing.T, kind cluster.Kind) {
 	t.Parallel()
-	fresh := cluster.Standalone(t, kind, cluster.Config{})
+	const replicated = "standaloneEnabled=false"
+	fresh := cluster.StartEnsemble(t, kind, 1, 0, cluster.Config{Settings: []string{replicated}}).Servers[0]
 	p := startProxy(t, fresh.Addr, nil)
 	c := connect(t, p.addr, client.Options{SessionTimeout: 2 * zktest.Patience})
 	c.create("/old")
+	p.switchTo("")
+	c.states.want(t, "Disconnected")
+
 	stale := fresh.Clone()
+	stale.Config.Settings = []string{replicated, stale.Line(fresh.ID, "participant")}
 	stale.Start(kind)
-	c.create("/new")
 	stale.AwaitServing()
+	// The copy has begun an epoch of its own, and the original must get past it.
+	for fresh.Status().Zxid.Epoch() <= stale.Status().Zxid.Epoch() {
+		fresh.Kill()
+		fresh.Start(kind)
+		fresh.AwaitServing()
+	}
+	p.switchTo(fresh.Addr)
+	c.states.want(t, "Connected")
+	c.create("/new")
 
 	p.switchTo(stale.Addr)
 	before := p.attempts()
