@@ -10,6 +10,9 @@
 // An ensemble's members have 1, 2 and 8 reactors in turn, since no result may
 // depend on the count. ROOKERY_TEST_REACTORS gives them all the same.
 //
+// Each test package builds the server for itself, unless ROOKERY_TEST_BINARY names
+// a build of this checkout. The Makefile sets it, to build once for all of them.
+//
 // With ROOKERY_TEST_SUBJECT=java, Java runs wherever a test asks for Rookery.
 // If a test then fails too, the test is probably wrong. With release in place of
 // java, the last release runs, which shows that a test catches one of its faults.
@@ -52,6 +55,9 @@ func RaceDetector() bool {
 var rookeryBinary = sync.OnceValues(func() (string, error) {
 	if err := touchSources(); err != nil {
 		return "", err
+	}
+	if path := os.Getenv("ROOKERY_TEST_BINARY"); path != "" {
+		return path, nil
 	}
 	path := filepath.Join(binaryDir, "rookery")
 	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", RaceDetector()), "-o", path, "rookery/cmd/rookery")
