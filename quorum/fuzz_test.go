@@ -73,7 +73,7 @@ func FuzzPeerPackets(f *testing.F) {
 			packet(nil, wire.LeaderInfo, start, wire.LeaderInfoData()), opening,
 			packet(nil, wire.NewLeader, start, []byte(fuzzedMembers)), packet(nil, wire.UpToDate, -1, nil),
 			packet(nil, wire.Inform, start+1, txnPayload(start+1, nil)), packet(nil, wire.Sync, 0, nil),
-			packet(nil, wire.Revalidate, -1, wire.VerdictData(1, true)), packet(nil, wire.Ping, 0, nil),
+			packet(nil, wire.Revalidate, -1, wire.RevalidationData(1, true)), packet(nil, wire.Ping, 0, nil),
 		)
 		f.Add(call(wire.Looking, 3), following, learner(wire.ObserverInfo))
 		f.Add(call(wire.Looking, 3), slices.Concat(

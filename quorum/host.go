@@ -9,22 +9,22 @@ import (
 	"rookery/quorum/zab"
 )
 
-// host is the Peer as the state machine sees it, on that machine's goroutine.
+// host is the Peer as a zab.Host. Every method but Post runs on the state machine's goroutine.
 type host struct{ *Peer }
 
 func (h host) SendVote(to membership.ServerID, n wire.Notification) {
-	if c := h.contact(to); c != nil {
+	if c := h.electionLink(to); c != nil {
 		c.send(n.Append(nil))
 	}
 }
 
 func (h host) Dial(leader membership.ServerID) replication.LinkID {
-	member, _ := h.directory.Load().find(leader)
+	member, _ := h.addressBook.Load().find(leader)
 	return h.dialLink(member.QuorumAddr)
 }
 
 func (h host) DialMaster(follower membership.ServerID) replication.LinkID {
-	member, _ := h.directory.Load().find(follower)
+	member, _ := h.addressBook.Load().find(follower)
 	return h.dialLink(h.masterAddr(member))
 }
 
@@ -87,7 +87,7 @@ func (h host) Post(call func(*zab.Node)) { h.inbox.Push(call) }
 
 func (h host) Uplink(id replication.LinkID) zab.Uplink { return h.links[id].out }
 
-func (h host) Complain(message string, args ...any) { h.complain(message, args...) }
+func (h host) Complain(message string, args ...any) { h.warnLimited(message, args...) }
 
 func (h host) Fail(err error) {
 	h.options.Logger.Error("left the ensemble because the disk failed", "reason", err.Error())

@@ -17,13 +17,14 @@ import (
 )
 
 const (
-	// A closeSession lists every ephemeral of its session, so jute.maxbuffer does not bound a txn.
+	// minLeaderPacketLimit is large because a closeSession lists every ephemeral of its session, so jute.maxbuffer does
+	// not bound a txn.
 	minLeaderPacketLimit = 512 << 20
-	// A Java learner's PING has 12 bytes for each of its sessions.
+	// minLearnerPacketLimit leaves room for a Java learner's PING, which has 12 bytes for each of its sessions.
 	minLearnerPacketLimit = 32 << 20
-	// minQueueLimit is what may wait for one learner before it is dropped.
+	// minQueueLimit is how many bytes may wait to be sent to one learner before it is dropped.
 	minQueueLimit = 128 << 20
-	// maxBacklog is what a reader may have waiting for the state machine before it stops reading.
+	// maxBacklog is how many bytes a reader may have waiting for the state machine before it stops reading.
 	maxBacklog = 8 << 20
 	// messageCost is about what a message takes besides its bytes.
 	messageCost = 128
@@ -55,8 +56,8 @@ func (p *Peer) newLink() *link {
 	return l
 }
 
-// greetLearner introduces the callers of a port whose links announce reports.
-func (p *Peer) greetLearner(announce func(*zab.Node, replication.LinkID)) introduction {
+// greetLearner returns the handshake for a port that learners dial. announce tells the state machine of each new link.
+func (p *Peer) greetLearner(announce func(*zab.Node, replication.LinkID)) handshake {
 	return func(conn *channel) (serve func(), err error) {
 		if _, err := conn.in.Peek(1); err != nil {
 			return nil, err
@@ -80,7 +81,8 @@ func (p *Peer) serveLearner(conn *channel, announce func(*zab.Node, replication.
 	}
 }
 
-// dial is bounded by the state machine's patience, since a Java leader accepts only once it has loaded its data.
+// dial connects to a leader or an observer master. The login has no timeout here, because a Java leader answers only
+// once it has loaded its data. The state machine closes the link if that takes longer than initLimit.
 func (l *link) dial(addr string) {
 	socket, err := l.peer.dialer.DialContext(l.ctx, l.peer.options.Network, addr)
 	if err != nil {
@@ -102,7 +104,8 @@ func (l *link) dial(addr string) {
 	l.serve(conn, l.readLeader)
 }
 
-// serve returns when the link has ended. The state machine hears of that after the last message.
+// serve runs the link's reader and writer, and returns when the link has ended. The state machine hears of the end
+// after the last message.
 func (l *link) serve(conn *channel, read func(io.Reader) error) {
 	l.peer.keepUntil(l.ctx, conn)
 	l.peer.routines.Go(func() { l.cancel(newWriter(l, conn.out).run()) })
@@ -118,7 +121,8 @@ func (l *link) fail(cause error) {
 	})
 }
 
-// send drops a learner rather than wait for it or keep more for it.
+// send queues a message. If too much is queued already it drops the link, so that a slow learner can neither hold up
+// the leader nor fill its memory.
 func (l *link) send(m wire.Message) {
 	if limit := int64(max(minQueueLimit, 16*l.peer.options.MaxBuffer)); l.out.queued.Load() > limit {
 		m.Release()
@@ -130,7 +134,8 @@ func (l *link) send(m wire.Message) {
 
 func (l *link) readLeader(conn io.Reader) error {
 	replica, progress := l.peer.options.Replica, l.newProgress()
-	// Progress covers a snapshot or a huge txn, which take long to become a message.
+	// A snapshot or a huge txn takes a long time to become a message. Each read shows the state machine that the link
+	// is alive meanwhile.
 	watched := readerFunc(func(b []byte) (int, error) {
 		n, err := conn.Read(b)
 		progress.report()

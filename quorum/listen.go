@@ -20,34 +20,34 @@ import (
 )
 
 const (
-	// maxConnections bounds, on each port, the learners and the callers in the lobby
-	// together. More wait in the kernel's backlog.
-	maxConnections = 512 + maxUnintroduced
+	// maxConnections bounds, on each port, the learners and the pending callers together. Further connections wait in
+	// the kernel's backlog.
+	maxConnections = 512 + maxPendingCallers
 	rebindInterval = 500 * time.Millisecond
 	// slowestLookUp is how often a listener looks its own name up again, unless a tick is shorter.
 	slowestLookUp = 2 * time.Second
 	acceptPause   = 50 * time.Millisecond
 )
 
-// listen binds the ports of this server's line, and frees those that it no longer has.
-// If patient, it keeps trying whatever the error.
-func (p *Peer) listen(patient bool) error {
-	self := p.directory.Load().self
+// listen binds the ports of this server's line, and frees those that the line no longer has. With keepTrying, a port
+// that cannot be bound is retried in the background and is not an error.
+func (p *Peer) listen(keepTrying bool) error {
+	self := p.addressBook.Load().self
 	masterAddr := p.masterAddr(self)
 	if self.Observer {
 		self.QuorumAddr, masterAddr = "", ""
 	}
-	// All go first, since a change may swap them.
+	// Every old port is freed before any is bound, since a change may swap two of them.
 	p.masterPort.freeUnless(masterAddr)
 	p.electionPort.freeUnless(self.ElectionAddr)
 	p.quorumPort.freeUnless(self.QuorumAddr)
-	if err := p.listenOn(&p.electionPort, "election", self.ElectionAddr, p.greetContact, patient); err != nil {
+	if err := p.listenOn(&p.electionPort, "election", self.ElectionAddr, p.greetElectionCaller, keepTrying); err != nil {
 		return err
 	}
-	if err := p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.greetLearner((*zab.Node).Accepted), patient); err != nil {
+	if err := p.listenOn(&p.quorumPort, "quorum", self.QuorumAddr, p.greetLearner((*zab.Node).Accepted), keepTrying); err != nil {
 		return err
 	}
-	return p.listenOn(&p.masterPort, "observer master", masterAddr, p.greetLearner((*zab.Node).AcceptedObserver), patient)
+	return p.listenOn(&p.masterPort, "observer master", masterAddr, p.greetLearner((*zab.Node).AcceptedObserver), keepTrying)
 }
 
 // masterAddr returns where a voter serves observers, or "".
@@ -67,7 +67,7 @@ func (o *port) freeUnless(addr string) {
 	}
 }
 
-func (p *Peer) listenOn(o *port, name, addr string, introduce introduction, patient bool) error {
+func (p *Peer) listenOn(o *port, name, addr string, greet handshake, keepTrying bool) error {
 	if o.addr == addr {
 		return nil
 	}
@@ -79,16 +79,16 @@ func (p *Peer) listenOn(o *port, name, addr string, introduce introduction, pati
 		addr = ":" + number
 	}
 	listener, err := p.bind(ctx, addr)
-	if err != nil && !patient && !mayResolveLater(hostname, err) {
+	if err != nil && !keepTrying && !mayResolveLater(hostname, err) {
 		return fmt.Errorf("cannot listen on the %s port %s: %w", name, addr, err)
 	}
 	p.routines.Go(func() {
 		defer close(closed)
-		slots, callers := semaphore.NewWeighted(maxConnections), new(lobby)
+		slots, callers := semaphore.NewWeighted(maxConnections), new(pendingCallers)
 		for reported := ""; ; listener, err = p.bind(ctx, addr) {
 			if err == nil {
 				bound := listener
-				p.routines.Go(func() { p.accept(ctx, bound, name, introduce, slots, callers) })
+				p.routines.Go(func() { p.accept(ctx, bound, name, greet, slots, callers) })
 				p.awaitNewAddress(ctx, addr, bound)
 				_ = bound.Close()
 				reported = ""
@@ -160,7 +160,7 @@ func mayResolveLater(hostname string, listenErr error) bool {
 	return unresolved || errors.Is(listenErr, syscall.EADDRNOTAVAIL)
 }
 
-func (p *Peer) accept(ctx context.Context, listener net.Listener, name string, introduce introduction, slots *semaphore.Weighted, callers *lobby) {
+func (p *Peer) accept(ctx context.Context, listener net.Listener, name string, greet handshake, slots *semaphore.Weighted, callers *pendingCallers) {
 	for slots.Acquire(ctx, 1) == nil {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -168,15 +168,15 @@ func (p *Peer) accept(ctx context.Context, listener net.Listener, name string, i
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			// Running out of descriptors passes, and must not take the server out of its ensemble.
+			// A shortage of file descriptors is temporary, and must not take the server out of its ensemble.
 			sleep(ctx, acceptPause)
 			continue
 		}
 		c := newChannel(conn)
-		callers.enter(c)
+		callers.add(c)
 		p.routines.Go(func() {
 			defer slots.Release(1)
-			p.receive(c, name, callers, introduce)
+			p.serveCaller(c, name, callers, greet)
 		})
 	}
 }
@@ -189,7 +189,7 @@ func (p *Peer) keepUntil(ctx context.Context, c *channel) {
 	})
 }
 
-// sleep reports whether ctx is still alive.
+// sleep waits for d or for the end of ctx, and reports whether ctx is still alive.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

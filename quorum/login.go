@@ -25,7 +25,7 @@ func (c *channel) sendLogin(status wire.LoginStatus, token []byte) error {
 	return err
 }
 
-// logIn proves this server to the one that it dialled at addr, and has that one prove itself.
+// logIn runs a SASL login with the server that was dialled at addr. Each side proves its identity to the other.
 func (p *Peer) logIn(c *channel, addr string) error {
 	if p.options.SASL == nil || !p.options.SASL.LearnerRequires {
 		return nil
@@ -92,7 +92,7 @@ func (p *Peer) checkLogin(c *channel) error {
 }
 
 func (p *Peer) isMemberHost(name string) bool {
-	known := p.directory.Load()
+	known := p.addressBook.Load()
 	return slices.ContainsFunc([]*membership.Config{known.members, known.next}, func(c *membership.Config) bool {
 		return c != nil && slices.ContainsFunc(c.Members, func(m membership.Member) bool {
 			hostname, _, _ := net.SplitHostPort(m.QuorumAddr)

@@ -32,13 +32,13 @@ func (o *outgoing) release() {
 	}
 }
 
-// outbox holds what waits for a link's writer. Its lock is taken once per batch,
-// and lets close free everything that was ever pushed.
+// outbox holds what waits for a link's writer. It has a lock, taken once per batch, so that close can release every
+// batch that was pushed and not yet taken.
 type outbox struct {
 	ready chan struct{}
 	// queued is the memory held by items that are not yet written.
 	queued atomic.Int64
-	// forwarding is the length of all in forwarded.
+	// forwarding is the number of bytes in forwarded.
 	forwarding atomic.Int64
 
 	mu        sync.Mutex
@@ -90,7 +90,8 @@ func (o *outbox) wake() {
 	}
 }
 
-// take returns every item and at most one chunk of forwarded packets. It reuses the memory of spent.
+// take returns every item, and at most one chunk of forwarded packets. spent is the result of the previous call, whose
+// memory it reuses.
 func (o *outbox) take(spent []outgoing) (items []outgoing, forwarded *bytebufferpool.ByteBuffer) {
 	clear(spent)
 	o.mu.Lock()

@@ -1,9 +1,9 @@
 // Package quorum makes a replica a member of an ensemble. It speaks ZooKeeper's
 // own election and broadcast protocols, so the other members may be Java servers.
 //
-// The protocol is a state machine in package zab, and one goroutine runs it.
-// Each link has a reader and a writer, which do all the work that is per txn;
-// the state machine sees only batches and ranges.
+// The protocol itself is a state machine, zab.Node, which one goroutine runs. This package gives it sockets, TLS,
+// logins and timers. Each link between a leader and a learner has a reader goroutine and a writer goroutine. They do
+// all the work that is needed for each txn, so the state machine sees only batches and ranges of zxids.
 package quorum
 
 import (
@@ -43,7 +43,8 @@ type Options struct {
 	InitLimit, SyncLimit int
 	// ObserverMasterPort, if not zero, is where a follower serves observers, and where an observer looks for one.
 	ObserverMasterPort int
-	// Initialized is the operator's word that this server may vote with the history that it has, even none.
+	// Initialized means that the operator has allowed this server to vote with the history that it has, even an empty
+	// one.
 	Initialized bool
 	// JavaPasswords asks the ensemble for Java's session passwords.
 	JavaPasswords bool
@@ -52,7 +53,7 @@ type Options struct {
 	// ListenOnAllIPs binds the ports on every interface, not only on the own line's host.
 	ListenOnAllIPs bool
 	TCPKeepAlive   bool
-	// ConnectTimeout bounds each dial, and each caller's introduction. Zero means 5 seconds.
+	// ConnectTimeout bounds each dial, and the handshake of each accepted connection. Zero means 5 seconds.
 	ConnectTimeout time.Duration
 	// SSLQuorum dials with TLS and accepts nothing else. PortUnification accepts both, whatever it dials with. Either needs TLS.
 	SSLQuorum, PortUnification bool
@@ -61,7 +62,7 @@ type Options struct {
 	SASL *auth.Peers
 	// MaxBuffer is jute.maxbuffer. A large one raises the bounds on packets and queues.
 	MaxBuffer int
-	// Replica must be out of service. The Peer sets its OnLogged and OnProgress.
+	// Replica must not be serving yet. The Peer calls its OnLogged and OnProgress.
 	Replica replication.Replica
 	// Logger is slog.Default if nil.
 	Logger *slog.Logger
@@ -75,10 +76,11 @@ type Options struct {
 
 const (
 	defaultConnectTimeout = 5 * time.Second
-	longestDiff           = 1_000_000
-	nearlyCaughtUp        = 10_000
-	// After complaintBurst lines about other machines' connections, one a second is logged.
-	complaintBurst = 20
+	// longestDiff and nearlyCaughtUp are counts of txns. See zab.Config.
+	longestDiff    = 1_000_000
+	nearlyCaughtUp = 10_000
+	// After warningBurst warnings about other machines' connections, only one a second is logged.
+	warningBurst = 20
 	// finishWait is how long a leader that steps down tries to deliver what it has queued.
 	finishWait = 500 * time.Millisecond
 )
@@ -88,10 +90,10 @@ type Peer struct {
 	options Options
 	dialer  net.Dialer
 	// serverTLS is nil if TLS is not accepted.
-	serverTLS  *tls.Config
-	complaints *rate.Limiter
+	serverTLS *tls.Config
+	warnings  *rate.Limiter
 
-	directory atomic.Pointer[directory]
+	addressBook atomic.Pointer[addressBook]
 	// The ports belong to the goroutine that runs the state machine.
 	electionPort, quorumPort, masterPort port
 
@@ -99,17 +101,19 @@ type Peer struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	routines sync.WaitGroup
-	// leaving stops the state machine, and ctx ends once the finishing links have.
+	// Close ends leaving, which stops the state machine. finishing counts the links that are still delivering their
+	// last packets, and ctx ends after them.
 	leaving   context.Context
 	leave     context.CancelFunc
 	finishing sync.WaitGroup
 
-	// inbox is bounded by its producers: readers by their backlog, the sequencer by its credits.
+	// inbox holds the calls that wait for the state machine. Its producers bound it: each link's reader by maxBacklog,
+	// and the sequence stage by its limit on requests in flight.
 	inbox *mpsc.Inbox[event]
 	// links belongs to the goroutine that runs the state machine.
-	links    map[replication.LinkID]*link
-	lastLink atomic.Uint64
-	contacts contacts
+	links         map[replication.LinkID]*link
+	lastLink      atomic.Uint64
+	electionLinks electionLinks
 	// progressed tells the reader of the leader's link that the replica may have room again.
 	progressed chan struct{}
 }
@@ -127,7 +131,7 @@ func Start(options Options) (*Peer, error) {
 	if options.Next != nil && options.Store == nil {
 		return nil, errors.New("a quorum peer needs a Store to finish a reconfiguration")
 	}
-	known, found := &directory{members: options.Members, next: options.Next}, false
+	known, found := &addressBook{members: options.Members, next: options.Next}, false
 	known.self, found = known.find(options.ID)
 	if !found {
 		return nil, fmt.Errorf("myid is %d, but there is no server.%d line", options.ID, options.ID)
@@ -151,13 +155,13 @@ func Start(options Options) (*Peer, error) {
 	p.progressed = make(chan struct{}, 1)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.leaving, p.leave = context.WithCancel(p.ctx)
-	p.directory.Store(known)
+	p.addressBook.Store(known)
 	p.dialer = net.Dialer{Timeout: options.ConnectTimeout, KeepAlive: p.keepAlive()}
-	p.complaints = rate.NewLimiter(1, complaintBurst)
+	p.warnings = rate.NewLimiter(1, warningBurst)
 	if usesTLS {
 		p.serverTLS = options.TLS.Server(options.Logger)
 	}
-	p.contacts.byID = map[membership.ServerID]*contact{}
+	p.electionLinks.byID = map[membership.ServerID]*electionLink{}
 	if err := p.listen(false); err != nil {
 		p.cancel()
 		p.Close()
@@ -177,6 +181,7 @@ func (p *Peer) Close() {
 	p.routines.Wait()
 }
 
+// keepAlive returns the value that package net takes for its default period, or for no keep-alive.
 func (p *Peer) keepAlive() time.Duration {
 	if p.options.TCPKeepAlive {
 		return 0

@@ -5,7 +5,8 @@ import (
 	"rookery/quorum/zab"
 )
 
-// Status waits for the state machine's next turn. Once the Peer is closing, it returns the zero Status.
+// Status asks the state machine's goroutine and waits for its answer. Once the Peer is closing, it returns the zero
+// Status.
 func (p *Peer) Status() replication.Status {
 	if p.leaving.Err() != nil {
 		return replication.Status{}

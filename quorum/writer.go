@@ -22,7 +22,8 @@ type writer struct {
 	conn     halfCloser
 	progress *progress
 
-	// pieces point into batches and into scratch. Scratch from mark on is not in pieces yet.
+	// pieces is what the next writev will send. Its slices point into shared batches and into scratch. The bytes of
+	// scratch from mark on are not in pieces yet. unsent is a copy of pieces for net.Buffers to consume.
 	pieces, unsent net.Buffers
 	scratch        []byte
 	mark           int
@@ -56,7 +57,7 @@ func (w *writer) run() error {
 	}
 }
 
-// write releases every item, each soon after it is written.
+// write sends the items and then the forwarded packets. It releases every item, also after an error.
 func (w *writer) write(items []outgoing, forwarded []byte) error {
 	released, gathered := 0, int64(0)
 	release := func(through int) {
@@ -79,7 +80,7 @@ func (w *writer) write(items []outgoing, forwarded []byte) error {
 			gathered = 0
 		}
 	}
-	w.share(forwarded)
+	w.addBorrowed(forwarded)
 	return w.flush()
 }
 
@@ -93,31 +94,33 @@ func (w *writer) add(item *outgoing) error {
 		}
 		return w.conn.CloseWrite()
 	case m.Type == wire.Proposal:
-		w.share(m.Packets())
+		w.addBorrowed(m.Packets())
 	default:
 		w.scratch = m.Append(w.scratch)
 	}
 	return nil
 }
 
-// share adds bytes that stay valid until the next flush.
-func (w *writer) share(packets []byte) {
+// addBorrowed adds bytes to the next write, without copying them if they are many. They must stay valid until the next
+// flush.
+func (w *writer) addBorrowed(packets []byte) {
 	if len(packets) < copyBelow {
 		w.scratch = append(w.scratch, packets...)
 		return
 	}
-	w.cut()
+	w.endScratchPiece()
 	w.pieces = append(w.pieces, packets)
 }
 
-func (w *writer) cut() {
+// endScratchPiece moves the newest bytes of scratch into pieces, so that another piece can follow them.
+func (w *writer) endScratchPiece() {
 	if w.mark < len(w.scratch) {
 		w.pieces, w.mark = append(w.pieces, w.scratch[w.mark:]), len(w.scratch)
 	}
 }
 
 func (w *writer) flush() (err error) {
-	w.cut()
+	w.endScratchPiece()
 	if len(w.pieces) > 0 {
 		w.unsent = w.pieces
 		_, err = w.unsent.WriteTo(w.conn)
@@ -131,7 +134,7 @@ func (w *writer) flush() (err error) {
 
 // Write sends part of a transfer, behind whatever has been gathered.
 func (w *writer) Write(b []byte) (int, error) {
-	w.share(b)
+	w.addBorrowed(b)
 	if err := w.flush(); err != nil {
 		return 0, err
 	}

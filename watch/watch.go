@@ -44,8 +44,9 @@ type Watcher[T any] struct {
 	// Owner is what Fire reports.
 	Owner T
 
-	watches   *watch[T]
-	bytes     int
+	watches *watch[T]
+	bytes   int
+	// lastFired is the number of the last Fire that notified this watcher, so that one change notifies it only once.
 	lastFired uint64
 }
 
@@ -61,9 +62,9 @@ func (w *Watcher[T]) All() iter.Seq2[string, Kind] {
 	}
 }
 
-// watch is on two lists: its path's for its kind, and its watcher's. The head
-// of a list stays there until it is removed, so a watch that began either list
-// can be found without the table's index. Most do, which saves a fifth of their memory.
+// watch is on two lists: that of its path and kind, and that of its watcher. The head of a list stays the head until it
+// is removed. So a watch that was the first on either list can be found there, and needs no entry in the table's index.
+// Most watches are, which saves a fifth of their memory.
 type watch[T any] struct {
 	key[T]
 	prevOnPath, nextOnPath       *watch[T]

@@ -8,17 +8,17 @@ import (
 	"rookery/jute"
 )
 
-// PasswordStage says how far an ensemble has come from Java's session passwords, which follow
-// from the session id, to keyed ones. Its members are never more than one stage apart, and each
-// stage takes the passwords that its neighbours hand out.
+// PasswordStage says how far an ensemble has come in changing its kind of session password. Java's passwords can be
+// computed from the session id alone. Keyed passwords also need a secret that the members share. The members are never
+// more than one stage apart, and each stage accepts the passwords that the stages next to it give out.
 type PasswordStage int32
 
 const (
-	// JavaPasswords are given to every session that begins or resumes.
+	// JavaPasswords gives Java's password to every session that begins or resumes.
 	JavaPasswords PasswordStage = iota
-	// BothPasswords are taken. A new session gets Java's, and an old one keeps what it has.
+	// BothPasswords accepts both kinds. A new session gets Java's, and an existing session keeps what it has.
 	BothPasswords
-	// KeyedPasswords are given to new sessions, and no others open them.
+	// KeyedPasswords gives keyed passwords to new sessions, and accepts only that kind for them.
 	KeyedPasswords
 )
 
@@ -33,7 +33,8 @@ type Keyring struct {
 	Stage   PasswordStage
 	// Secret is all zeros until the first step from JavaPasswords, and then never changes.
 	Secret [32]byte
-	// OpenThrough is the serial number of the last keyed session that may have been given Java's password since.
+	// OpenThrough is a session's serial number. A session up to that number may have been given Java's password while
+	// the ensemble was back at JavaPasswords, so Java's password is still accepted for it.
 	OpenThrough int64
 }
 
@@ -64,11 +65,11 @@ func ParseKeyring(encoded []byte) (k Keyring, _ error) {
 	return k, nil
 }
 
-// Keys is a replica's part in session passwords.
+// Keys is the side of a replica that stores the keyring.
 type Keys interface {
-	// Keyring returns the one in force.
+	// Keyring returns the keyring in force.
 	Keyring() Keyring
-	// SetKeyring makes it durable, and then puts it in force.
+	// SetKeyring makes a keyring durable, and then puts it in force.
 	SetKeyring(Keyring) error
 	// PrepareKeyring fills in what the step from JavaPasswords needs: a secret if there is none, and OpenThrough.
 	PrepareKeyring(*Keyring)

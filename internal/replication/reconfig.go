@@ -17,11 +17,12 @@ type ConfigStore interface {
 type Roster struct {
 	// Members is the committed membership.
 	Members *membership.Config
-	// InSync lists the leader and its followers in service, members or not.
+	// InSync lists the leader and the followers that are serving, including those that are not members yet.
 	InSync []membership.ServerID
 }
 
-// Reconfigurer is the Leader of an ensemble. The goroutine that proposes calls it.
+// Reconfigurer is a Leader that can change the membership. An ensemble's Leader is one, and a standalone server's is
+// not. The goroutine that proposes calls it.
 type Reconfigurer interface {
 	Leader
 	// Roster returns the latest roster. A Reconfigure is still uncommitted while

@@ -1,6 +1,8 @@
-// Package replication is the contract between the request pipeline and the
-// quorum protocol. The pipeline is a Replica; the quorum drives it, and gives
-// it a Leader or an Uplink for each term of service.
+// Package replication is the contract between the request pipeline and the quorum protocol. The pipeline implements
+// Replica, and the quorum calls it. Each time the server starts to serve, the quorum gives the pipeline a Leader if it
+// leads, or an Uplink if it follows or observes.
+//
+// As in ZooKeeper, a learner is a follower or an observer.
 package replication
 
 import (
@@ -15,8 +17,9 @@ import (
 // and never reused, so an answer cannot reach a later connection.
 type LinkID uint64
 
-// SessionMovedIdentities is the encoded list of identities on a request that an observer master has
-// refused, since it has seen the session resume on another server. No login gives a client its one scheme.
+// SessionMovedIdentities marks a request that an observer master has refused because its session has resumed on another
+// server. The master puts it in place of the request's encoded list of identities, and a Rookery leader then answers
+// SessionMoved. A client cannot forge it, since no login gives that scheme.
 const SessionMovedIdentities = "\x00\x00\x00\x01" + "\x00\x00\x00\x0dsession moved" + "\x00\x00\x00\x00"
 
 // Touch says that a session was heard from.
@@ -30,12 +33,12 @@ type Span struct {
 	First, Last jute.Zxid
 }
 
-// NoHistory is the Base of a replica that found its data damaged, or found none and may not
-// assume that it is new (db.autocreate=false). It neither votes nor leads until a SNAP has filled it.
+// NoHistory is the Base of a replica that found its data damaged, or that found no data and may not assume that it is
+// new (db.autocreate=false). Such a replica neither votes nor leads until it has received a SNAP.
 const NoHistory jute.Zxid = -1
 
-// History is the shape of what a replica holds on disk: a state at Base, and
-// every txn after it. The log before Base may have holes and is never served.
+// History says which txns a replica holds on disk: a snapshot of the state at Base, and every txn after it. The log
+// before Base may have holes and is never sent to a learner.
 type History struct {
 	Base  jute.Zxid
 	Spans []Span
@@ -68,13 +71,14 @@ type Disk interface {
 	// SetAcceptedEpoch and SetCurrentEpoch return once the value is durable.
 	SetAcceptedEpoch(jute.Epoch) error
 	SetCurrentEpoch(jute.Epoch) error
-	// Incomplete is true if the history may lack txns that this server once acknowledged.
+	// Incomplete is true if the history may lack txns that this server once acknowledged, for example because its disk
+	// was replaced.
 	Incomplete() bool
 	// SetIncomplete returns once the value is durable.
 	SetIncomplete(bool) error
 
-	// Append queues a batch for the log and takes over one reference. It never
-	// blocks. The function given to OnLogged reports progress.
+	// Append queues a batch for the log, and takes over one reference to it. It never blocks. The function given to
+	// OnLogged hears when the batch is durable.
 	Append(*txn.Batch)
 	// OnLogged sets the function told that everything through a zxid is durable.
 	// It is set once, before the first Append, and must not block.
@@ -87,43 +91,41 @@ type Disk interface {
 	// OnProgress sets the function that is called, from any goroutine, whenever HasRoom may have
 	// turned true. It is set once, before the first Append. The function is cheap and does not block.
 	OnProgress(func())
-	// Commit lets txns through zxid be applied, each once it is durable here too.
-	// A zxid that is already committed does nothing. Out of service, a Commit may be
-	// taken back: Truncate and install lower the mark to where they leave the history.
-	// It never blocks. Txns that stay uncommitted wait for the next leader's verdict.
+	// Commit allows the txns through zxid to be applied, each as soon as it is also durable on this server. It never
+	// blocks, and a zxid that is already committed does nothing. Txns that stay uncommitted are kept until the next
+	// leader commits or truncates them. While the server is not serving, a Commit can be taken back: Truncate and
+	// install lower the committed zxid to the new end of the history.
 	Commit(jute.Zxid)
 	// Flush returns once everything appended is durable and reported to OnLogged,
 	// and everything committed is applied.
 	Flush() error
 
-	// Truncate durably drops every txn above zxid, from the tree too. If the disk
-	// holds no state that old, it changes nothing and returns ErrTruncateTooFar.
-	// Call it only out of service.
+	// Truncate durably drops every txn above zxid, and undoes it in the tree. If the disk holds no snapshot that old,
+	// it changes nothing and returns ErrTruncateTooFar. Call it only while the server is not serving.
 	Truncate(jute.Zxid) error
-	// Receive reads the sections that Snapshot writes, and no byte more. It changes
-	// nothing, and its error is the link's fault. Calling install then durably replaces
-	// the whole state and history. Call that only out of service.
+	// Receive reads a leader's snapshot: exactly the bytes that Snapshot.WriteTo writes. It changes nothing, so its
+	// error ends only the link and not the server. Calling install then durably replaces the whole state and history.
+	// Call install only while the server is not serving.
 	Receive(zxid jute.Zxid, from *bufio.Reader) (install func() error, err error)
 
-	// Snapshot returns the applied state. Its zxid is never above History().Last(),
-	// nor above the greater of the last Commit and the zxid that the tree was loaded at.
-	// It waits for no I/O.
+	// Snapshot returns the tree as applied so far, and waits for no I/O. Its zxid is never above History().Last(). It
+	// holds no uncommitted txn, except those that the tree already held when it was loaded from disk.
 	Snapshot() Snapshot
-	// ReadLog visits the durable txns above after, up to and including through. The
-	// payload is valid during the visit. Any goroutine may call it. Its errors are not fatal.
+	// ReadLog visits the durable txns above after, up to and including through. The payload is valid only during the
+	// visit. Any goroutine may call it. An error does not stop the server.
 	ReadLog(after, through jute.Zxid, visit func(zxid jute.Zxid, payload []byte) error) error
 }
 
-// Service is a replica's dealings with clients. A term of service starts with
-// Lead or Follow and ends with StopServing. All three block, but not for long.
+// Service is the side of a replica that serves clients. Serving starts with Lead or Follow and ends with StopServing.
+// All three may block, but not for long.
 type Service interface {
 	// Lead starts serving as leader of epoch, once the whole history is committed
 	// and flushed. The first txn proposed has zxid first.
 	Lead(first jute.Zxid, quorum Leader) Sequencer
 	// Follow starts serving as a learner, once what was committed so far is applied.
 	Follow(observer bool, leader Uplink) Learner
-	// StopServing closes the client connections. When it returns, the Leader or
-	// Uplink gets no more calls. Out of service it does nothing.
+	// StopServing stops answering clients. Once it has returned, the Leader or Uplink gets no more calls. It does
+	// nothing if the server is not serving.
 	StopServing()
 	// SetConfig writes the membership text to /zookeeper/config, outside any txn.
 	SetConfig(text []byte, version jute.Zxid)
@@ -141,15 +143,17 @@ type Replica interface {
 // Leader is the quorum as the sequence stage sees it. One goroutine calls it,
 // no call blocks, and calls take effect in order.
 type Leader interface {
-	// Propose takes over one reference, and sees to Disk.Append and Disk.Commit.
+	// Propose broadcasts a batch, and takes over one reference to it. The quorum then calls Disk.Append, and
+	// Disk.Commit once a quorum has logged the batch.
 	Propose(*txn.Batch)
-	// AnswerSync sends SYNC right after the COMMIT of everything proposed so far,
-	// once a quorum has shown that it still follows this leader.
+	// AnswerSync answers a sync that a learner has forwarded. It sends SYNC directly after the COMMIT of everything
+	// proposed so far, once a quorum has shown that it still follows this leader.
 	AnswerSync(LinkID)
-	// Confirm is AnswerSync for the leader's own clients, after the txn last, which need not be proposed yet.
-	// It calls confirmed, which must not block, before the Commit of any later txn. Calls keep their order.
+	// Confirm is AnswerSync for a sync from one of the leader's own clients. The sync comes after the txn last, which
+	// need not be proposed yet. Confirm calls confirmed before the Commit of any later txn, and in the order of the
+	// calls to Confirm. confirmed must not block.
 	Confirm(last jute.Zxid, confirmed func())
-	// AnswerRevalidate sends the verdict on a resumed session.
+	// AnswerRevalidate tells a learner whether a session that has reconnected to it is still valid.
 	AnswerRevalidate(link LinkID, session jute.SessionID, valid bool)
 	// Exhausted says that the epoch's last counter is used. The leader commits
 	// what is proposed and steps down.
@@ -171,8 +175,8 @@ type Sequencer interface {
 
 // Uplink is the link to the leader as a learner's pipeline sees it.
 type Uplink interface {
-	// Forward sends whole REQUEST and REVALIDATE packets. It copies them and never
-	// blocks: the pipeline's credits are the bound. ACKs and PINGs go ahead of them.
+	// Forward sends whole REQUEST and REVALIDATE packets. It copies them and never blocks, so the caller must bound how
+	// many requests it has in flight. ACKs and PINGs are sent ahead of them.
 	Forward(packets []byte)
 }
 

@@ -22,7 +22,7 @@ type Status struct {
 	// Learners are a leader's, or the observers of a follower.
 	Learners     []LearnerStatus
 	PendingSyncs int
-	// The sizes are of this server's last term as leader, or -1 if that proposed nothing.
+	// The proposal sizes cover the last epoch that this server led. They are -1 if it proposed nothing.
 	LastProposalSize, MinProposalSize, MaxProposalSize int
 
 	Counters
@@ -34,14 +34,14 @@ type LearnerStatus struct {
 	Observer, Voter, Synced bool
 }
 
-// Counters run from the server's start.
+// Counters count from the server's start.
 type Counters struct {
 	// Proposals and Commits are the txns that it has broadcast as leader.
 	Proposals, Commits int64
-	// Snaps and Diffs are the syncs that it has given. A TRUNC counts as a DIFF.
+	// Snaps and Diffs count how this server has brought learners up to date. A TRUNC counts as a DIFF.
 	Snaps, Diffs int64
 	Elections    int64
-	// ElectionTime runs to the choice of a leader, and SyncTime from there to a learner's service.
+	// ElectionTime is the time until a leader is chosen. SyncTime is the time from then until a learner serves.
 	ElectionTime, SyncTime Timing
 }
 
@@ -51,7 +51,7 @@ type Timing struct {
 	Sum, Min, Max time.Duration
 }
 
-// Add includes one more.
+// Add includes one more duration.
 func (t *Timing) Add(d time.Duration) {
 	if t.Count == 0 {
 		t.Min = d

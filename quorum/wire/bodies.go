@@ -10,7 +10,8 @@ import (
 
 const (
 	protocolVersion int32 = 0x10000
-	// exactTruncateMark follows the fields that Java reads, so Java ignores it.
+	// exactTruncateMark in FOLLOWERINFO or OBSERVERINFO means ExactTruncate. It follows the fields that Java reads, so
+	// Java ignores it.
 	exactTruncateMark int32 = 0x524b5931
 )
 
@@ -18,8 +19,8 @@ const (
 type LearnerInfo struct {
 	ID            membership.ServerID
 	ConfigVersion jute.Zxid
-	// ExactTruncate says that the learner cuts its history exactly where TRUNC
-	// says, or else asks for a SNAP. Java does so only if that txn is in its log.
+	// ExactTruncate says that the learner cuts its history exactly where TRUNC says, or else asks for a SNAP. Rookery
+	// always sets it. A Java learner does not, and cuts exactly only if that txn is in its log.
 	ExactTruncate bool
 }
 
@@ -67,13 +68,13 @@ func ParseAckEpoch(data []byte) (jute.Epoch, error) {
 	return jute.Epoch(current), nil
 }
 
-// VerdictData returns the data of a leader's REVALIDATE.
-func VerdictData(session jute.SessionID, valid bool) []byte {
+// RevalidationData returns the data of a leader's REVALIDATE, which says whether a session is still valid.
+func RevalidationData(session jute.SessionID, valid bool) []byte {
 	return jute.AppendBool(jute.AppendInt64(nil, session), valid)
 }
 
-// ParseVerdict reads what VerdictData writes.
-func ParseVerdict(data []byte) (session jute.SessionID, valid bool, err error) {
+// ParseRevalidation reads what RevalidationData writes.
+func ParseRevalidation(data []byte) (session jute.SessionID, valid bool, err error) {
 	d := jute.NewDecoder(data)
 	session, valid = jute.SessionID(d.Int64()), d.Bool()
 	if d.Err() != nil {

@@ -119,7 +119,7 @@ func readFrame(r io.Reader, limit int) ([]byte, error) {
 	return readExactly(r, size)
 }
 
-// readExactly takes memory as bytes arrive, not when a length promises them.
+// readExactly allocates as bytes arrive, so a false length cannot make it claim memory.
 func readExactly(r io.Reader, size int) ([]byte, error) {
 	b, err := io.ReadAll(io.LimitReader(r, int64(size)))
 	if err == nil && len(b) < size {

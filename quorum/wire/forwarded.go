@@ -8,15 +8,16 @@ import (
 
 // Forwarded is a REQUEST or a REVALIDATE on its way to the leader.
 type Forwarded struct {
-	// Packet is all its bytes.
+	// Packet is the whole packet, as on the wire.
 	Packet  []byte
 	Session jute.SessionID
-	// Resumes is true of a REVALIDATE, which has no header.
+	// Resumes is true for a REVALIDATE, which has no RequestHeader.
 	Resumes bool
 	jute.RequestHeader
 }
 
-// NextForwarded splits the first of some whole packets off. It does not judge a client's own bytes.
+// NextForwarded splits the first packet off a run of whole packets. It checks the fields that the learner wrote, but
+// not the body of the client's request.
 func NextForwarded(packets []byte) (f Forwarded, rest []byte, wellFormed bool) {
 	p, size, err := split(packets, len(packets))
 	if err != nil || size > len(packets) {
@@ -33,8 +34,10 @@ func NextForwarded(packets []byte) (f Forwarded, rest []byte, wellFormed bool) {
 	return f, packets[size:], d.Err() == nil
 }
 
-// AppendRefusal appends what stands in for a write whose session has moved. Its sender waits for a txn,
-// so it is a delete that every leader refuses, under the identity that tells a Rookery why.
+// AppendRefusal appends the request that an observer master forwards in place of a write whose session has moved. The
+// server that sent the write waits for a txn in answer, and only the leader can make one. So the replacement is a
+// delete of the empty path, which every leader refuses with an error txn. It carries SessionMovedIdentities, from which
+// a Rookery leader knows to make that error SessionMoved.
 func (f *Forwarded) AppendRefusal(b []byte) []byte {
 	data := jute.RequestHeader{Xid: f.Xid, Op: jute.OpDelete}.Append(jute.AppendInt64(nil, f.Session))
 	data = jute.AppendInt32(jute.AppendString(data, ""), int32(jute.AnyVersion))

@@ -8,8 +8,8 @@ import (
 	"rookery/jute"
 )
 
-// keyringMark follows the field of LEADERINFO that Java reads. A learner that knows it
-// answers by adding its own keyring to ACKEPOCH.
+// keyringMark in LEADERINFO says that the leader shares a keyring. It follows the field that Java reads, so Java
+// ignores it. A learner that knows the mark answers by adding its own keyring to ACKEPOCH.
 const keyringMark int32 = 0x524b5932
 
 // OffersKeyring reports whether the data of LEADERINFO has the mark.
@@ -19,33 +19,33 @@ func OffersKeyring(data []byte) bool {
 	return d.Int32() == keyringMark
 }
 
-// Stance is what a server does about keyed session passwords.
-type Stance int32
+// KeySupport says whether a server can use keyed session passwords, and whether it wants to.
+type KeySupport int32
 
 const (
 	// CannotKey is Java, or a Rookery that shares no keyring.
-	CannotKey Stance = iota
-	// WantsJava follows the keyring, and asks for Java's passwords.
+	CannotKey KeySupport = iota
+	// WantsJava stores the keyring, but is configured to ask for Java's passwords.
 	WantsJava
-	// CanKey follows the keyring.
+	// CanKey stores the keyring, and is ready for keyed passwords.
 	CanKey
 )
 
-// AppendKeyringOffer adds a learner's stance and keyring to the data of ACKEPOCH.
-func AppendKeyringOffer(data []byte, stance Stance, keyring replication.Keyring) []byte {
-	return append(jute.AppendInt32(data, stance), keyring.Encode()...)
+// AppendKeyringOffer adds a learner's KeySupport and keyring to the data of ACKEPOCH.
+func AppendKeyringOffer(data []byte, keySupport KeySupport, keyring replication.Keyring) []byte {
+	return append(jute.AppendInt32(data, keySupport), keyring.Encode()...)
 }
 
-// ParseKeyringOffer reads what AppendKeyringOffer adds. Without it the learner cannot key.
-func ParseKeyringOffer(data []byte) (Stance, replication.Keyring, error) {
+// ParseKeyringOffer reads what AppendKeyringOffer adds. If that is absent, it returns CannotKey.
+func ParseKeyringOffer(data []byte) (KeySupport, replication.Keyring, error) {
 	d := jute.NewDecoder(data)
 	d.Int32()
 	if len(d.Rest()) == 0 {
 		return CannotKey, replication.Keyring{}, nil
 	}
-	stance := Stance(d.Int32())
+	keySupport := KeySupport(d.Int32())
 	keyring, err := ParseKeyring(d.Rest())
-	return stance, keyring, err
+	return keySupport, keyring, err
 }
 
 // ParseKeyring reads the data of KEYRING.
@@ -57,17 +57,17 @@ func ParseKeyring(data []byte) (replication.Keyring, error) {
 	return keyring, nil
 }
 
-// Holder is one server's stance, and the keyring that it has stored.
+// Holder is an entry of a HOLDERS packet: one server, and the version of the keyring that it has stored.
 type Holder struct {
-	ID      membership.ServerID
-	Stance  Stance
-	Version replication.KeyringVersion
+	ID         membership.ServerID
+	KeySupport KeySupport
+	Version    replication.KeyringVersion
 }
 
 // HoldersData returns the data of HOLDERS.
 func HoldersData(holders []Holder) (b []byte) {
 	for _, h := range holders {
-		b = jute.AppendInt64(jute.AppendInt32(jute.AppendInt64(b, h.ID), h.Stance), h.Version)
+		b = jute.AppendInt64(jute.AppendInt32(jute.AppendInt64(b, h.ID), h.KeySupport), h.Version)
 	}
 	return b
 }
@@ -81,7 +81,7 @@ func ParseHolders(data []byte) ([]Holder, error) {
 	d := jute.NewDecoder(data)
 	holders := make([]Holder, len(data)/size)
 	for i := range holders {
-		holders[i] = Holder{ID: membership.ServerID(d.Int64()), Stance: Stance(d.Int32()), Version: jute.Zxid(d.Int64())}
+		holders[i] = Holder{ID: membership.ServerID(d.Int64()), KeySupport: KeySupport(d.Int32()), Version: jute.Zxid(d.Int64())}
 	}
 	return holders, nil
 }

@@ -40,9 +40,9 @@ const (
 
 // These pass only between servers that have shown each other that they share a keyring.
 const (
-	// Keyring gives a learner the one in force.
+	// Keyring gives a learner the keyring in force.
 	Keyring Type = 0x524b0001
-	// Holders says what a learner and its observers hold.
+	// Holders tells the leader which keyring a learner and its observers have stored.
 	Holders Type = 0x524b0002
 )
 
@@ -103,7 +103,8 @@ func skipTxns(packets []byte, count jute.Zxid) []byte {
 	return packets
 }
 
-// Append appends one packet for each zxid: Java takes neither an ACK nor a COMMIT as cumulative.
+// Append appends the message as it goes on the wire. A run becomes one packet for each zxid, because Java takes neither
+// an ACK nor a COMMIT as cumulative.
 func (m *Message) Append(b []byte) []byte {
 	switch {
 	case m.Batch != nil:

@@ -12,7 +12,8 @@ import (
 
 const (
 	readBufferSize = 256 << 10
-	// FirstPacketLimit keeps whatever strays onto the quorum port from claiming memory.
+	// FirstPacketLimit bounds a learner's first packet, so that a stray connection to the quorum port cannot claim much
+	// memory.
 	FirstPacketLimit = 1 << 10
 )
 
@@ -44,7 +45,8 @@ func (s *stream) consume(take func([]byte) (int, error)) error {
 	return s.consumeLarge(take)
 }
 
-// consumeLarge takes memory as bytes arrive, not when a length promises them.
+// consumeLarge reads a packet that does not fit in the buffer. It allocates as bytes arrive, so a false length cannot
+// make it claim memory.
 func (s *stream) consumeLarge(take func([]byte) (int, error)) error {
 	var large bytes.Buffer
 	for {
@@ -62,7 +64,7 @@ func (s *stream) consumeLarge(take func([]byte) (int, error)) error {
 	}
 }
 
-// single copies a packet that is not part of a run.
+// single makes a message of one packet, with its own copy of the data.
 func single(p packet) Message { return Message{Type: p.kind, Zxid: p.zxid, Data: bytes.Clone(p.data)} }
 
 // LeaderReader reads what a leader sends.
@@ -159,6 +161,7 @@ func (r *LeaderReader) addTxn(p packet) error {
 	return nil
 }
 
+// endRun turns the txns and commits gathered so far into messages.
 func (r *LeaderReader) endRun() {
 	if r.batch != nil {
 		r.batch.Seal()
@@ -258,7 +261,7 @@ func (r *LearnerReader) take(b []byte) (used int, _ error) {
 
 func (r *LearnerReader) add(p packet) {
 	if len(r.messages) > 0 && p.kind == Ack {
-		// An ACK with counter 0 answers NEWLEADER or UPTODATE, and stays apart.
+		// An ACK with counter 0 answers NEWLEADER or UPTODATE, and is never merged with another.
 		if last := &r.messages[len(r.messages)-1]; last.Type == Ack && last.Zxid+1 == p.zxid && p.zxid.Counter() > 1 {
 			last.Zxid = p.zxid
 			return

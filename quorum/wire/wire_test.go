@@ -86,7 +86,7 @@ func TestBytesAreJavas(t *testing.T) {
 		},
 		{"FOLLOWERINFO", LearnerInfo{ID: 2, ConfigVersion: 5}.Encode(), "0000000000000002 00010000 0000000000000005"},
 		{"ACKEPOCH of a known epoch", AckEpochData(AlreadyAccepted), "ffffffff"},
-		{"REVALIDATE", VerdictData(9, true), "0000000000000009 01"},
+		{"REVALIDATE", RevalidationData(9, true), "0000000000000009 01"},
 		{"a SASL packet", Login{Status: LoginFailed}.Encode(), "5f2435013501edcc ffffffff 00000000"},
 		{"greeting", Greeting{ID: 1, ElectionAddr: "a:1"}.Encode(), "ffffffffffff0000 0000000000000001 00000003 613a31"},
 		{"vote", vote.Append(nil), "0000002d 00000002 0000000000000003 0000000100000002 0000000000000007 0000000000000001 00000002 00000001 76"},

@@ -11,7 +11,7 @@ import (
 	"rookery/quorum/wire"
 )
 
-// leaderOf returns nil for a call from the sequencer of a term that has ended.
+// leaderOf returns nil if the Node no longer leads epoch. Calls from the sequence stage can arrive after that.
 func (n *Node) leaderOf(epoch jute.Epoch) *leader {
 	if n.leading == nil || n.leading.epoch != epoch {
 		return nil
@@ -19,7 +19,7 @@ func (n *Node) leaderOf(epoch jute.Epoch) *leader {
 	return n.leading
 }
 
-// Propose is replication.Leader's.
+// Propose implements replication.Leader for the leader of epoch.
 func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
 	l := n.leaderOf(epoch)
 	if l == nil || batch.Count == 0 {
@@ -30,28 +30,28 @@ func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
 	if batch == nil {
 		return
 	}
-	if batch.First != after(l.proposed, epoch) || batch.Last.Epoch() != epoch {
+	if batch.First != nextZxid(l.proposed, epoch) || batch.Last.Epoch() != epoch {
 		panic(fmt.Sprintf("quorum: proposed %v to %v after %v in epoch %d", batch.First, batch.Last, l.proposed, epoch))
 	}
 	l.proposed = batch.Last
 	l.counters.Proposals += int64(batch.Count)
 	l.window = append(l.window, batch)
 	for _, to := range l.learners {
-		if to.stage >= announced && !to.observer {
+		if to.stage >= newLeaderSent && !to.observer {
 			l.Host.Send(to.link, wire.Message{Type: wire.Proposal, First: batch.First, Zxid: batch.Last, Batch: batch.Retain()})
 		}
 	}
 	l.Replica.Append(batch.Retain())
 }
 
-// AnswerRevalidate is replication.Leader's.
+// AnswerRevalidate implements replication.Leader for the leader of epoch.
 func (n *Node) AnswerRevalidate(epoch jute.Epoch, link replication.LinkID, session jute.SessionID, valid bool) {
 	if n.leaderOf(epoch) != nil {
-		n.Host.Send(link, wire.Message{Type: wire.Revalidate, Zxid: -1, Data: wire.VerdictData(session, valid)})
+		n.Host.Send(link, wire.Message{Type: wire.Revalidate, Zxid: -1, Data: wire.RevalidationData(session, valid)})
 	}
 }
 
-// Exhausted is replication.Leader's.
+// Exhausted implements replication.Leader for the leader of epoch.
 func (n *Node) Exhausted(epoch jute.Epoch) {
 	if l := n.leaderOf(epoch); l != nil && l.paused() {
 		l.deferred = append(l.deferred, deferred{exhausted: true})
@@ -61,19 +61,20 @@ func (n *Node) Exhausted(epoch jute.Epoch) {
 	}
 }
 
-// acknowledged takes an ACK as cumulative: logs have no gaps, and Java acknowledges in order.
+// acknowledged handles an ACK. One ACK covers every earlier txn too, because logs have no gaps and Java acknowledges in
+// order.
 func (l *leader) acknowledged(from *learner, zxid jute.Zxid) error {
 	start := jute.NewZxid(l.epoch, 0)
 	switch {
 	case zxid > max(l.proposed, start):
 		return fmt.Errorf("ACK of %v, which was never proposed", zxid)
-	case from.stage >= synced:
+	case from.stage >= newLeaderAcked:
 		if zxid > max(from.acknowledged, start) {
 			from.acknowledged = zxid
 			l.commit()
 		}
 	case zxid == start:
-		from.stage, from.acknowledged = synced, from.held
+		from.stage, from.acknowledged = newLeaderAcked, from.held
 		l.advance()
 		if l.leading == l {
 			l.commit()
@@ -103,8 +104,11 @@ func (l *leader) commit() {
 	}
 	l.commitThrough(through)
 	l.releaseThrough(l.readable())
-	if l.exhausted && len(l.window) == 0 && l.flush() {
-		l.look(errors.New("the epoch has no zxids left"))
+	if l.exhausted && len(l.window) == 0 {
+		if ok := l.flush(); !ok {
+			return
+		}
+		l.startElection(errors.New("the epoch has no zxids left"))
 	}
 }
 
@@ -112,14 +116,14 @@ func (l *leader) commitThrough(zxid jute.Zxid) {
 	if zxid <= l.committed {
 		return
 	}
-	l.counters.Commits += int64(zxid-after(l.committed, l.epoch)) + 1
+	l.counters.Commits += int64(zxid-nextZxid(l.committed, l.epoch)) + 1
 	l.committed = zxid
 	l.Replica.Commit(zxid)
 	for _, to := range l.learners {
-		if to.stage >= announced {
-			l.tellCommitted(to)
+		if to.stage >= newLeaderSent {
+			l.sendCommits(to)
 		}
-		if to.stage == synced {
+		if to.stage == newLeaderAcked {
 			l.admit(to)
 		}
 	}

@@ -13,7 +13,8 @@ import (
 //     that arrive meanwhile share the next.
 //   - A quorum logs a txn that was proposed later. So no COMMIT ever waits for a sync.
 
-// round numbers the PINGs that confirm a leader. It travels as their zxid, which every learner echoes and none reads.
+// round numbers the PINGs that confirm a leader. It travels in a PING's zxid field, which every learner, Java's
+// included, sends back unchanged.
 type round int64
 
 // syncPoint is the place of a sync in the history, and the round that would confirm it.
@@ -33,10 +34,11 @@ type ownSync struct {
 	confirmed func()
 }
 
-// confirmation is what a leader knows of its own standing.
+// confirmation is what a leader knows of whether a quorum still follows it.
 type confirmation struct {
+	// asked is the last round of PINGs sent, and confirmed is the last that a quorum has answered.
 	asked, confirmed round
-	// quorumLogged runs ahead of the commit mark only while that is being moved.
+	// quorumLogged is the last txn that a quorum has logged. It is ahead of the committed zxid only during a commit.
 	quorumLogged jute.Zxid
 }
 
@@ -44,7 +46,7 @@ func (c *confirmation) confirms(p syncPoint) bool {
 	return p.round <= c.confirmed || p.after < c.quorumLogged
 }
 
-// AnswerSync is replication.Leader's.
+// AnswerSync implements replication.Leader for the leader of epoch.
 func (n *Node) AnswerSync(epoch jute.Epoch, link replication.LinkID) {
 	l, to := n.leaderOf(epoch), n.learnerOn(link)
 	if l == nil || to == nil {
@@ -62,7 +64,7 @@ func (n *Node) AnswerSync(epoch jute.Epoch, link replication.LinkID) {
 	l.advanceRounds()
 }
 
-// Confirm is replication.Leader's.
+// Confirm implements replication.Leader for the leader of epoch.
 func (n *Node) Confirm(epoch jute.Epoch, last jute.Zxid, confirmed func()) {
 	if l := n.leaderOf(epoch); l != nil {
 		l.ownSyncs = append(l.ownSyncs, ownSync{l.awaitRound(last), confirmed})
@@ -75,7 +77,7 @@ func (l *leader) awaitRound(after jute.Zxid) syncPoint {
 	return syncPoint{after: after, round: l.wanted}
 }
 
-func (s *source) ask(to *learner) {
+func (s *broadcaster) sendPing(to *learner) {
 	s.Host.Send(to.link, wire.Message{Type: wire.Ping, Zxid: jute.Zxid(s.asked)})
 }
 
@@ -96,8 +98,8 @@ func (l *leader) advanceRounds() {
 		if l.confirmed == l.asked {
 			l.asked++
 			for _, to := range l.learners {
-				if to.stage == joined && !to.observer {
-					l.ask(to)
+				if to.stage == upToDate && !to.observer {
+					l.sendPing(to)
 				}
 			}
 		}
@@ -109,7 +111,8 @@ func (l *leader) advanceRounds() {
 	}
 }
 
-// confirmThrough must come before the commit of zxid, whose txn may follow a sync of the same client.
+// confirmThrough answers the syncs that came before txn zxid, which a quorum has now logged. It must be called before
+// that txn is committed, because the txn may be a later write of the client that sent the sync.
 func (l *leader) confirmThrough(zxid jute.Zxid) {
 	if zxid > l.quorumLogged {
 		l.quorumLogged = zxid
@@ -123,7 +126,7 @@ func (l *leader) answerConfirmed() {
 	}
 	for _, to := range l.learners {
 		if len(to.syncs) > 0 {
-			l.tellCommitted(to)
+			l.sendCommits(to)
 		}
 	}
 }

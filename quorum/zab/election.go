@@ -15,46 +15,49 @@ import (
 const (
 	// finalizeWait gives a voter that has not been heard the chance to bring a better vote.
 	finalizeWait = 200 * time.Millisecond
-	// A Java voter starts its own wait again at every message, so voters resend more slowly than that.
+	// A Java voter restarts its own finalizeWait at every message, so a voter must resend more slowly than that.
 	firstVoterResend    = 250 * time.Millisecond
 	firstObserverResend = 25 * time.Millisecond
 	slowestResend       = time.Second
 
-	// nobody is the first choice of a server that cannot lead.
+	// nobody is whom a server votes for at first if it cannot lead itself.
 	nobody membership.ServerID = math.MinInt64
 )
 
-// election is the state of fast leader election. Once the Node has a role, vote
-// and round are those that it settled on.
+// election is the state of fast leader election. Once the Node has a role, vote and round are those with which the
+// election ended.
 type election struct {
 	round int64
 	vote  wire.Vote
 	// own is the vote for this server. Its zxid is that of the flushed log.
 	own wire.Vote
-	// peers is in order of first contact. The host bounds how many strangers it reports.
+	// peers is in order of first contact. The host bounds how many it reports that are not members.
 	peers []*peer
 
 	resendAt, decideAt Instant
 	resendEvery        time.Duration
-	// abstaining is true while an incomplete server withholds its vote, and explained once it has said so.
+	// abstaining is true while an incomplete server withholds its vote (see incomplete.go). explained is true once it
+	// has logged why.
 	abstaining, explained bool
-	// backed is true if the Node settled by its own vote, and did not join what others had settled on.
-	backed bool
+	// votedForLeader is true if the Node's own vote was part of the quorum that ended the election. It is false if the
+	// Node found a leader that others had already elected.
+	votedForLeader bool
 }
 
 // peer is what is known of another server from the election port.
 type peer struct {
 	id membership.ServerID
-	// said is its latest notification, if heard.
-	said   wire.Notification
-	saidAt Instant
-	heard  bool
-	// lookingUntil is when its last word of looking for a leader grows stale.
+	// latest is the peer's latest notification, and latestAt is when it came. They are valid if heard is true.
+	latest   wire.Notification
+	latestAt Instant
+	heard    bool
+	// lookingUntil is how long the peer counts as looking, after the last notification in which it was.
 	lookingUntil Instant
-	// newLink lasts until a link's first notification, which Java may be repeating from long ago.
+	// newLink is true until a link's first notification. That one may be stale, because Java repeats its last
+	// notification on each new connection.
 	newLink bool
-	// down means that it could not be dialled. lost means that it was our leader
-	// and has said nothing since. Neither is worth waiting for.
+	// down means that the peer could not be dialled. lost means that it was this server's leader, and has said nothing
+	// since the link to it ended. An election does not wait for the vote of either.
 	down, lost bool
 }
 
@@ -82,18 +85,19 @@ func (n *Node) State() wire.State {
 	}
 }
 
-// canVote is false for a voter that has lost its data, and may have lost txns that it acknowledged.
-// A server that is not a member repeats the best vote, since a change that it has not heard of may need it.
+// canVote is false for an observer, and for a voter that has lost its data, which may have included txns that it
+// acknowledged. It is true for a server that is not a member. That one repeats the best vote, because a reconfiguration
+// that it has not heard of may have made it a voter.
 func (n *Node) canVote() bool {
 	return !n.isObserver() && n.own.Zxid != replication.NoHistory && !n.abstaining
 }
 
-// standDown leaves the Node's role and works out its own vote. It reports whether the Node still runs.
-func (n *Node) standDown() bool {
-	n.resign()
+// prepareOwnVote leaves the Node's role and works out its vote for itself. It reports whether the Node still runs.
+func (n *Node) prepareOwnVote() bool {
+	n.leaveRole()
 	n.changedAt = n.now
 	// Whatever is still queued for the log must be in the zxid that we vote with.
-	if !n.flush() {
+	if ok := n.flush(); !ok {
 		return false
 	}
 	n.own = wire.Vote{Leader: n.ID, Zxid: n.Replica.History().Last(), Epoch: int64(n.current)}
@@ -105,23 +109,23 @@ func (n *Node) standDown() bool {
 	return true
 }
 
-// look starts an election.
-func (n *Node) look(reason error) {
-	if !n.standDown() {
+// startElection starts an election.
+func (n *Node) startElection(reason error) {
+	if ok := n.prepareOwnVote(); !ok {
 		return
 	}
 	n.round++
 	if !n.isVoter() && !n.isObserver() {
 		n.round = 0 // Java's voters would not follow it into a later round.
 	}
-	n.vote, n.decideAt, n.trustUntil = n.own, never, 0
+	n.vote, n.decideAt, n.handOverUntil = n.own, never, 0
 	n.abstaining, n.explained = false, false
 	n.counters.Elections++
 	n.Logger.Info("role changed", "role", wire.Looking.String(), "round", n.round, "reason", reason.Error())
 
 	// A peer that noticed the same failure a moment sooner has already sent its vote.
 	for _, p := range n.peers {
-		p.heard = p.heard && p.said.State == wire.Looking && n.now-p.saidAt < finalizeWait
+		p.heard = p.heard && p.latest.State == wire.Looking && n.now-p.latestAt < finalizeWait
 	}
 	if n.mustAbstain() {
 		n.abstain()
@@ -131,43 +135,43 @@ func (n *Node) look(reason error) {
 	if !n.isVoter() {
 		n.resendEvery = firstObserverResend
 	}
-	n.tellVoters()
+	n.sendVoteToVoters()
 	n.tally()
 }
 
 func (n *Node) adoptHeard() {
 	for _, p := range n.peers {
-		if p.heard && p.said.State == wire.Looking && n.counts(p) {
-			n.adopt(p.said)
+		if p.heard && p.latest.State == wire.Looking && n.counts(p) {
+			n.adopt(p.latest)
 		}
 	}
 }
 
-func (n *Node) tell(id membership.ServerID) {
+func (n *Node) sendVote(id membership.ServerID) {
 	n.Host.SendVote(id, wire.Notification{Vote: n.vote, State: n.State(), Round: n.round, Config: n.configText})
 }
 
-func (n *Node) tellVoters() {
+func (n *Node) sendVoteToVoters() {
 	n.resendAt = n.now + n.resendEvery
 	for _, member := range n.Members.Members {
 		if !member.Observer && member.ID != n.ID {
-			n.tell(member.ID)
+			n.sendVote(member.ID)
 		}
 	}
 	if n.Next != nil {
 		for _, id := range n.Next.Voters() {
 			if id != n.ID && !n.Members.IsVoter(id) {
-				n.tell(id)
+				n.sendVote(id)
 			}
 		}
 	}
 }
 
-// tellSeekers saves the servers that are still looking from having to ask again.
-func (n *Node) tellSeekers() {
+// sendVoteToLooking tells the servers that are still looking of the result, so that they need not ask again.
+func (n *Node) sendVoteToLooking() {
 	for _, p := range n.peers {
-		if !n.isObserver() && p.heard && p.said.State == wire.Looking {
-			n.tell(p.id)
+		if !n.isObserver() && p.heard && p.latest.State == wire.Looking {
+			n.sendVote(p.id)
 		}
 	}
 }
@@ -179,27 +183,27 @@ func (n *Node) PeerUp(id membership.ServerID) {
 	}
 	p := n.peer(id)
 	p.down, p.newLink = false, true
-	if looking := n.State() == wire.Looking; (looking && n.hasSay(id)) || (!looking && !n.isObserver()) {
-		n.tell(id)
+	if looking := n.State() == wire.Looking; (looking && n.isOrWillBeVoter(id)) || (!looking && !n.isObserver()) {
+		n.sendVote(id)
 	}
 }
 
-// PeerLost reports that an election link has closed. If the Node has no leader
-// in service it tries again, and so learns whether the peer is down.
+// PeerLost reports that an election link has closed. Unless the Node is serving, it sends its vote again. That makes
+// the host dial, which shows whether the peer is down.
 func (n *Node) PeerLost(id membership.ServerID) {
 	if n.stopped {
 		return
 	}
-	if !n.hasSay(id) {
+	if !n.isOrWillBeVoter(id) {
 		n.peers = slices.DeleteFunc(n.peers, func(p *peer) bool { return p.id == id })
 	} else if !n.inService() {
-		n.tell(id)
+		n.sendVote(id)
 	}
 }
 
 // PeerDown reports that a server's election port could not be dialled.
 func (n *Node) PeerDown(id membership.ServerID) {
-	if n.stopped || !n.hasSay(id) || n.now < n.trustUntil {
+	if n.stopped || !n.isOrWillBeVoter(id) || n.now < n.handOverUntil {
 		return
 	}
 	p := n.peer(id)
@@ -212,85 +216,91 @@ func (n *Node) PeerDown(id membership.ServerID) {
 }
 
 // Notify handles a notification from another server.
-func (n *Node) Notify(from membership.ServerID, said wire.Notification) {
+func (n *Node) Notify(from membership.ServerID, notification wire.Notification) {
 	if !n.stopped {
-		n.compareMembers(from, &said)
+		n.compareMembers(from, &notification)
 	}
 	if n.stopped {
 		return
 	}
-	said.Config = nil
+	notification.Config = nil
 	p := n.peer(from)
-	repeated := p.heard && p.said.Vote == said.Vote && p.said.Round == said.Round
-	if said.State == wire.Looking && !p.newLink {
-		p.lookingUntil = n.now + takingPart
+	repeated := p.heard && p.latest.Vote == notification.Vote && p.latest.Round == notification.Round
+	if notification.State == wire.Looking && !p.newLink {
+		p.lookingUntil = n.now + lookingTimeout
 	}
-	*p = peer{id: from, said: said, saidAt: n.now, heard: true, lookingUntil: p.lookingUntil}
+	*p = peer{id: from, latest: notification, latestAt: n.now, heard: true, lookingUntil: p.lookingUntil}
 	n.noteHistory(p)
 	if n.stopped {
 		return
 	}
 	if n.State() != wire.Looking {
-		n.notifySettled(p)
+		n.notifyAfterElection(p)
 		return
 	}
 	n.reviewAbstention()
-	if n.counts(p) && said.State == wire.Looking {
+	if n.counts(p) && notification.State == wire.Looking {
+		changed := n.adopt(notification)
 		switch {
-		case n.adopt(said):
-			n.tellVoters()
-		case said.Round < n.round && n.hasSay(n.ID), !repeated && n.beats(n.vote, said.Vote):
-			// It missed our vote, perhaps because it was still following.
-			n.tell(from)
+		case changed:
+			n.sendVoteToVoters()
+		case notification.Round < n.round && n.isOrWillBeVoter(n.ID), !repeated && n.beats(n.vote, notification.Vote):
+			// The peer has missed this server's vote, perhaps because it was still following when that came.
+			n.sendVote(from)
 		}
 	}
 	n.tally()
 }
 
-func (n *Node) notifySettled(p *peer) {
-	if f := n.following; f != nil && f.leader == p.id && f.stage == greeting && n.hasLeft(p) {
+// notifyAfterElection handles a notification while the Node leads or follows.
+func (n *Node) notifyAfterElection(p *peer) {
+	if f := n.following; f != nil && f.leader == p.id && f.stage == infoSent && n.hasLeft(p) {
 		f.leave(errors.New("the elected server is not going to lead"))
 		return
 	}
-	if n.leading != nil && !n.leading.checkSupport() {
-		return
+	if n.leading != nil {
+		if leads := n.leading.checkSupport(); !leads {
+			return
+		}
 	}
-	if p.said.State == wire.Looking && !n.isObserver() {
-		n.tell(p.id)
+	if p.latest.State == wire.Looking && !n.isObserver() {
+		n.sendVote(p.id)
 	}
 }
 
-// hasLeft reports whether a peer has moved on from the vote that the Node settled on.
+// hasLeft reports whether a peer has moved on from the leader that this Node elected.
 func (n *Node) hasLeft(p *peer) bool {
 	switch {
 	case !p.heard:
 		return false
-	case p.said.State != wire.Looking:
-		return p.said.Leader != n.vote.Leader
-	case p.said.Round == n.round:
-		return p.said.Leader != n.vote.Leader && n.beats(p.said.Vote, n.vote)
+	case p.latest.State != wire.Looking:
+		return p.latest.Leader != n.vote.Leader
+	case p.latest.Round == n.round:
+		return p.latest.Leader != n.vote.Leader && n.beats(p.latest.Vote, n.vote)
 	default:
-		return p.said.Round > n.round
+		return p.latest.Round > n.round
 	}
 }
 
-// counts reports whether a peer's latest notification may sway this server's vote.
+// counts reports whether a peer's latest notification may change this server's vote.
 func (n *Node) counts(p *peer) bool {
-	return n.canVote() && n.hasSay(p.id) && (n.Members.IsVoter(p.said.Leader) || p.said.Leader == nobody) && p.said.Zxid >= 0
+	return n.canVote() && n.isOrWillBeVoter(p.id) && (n.Members.IsVoter(p.latest.Leader) || p.latest.Leader == nobody) && p.latest.Zxid >= 0
 }
 
+// beats reports whether vote a is better than b: it names a server that can lead, with a newer history or else a higher
+// id.
 func (n *Node) beats(a, b wire.Vote) bool {
 	order := cmp.Or(compareHistories(a, b), cmp.Compare(a.Leader, b.Leader))
 	return n.Members.CanLead(a.Leader) && (order > 0 || !n.Members.CanLead(b.Leader))
 }
 
 // adopt takes a later round or a better vote, and reports whether it did.
-func (n *Node) adopt(said wire.Notification) (changed bool) {
-	if said.Round > n.round {
-		n.round, n.vote, changed = said.Round, n.own, true
+func (n *Node) adopt(notification wire.Notification) (changed bool) {
+	if notification.Round > n.round {
+		n.round, n.vote, changed = notification.Round, n.own, true
 	}
-	if said.Round == n.round && n.beats(said.Vote, n.vote) {
-		n.vote, changed = said.Vote, true
+	if notification.Round == n.round && n.beats(notification.Vote, n.vote) {
+		n.vote, changed = notification.Vote, true
 	}
 	if changed {
 		n.decideAt = never
@@ -298,16 +308,17 @@ func (n *Node) adopt(said wire.Notification) (changed bool) {
 	return changed
 }
 
-// tally ends the election if it can.
+// tally ends the election if a leader is established, or if a quorum agrees with this server's vote. In the second case
+// it first waits up to finalizeWait for the voters that may still bring a better one.
 func (n *Node) tally() {
-	if leader := n.settledLeader(); leader != nil {
-		n.round, n.vote, n.backed = leader.said.Round, leader.said.Vote, false
-		n.settle()
+	if leader := n.establishedLeader(); leader != nil {
+		n.round, n.vote, n.votedForLeader = leader.latest.Round, leader.latest.Vote, false
+		n.endElection()
 		return
 	}
 	n.reviewAbstention()
-	// A proposed membership matters only if the winner holds it.
-	if !n.canVote() || !n.Members.IsVoter(n.vote.Leader) || !n.mayBack(n.vote) ||
+	// A proposed membership matters only if the winner has stored it, so only the winner needs a quorum of both.
+	if !n.canVote() || !n.Members.IsVoter(n.vote.Leader) || !n.mayVoteFor(n.vote) ||
 		!n.Members.IsQuorum(n.agrees) || (n.vote.Leader == n.ID && !n.isQuorum(n.agrees)) {
 		n.decideAt = never
 		return
@@ -316,8 +327,8 @@ func (n *Node) tally() {
 		return !m.Observer && !n.agrees(m.ID) && !n.peer(m.ID).down && !n.peer(m.ID).lost
 	}
 	if n.now >= n.decideAt || !slices.ContainsFunc(n.Members.Members, awaited) {
-		n.backed = true
-		n.settle()
+		n.votedForLeader = true
+		n.endElection()
 		return
 	}
 	n.decideAt = min(n.decideAt, n.now+finalizeWait)
@@ -328,18 +339,18 @@ func (n *Node) agrees(id membership.ServerID) bool {
 		return true
 	}
 	p := n.peer(id)
-	return p.heard && p.said.Round == n.round && p.said.Vote == n.vote
+	return p.heard && p.latest.Round == n.round && p.latest.Vote == n.vote
 }
 
-// settledLeader finds a server that says it leads, and that a quorum has settled on.
-func (n *Node) settledLeader() *peer {
+// establishedLeader returns the server that says that it leads, if a quorum says that it follows that server.
+func (n *Node) establishedLeader() *peer {
 	for _, candidate := range n.peers {
-		if !candidate.heard || candidate.said.State != wire.Leading || candidate.said.Leader != candidate.id || !n.Members.IsVoter(candidate.id) {
+		if !candidate.heard || candidate.latest.State != wire.Leading || candidate.latest.Leader != candidate.id || !n.Members.IsVoter(candidate.id) {
 			continue
 		}
 		backs := func(id membership.ServerID) bool {
 			return slices.ContainsFunc(n.peers, func(p *peer) bool {
-				return p.id == id && p.heard && p.said.State != wire.Looking && p.said.Leader == candidate.id
+				return p.id == id && p.heard && p.latest.State != wire.Looking && p.latest.Leader == candidate.id
 			})
 		}
 		if n.Members.IsQuorum(backs) {
@@ -349,36 +360,37 @@ func (n *Node) settledLeader() *peer {
 	return nil
 }
 
-func (n *Node) settle() {
+// endElection makes the Node the leader or a learner, as its vote says.
+func (n *Node) endElection() {
 	n.counters.ElectionTime.Add(n.now - n.changedAt)
 	n.changedAt = n.now
 	if n.vote.Leader == n.ID {
 		n.leading = newLeader(n)
 	} else {
-		n.dismissLearners()
+		n.disconnectLearners()
 		n.following = newFollower(n)
 	}
 	n.Logger.Info("role changed", "role", n.State().String(), "leader", int64(n.vote.Leader), "round", n.round)
-	n.tellSeekers()
+	n.sendVoteToLooking()
 	if n.leading != nil {
 		n.leading.advance()
 	}
 }
 
-// enterService puts the new epoch in the vote. A Java server that joins later
-// needs a quorum to agree on it.
+// enterService puts the new epoch in the vote, because a Java server that joins later needs a quorum of votes that
+// agree on it.
 func (n *Node) enterService() {
 	n.vote.Epoch, n.failedJoins, n.wantSnapshot = int64(n.current), 0, false
 	n.changedAt = n.now
 	n.Logger.Info("serving", "role", n.State().String(), "leader", int64(n.vote.Leader), "epoch", n.vote.Epoch)
-	n.tellSeekers()
+	n.sendVoteToLooking()
 }
 
 func (n *Node) expireElection() {
 	if n.now >= n.resendAt {
 		n.resendEvery = min(2*n.resendEvery, slowestResend)
-		n.tellVoters()
+		n.sendVoteToVoters()
 	}
-	n.sayWhyNoVote()
+	n.explainAbstention()
 	n.tally()
 }

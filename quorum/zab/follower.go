@@ -16,14 +16,14 @@ import (
 type stage int
 
 const (
-	connected stage = iota // The leader awaits FOLLOWERINFO.
-	greeting               // FOLLOWERINFO is sent.
-	accepting              // LEADERINFO is sent.
-	accepted               // ACKEPOCH is sent.
-	syncing                // DIFF, TRUNC or SNAP is sent.
-	announced              // NEWLEADER is sent.
-	synced                 // NEWLEADER is acknowledged.
-	joined                 // UPTODATE is sent.
+	connected      stage = iota // The leader awaits FOLLOWERINFO.
+	infoSent                    // FOLLOWERINFO is sent.
+	leaderInfoSent              // LEADERINFO is sent.
+	ackEpochSent                // ACKEPOCH is sent.
+	syncing                     // DIFF, TRUNC or SNAP is sent.
+	newLeaderSent               // NEWLEADER is sent.
+	newLeaderAcked              // NEWLEADER is acknowledged.
+	upToDate                    // UPTODATE is sent.
 )
 
 const (
@@ -33,12 +33,13 @@ const (
 	// firstJoinDelay doubles with each attempt that a leader refuses, up to a tick.
 	firstJoinDelay = 10 * time.Millisecond
 
-	// snapshotPlease is a last zxid that is in nobody's history, so every leader
-	// answers it with a SNAP. Unlike NoHistory, it counts towards the new epoch's quorum.
-	snapshotPlease jute.Zxid = -2
+	// askForSnapZxid is sent as the learner's last zxid to get a SNAP. It is in nobody's history, so every leader
+	// answers it with one. Unlike NoHistory, it counts towards the new epoch's quorum.
+	askForSnapZxid jute.Zxid = -2
 )
 
-// A standalone server acknowledged every txn of epoch 0, so none of them is a leader's to take back.
+// errStandaloneHistory refuses a TRUNC in epoch 0. A standalone server acknowledged all of those txns to its clients,
+// so no leader may take one back.
 var errStandaloneHistory = errors.New("the ensemble began without the data that this server held when it was standalone; " +
 	"to keep that data, stop the others, empty them, and start this one first; to give it up, empty this one")
 
@@ -46,7 +47,7 @@ var errStandaloneHistory = errors.New("the ensemble began without the data that 
 type follower struct {
 	*Node
 	leader membership.ServerID
-	// master is whom it dials: the leader, or for an observer perhaps a follower.
+	// master is the server that it dials: the leader, or for an observer perhaps a follower.
 	master membership.ServerID
 	// link is zero until dialAt.
 	link             replication.LinkID
@@ -58,13 +59,13 @@ type follower struct {
 	service          replication.Learner
 	sharesKeyring    bool
 
-	// appended is the last txn held, durable or not. Before NEWLEADER, committed
-	// is only the leader's word, and another leader may take it back with TRUNC.
+	// appended is the last txn given to the log, durable or not. Until NEWLEADER, committed is provisional: another
+	// leader may still take those txns back with TRUNC.
 	appended, committed, acknowledged jute.Zxid
 }
 
 func newFollower(n *Node) *follower {
-	f := &follower{Node: n, leader: n.vote.Leader, master: n.vote.Leader, stage: greeting, dialAt: n.now, redialAfter: firstRedial}
+	f := &follower{Node: n, leader: n.vote.Leader, master: n.vote.Leader, stage: infoSent, dialAt: n.now, redialAfter: firstRedial}
 	f.appended = n.Replica.History().Last()
 	if n.failedJoins > 1 {
 		f.dialAt += min(firstJoinDelay<<min(n.failedJoins-2, 10), n.Tick)
@@ -97,7 +98,7 @@ func (f *follower) deadline() Instant {
 	switch {
 	case f.link == 0:
 		return f.dialAt
-	case f.stage == joined:
+	case f.stage == upToDate:
 		return f.heard + f.syncTimeout()
 	default:
 		return f.heard + f.initTimeout()
@@ -113,9 +114,9 @@ func (f *follower) expire() {
 }
 
 func (f *follower) closed(cause error) {
-	// A successor turns learners away until it has heard of the hand-over itself.
-	// So does an observer master, until it is in service.
-	early := f.stage == greeting && (f.now < f.trustUntil || (f.master != f.leader && f.now < f.changedAt+longestWait))
+	// Two kinds of server refuse learners for a moment, and are worth another dial: a leader that a reconfiguration has
+	// named, until it has heard of that itself, and an observer master, until it serves.
+	early := f.stage == infoSent && (f.now < f.handOverUntil || (f.master != f.leader && f.now < f.changedAt+longestLearnerWait))
 	if early || (errors.Is(cause, ErrUnreachable) && f.master == f.leader && f.now < f.giveUpAt && !f.peer(f.leader).down) {
 		f.link, f.dialAt = 0, f.now+f.redialAfter
 		f.redialAfter = min(2*f.redialAfter, slowestRedial)
@@ -124,8 +125,9 @@ func (f *follower) closed(cause error) {
 	f.leave(cause)
 }
 
+// leave gives up the leader and starts an election.
 func (f *follower) leave(cause error) {
-	if f.stage == joined {
+	if f.stage == upToDate {
 		f.peer(f.leader).lost = true
 	} else {
 		f.failedJoins++
@@ -134,10 +136,10 @@ func (f *follower) leave(cause error) {
 		f.Logger.Error("cannot follow the leader", "peer", int64(f.leader), "reason", cause.Error())
 	}
 	if f.master != f.leader {
-		f.look(fmt.Errorf("left observer master %d: %w", f.master, cause))
+		f.startElection(fmt.Errorf("left observer master %d: %w", f.master, cause))
 		return
 	}
-	f.look(fmt.Errorf("left leader %d: %w", f.leader, cause))
+	f.startElection(fmt.Errorf("left leader %d: %w", f.leader, cause))
 }
 
 // receive returns an error if the link must be given up.
@@ -152,31 +154,20 @@ func (f *follower) receive(m *wire.Message) error {
 		return f.commit(m.Zxid)
 	case m.Type == wire.Ping:
 		f.answerPing(m.Zxid)
-	case m.Type == wire.Sync && f.stage == joined:
-		if f.observerMaster == nil || !f.observerMaster.passSync() {
-			f.service.Synced()
-		}
-	case m.Type == wire.Revalidate && f.stage == joined:
-		session, valid, err := wire.ParseVerdict(m.Data)
-		if err != nil {
-			return err
-		}
-		if f.observerMaster != nil && !valid {
-			f.observerMaster.relay.sessionEnded(session)
-		}
-		if f.observerMaster == nil || !f.observerMaster.passVerdict(m) {
-			f.service.Revalidated(session, valid)
-		}
-	case m.Type == wire.LeaderInfo && f.stage == greeting && m.Zxid > 0:
+	case m.Type == wire.Sync && f.stage == upToDate:
+		f.receiveSync()
+	case m.Type == wire.Revalidate && f.stage == upToDate:
+		return f.receiveRevalidation(m)
+	case m.Type == wire.LeaderInfo && f.stage == infoSent && m.Zxid > 0:
 		f.sharesKeyring = wire.OffersKeyring(m.Data)
 		return f.acceptEpoch(m.Zxid.Epoch())
-	case m.Type == wire.Keyring && f.stage >= synced:
+	case m.Type == wire.Keyring && f.stage >= newLeaderAcked:
 		return f.takeKeyring(m.Data)
-	case (m.Type == wire.Diff || m.Type == wire.Trunc || m.Type == wire.Snap) && f.stage == accepted:
+	case (m.Type == wire.Diff || m.Type == wire.Trunc || m.Type == wire.Snap) && f.stage == ackEpochSent:
 		return f.beginSync(m)
 	case m.Type == wire.NewLeader && f.stage == syncing && m.Zxid == jute.NewZxid(f.epoch, 0):
 		return f.finishSync(m.Data)
-	case m.Type == wire.UpToDate && f.stage == synced:
+	case m.Type == wire.UpToDate && f.stage == newLeaderAcked:
 		if err := f.finishChange(); err != nil {
 			return err
 		}
@@ -189,35 +180,74 @@ func (f *follower) receive(m *wire.Message) error {
 	return nil
 }
 
+// receiveSync gives the leader's SYNC to whoever asked: one of this server's clients, or one of its observers.
+func (f *follower) receiveSync() {
+	asker := ownClients
+	if f.observerMaster != nil {
+		asker = f.observerMaster.relay.nextSync()
+	}
+	if asker == ownClients {
+		f.service.Synced()
+	} else {
+		f.Host.Send(asker, wire.Message{Type: wire.Sync})
+	}
+}
+
+// receiveRevalidation does the same for the leader's REVALIDATE.
+func (f *follower) receiveRevalidation(m *wire.Message) error {
+	session, valid, err := wire.ParseRevalidation(m.Data)
+	if err != nil {
+		return err
+	}
+	asker := ownClients
+	if f.observerMaster != nil {
+		if !valid {
+			f.observerMaster.relay.sessionEnded(session)
+		}
+		asker = f.observerMaster.relay.nextRevalidation()
+	}
+	if asker == ownClients {
+		f.service.Revalidated(session, valid)
+	} else {
+		f.Host.Send(asker, *m)
+	}
+	return nil
+}
+
+// acceptEpoch handles LEADERINFO, and answers with ACKEPOCH.
 func (f *follower) acceptEpoch(epoch jute.Epoch) error {
-	// An observer's promise is in no quorum, so it need not hold it to an epoch that never began.
+	// An observer counts in no quorum, so it may go back from an epoch that it accepted but that was never established.
 	if epoch < f.current || (epoch < f.accepted && !f.isObserver()) {
 		return fmt.Errorf("its epoch %d is below the accepted epoch %d", epoch, f.accepted)
 	}
 	current, last := f.current, f.appended
 	if f.wantSnapshot && last != replication.NoHistory {
-		// The leader counts us only if it is not behind what we claim. Claiming the next
-		// epoch overstates any zxid of this one, so hiding the zxid cannot elect a stale
-		// leader. One that refuses the claim hears the truth next time.
-		current, last, f.wantSnapshot = current+1, snapshotPlease, false
+		// To get a SNAP, the learner hides its real zxid. That must not let a leader with an older history count this
+		// learner, so it also claims the next epoch, which outranks any zxid of its own. A leader that is behind that
+		// claim refuses it, and the next attempt tells the truth.
+		current, last, f.wantSnapshot = current+1, askForSnapZxid, false
 	}
 	isNew := epoch > f.accepted
-	if isNew && !f.storeAcceptedEpoch(epoch) {
-		return nil
+	if isNew {
+		if ok := f.storeAcceptedEpoch(epoch); !ok {
+			return nil
+		}
 	}
-	// A member that may have forgotten cannot vouch that the leader's history is the newest.
-	if !isNew || (f.mayHaveForgotten() && !f.backed) {
+	// A member that may have lost acknowledged txns cannot confirm that the leader's history is the newest.
+	// AlreadyAccepted keeps the leader from counting it.
+	if !isNew || (f.mayLackAckedTxns() && !f.votedForLeader) {
 		current = wire.AlreadyAccepted
 	}
-	f.epoch, f.stage = epoch, accepted
+	f.epoch, f.stage = epoch, ackEpochSent
 	data := wire.AckEpochData(current)
 	if f.sharesKeyring {
-		data = wire.AppendKeyringOffer(data, f.stance(), f.Replica.Keyring())
+		data = wire.AppendKeyringOffer(data, f.keySupport(), f.Replica.Keyring())
 	}
 	f.send(wire.Message{Type: wire.AckEpoch, Zxid: last, Data: data})
 	return nil
 }
 
+// beginSync handles DIFF, TRUNC and SNAP.
 func (f *follower) beginSync(m *wire.Message) error {
 	f.Logger.Info("syncing with the leader", "sync", m.Type.String(), "peer", int64(f.master), "last", f.appended.String(), "zxid", m.Zxid.String())
 	if m.Zxid < 0 || m.Zxid.Epoch() > f.epoch || (f.appended == replication.NoHistory && m.Type != wire.Snap) {
@@ -226,10 +256,12 @@ func (f *follower) beginSync(m *wire.Message) error {
 	if m.Type == wire.Trunc && m.Zxid < f.appended && f.appended.Epoch() == 0 {
 		return errStandaloneHistory
 	}
-	if f.appended == replication.NoHistory && !f.storeIncomplete(true) {
-		return nil
+	if f.appended == replication.NoHistory {
+		if ok := f.storeIncomplete(true); !ok {
+			return nil
+		}
 	}
-	// The zxid of a DIFF is only a promise, and is not recorded.
+	// The zxid of a DIFF only says how far the txns that follow will go, so it is not recorded.
 	if m.Type != wire.Diff {
 		if err := f.replaceHistory(m); err != nil {
 			return err
@@ -246,10 +278,13 @@ func (f *follower) replaceHistory(m *wire.Message) (err error) {
 			return err
 		}
 		err = m.Install()
-	} else if err = f.Replica.Truncate(m.Zxid); errors.Is(err, replication.ErrTruncateTooFar) {
-		return f.askForSnapshot(err)
+	} else {
+		err = f.Replica.Truncate(m.Zxid)
+		if errors.Is(err, replication.ErrTruncateTooFar) {
+			return f.askForSnapshot(err)
+		}
 	}
-	if !f.survives("applying the leader's "+m.Type.String(), err) {
+	if !f.diskSucceeded("applying the leader's "+m.Type.String(), err) {
 		return err
 	}
 	// A zxid with counter 0 names the start of an epoch, not a txn.
@@ -274,7 +309,7 @@ func (f *follower) append(batch *txn.Batch) error {
 		}
 		defer batch.Release()
 	}
-	if epoch := batch.Last.Epoch(); epoch > f.epoch || (epoch < f.epoch && f.stage >= synced) {
+	if epoch := batch.Last.Epoch(); epoch > f.epoch || (epoch < f.epoch && f.stage >= newLeaderAcked) {
 		return fmt.Errorf("txn %v proposed in epoch %d", batch.Last, f.epoch)
 	}
 	if !txn.Follows(f.appended, batch.First) {
@@ -322,8 +357,8 @@ func (f *follower) commit(zxid jute.Zxid) error {
 	return nil
 }
 
-// finishSync stores the history before the epoch. The other way round, a crash
-// between the two would leave a server that wins elections with txns missing.
+// finishSync handles NEWLEADER. It stores the history before the epoch. In the other order, a crash between the two
+// would leave a server that wins elections although it lacks txns.
 func (f *follower) finishSync(leaderConfig []byte) error {
 	if err := f.checkMaster(); err != nil {
 		return err
@@ -332,33 +367,46 @@ func (f *follower) finishSync(leaderConfig []byte) error {
 		return err
 	}
 	f.Replica.Commit(f.committed)
-	if !f.flush() || !f.storeCurrentEpoch(f.epoch) {
+	if ok := f.flush(); !ok {
 		return nil
 	}
-	f.stage, f.acknowledged = synced, f.committed
+	if ok := f.storeCurrentEpoch(f.epoch); !ok {
+		return nil
+	}
+	f.stage, f.acknowledged = newLeaderAcked, f.committed
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
 	f.acknowledge(f.appended)
 	return nil
 }
 
-// acknowledge is silent until NEWLEADER is acknowledged, which must come first.
+// acknowledge sends the ACKs of the txns through logged. It sends none before the ACK of NEWLEADER, which must come
+// first.
 func (f *follower) acknowledge(logged jute.Zxid) {
-	first := after(f.acknowledged, f.epoch)
-	if f.stage >= synced && first <= logged && !f.isObserver() {
+	first := nextZxid(f.acknowledged, f.epoch)
+	if f.stage >= newLeaderAcked && first <= logged && !f.isObserver() {
 		f.acknowledged = logged
 		f.send(wire.Message{Type: wire.Ack, First: first, Zxid: logged})
 	}
 }
 
+// serve handles UPTODATE.
 func (f *follower) serve() {
-	// By now it has been sent whatever it once acknowledged, committed or not.
-	if f.incomplete && (!f.flush() || !f.storeIncomplete(false)) {
-		return
+	// By now the leader has sent every txn that this server once acknowledged, committed or not, so its history is
+	// complete again.
+	if f.incomplete {
+		if ok := f.flush(); !ok {
+			return
+		}
+		if ok := f.storeIncomplete(false); !ok {
+			return
+		}
 	}
-	if !f.sharesKeyring && !f.useJavaPasswords() {
-		return
+	if !f.sharesKeyring {
+		if ok := f.useJavaPasswords(); !ok {
+			return
+		}
 	}
-	f.stage = joined
+	f.stage = upToDate
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
 	if f.ObserverMasters && !f.isObserver() {
 		relay := newObserverRelay(f.Host.Uplink(f.link))
@@ -371,8 +419,9 @@ func (f *follower) serve() {
 	f.enterService()
 }
 
+// answerPing tells the leader which sessions have been heard from since its last PING.
 func (f *follower) answerPing(zxid jute.Zxid) {
-	if f.stage != joined {
+	if f.stage != upToDate {
 		return
 	}
 	touches := f.service.Touches()

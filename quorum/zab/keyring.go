@@ -16,22 +16,23 @@ import (
 //   - It moves towards keyed passwords only while every member is in service and can key them.
 //   - A new leader starts from the newest keyring in its quorum.
 
-func (n *Node) stance() wire.Stance {
+func (n *Node) keySupport() wire.KeySupport {
 	if n.JavaPasswords {
 		return wire.WantsJava
 	}
 	return wire.CanKey
 }
 
-// holders lists this server, those in service under it, and any on their way in that want Java's passwords.
+// holders lists this server, the learners that serve under it, and any learner that is still joining and needs Java's
+// passwords.
 func (n *Node) holders() []wire.Holder {
-	holders := []wire.Holder{{ID: n.ID, Stance: n.stance(), Version: n.Replica.Keyring().Version}}
+	holders := []wire.Holder{{ID: n.ID, KeySupport: n.keySupport(), Version: n.Replica.Keyring().Version}}
 	for _, l := range n.learners {
 		switch {
 		case l.holders != nil:
 			holders = append(holders, l.holders...)
-		case l.stage == joined, l.stage >= accepted && l.stance != wire.CanKey:
-			holders = append(holders, wire.Holder{ID: l.ID, Stance: l.stance, Version: unreported})
+		case l.stage == upToDate, l.stage >= ackEpochSent && l.keySupport != wire.CanKey:
+			holders = append(holders, wire.Holder{ID: l.ID, KeySupport: l.keySupport, Version: unreported})
 		}
 	}
 	return holders
@@ -44,11 +45,12 @@ func (n *Node) storeKeyring(keyring replication.Keyring) bool {
 	if keyring == n.Replica.Keyring() {
 		return true
 	}
-	if !n.survives("storing the session secret", n.Replica.SetKeyring(keyring)) {
+	err := n.Replica.SetKeyring(keyring)
+	if !n.diskSucceeded("storing the session secret", err) {
 		return false
 	}
 	for _, to := range n.learners {
-		if to.stage == joined {
+		if to.stage == upToDate {
 			n.sendKeyring(to)
 		}
 	}
@@ -56,15 +58,15 @@ func (n *Node) storeKeyring(keyring replication.Keyring) bool {
 }
 
 func (n *Node) sendKeyring(to *learner) {
-	if to.stance != wire.CannotKey {
+	if to.keySupport != wire.CannotKey {
 		keyring := n.Replica.Keyring()
 		n.Host.Send(to.link, wire.Message{Type: wire.Keyring, Data: keyring.Encode()})
 	}
 }
 
-// readOffer takes a learner's stance and keyring from its ACKEPOCH.
+// readOffer takes a learner's KeySupport and keyring from its ACKEPOCH.
 func (n *Node) readOffer(from *learner, data []byte) (err error) {
-	from.stance, from.offered, err = wire.ParseKeyringOffer(data)
+	from.keySupport, from.offered, err = wire.ParseKeyringOffer(data)
 	n.holdersChanged = true
 	return err
 }
@@ -75,7 +77,8 @@ func (n *Node) readHolders(from *learner, data []byte) (err error) {
 	return err
 }
 
-// reviewHolders runs between events, where a failure of the disk interrupts nothing.
+// reviewHolders acts on a change in who holds which keyring: a leader moves the stage if it can, and a learner reports
+// to its master. It runs between events, so that a failure of the disk cannot stop the Node in the middle of one.
 func (n *Node) reviewHolders() {
 	if !n.holdersChanged || !n.inService() {
 		return
@@ -88,7 +91,8 @@ func (n *Node) reviewHolders() {
 	}
 }
 
-// openKeyring comes before the leader serves. It reports whether the Node still runs.
+// openKeyring adopts the newest keyring in the quorum, before the leader serves. It reports whether the Node still
+// runs.
 func (l *leader) openKeyring() bool {
 	newest := l.Replica.Keyring()
 	for _, from := range l.learners {
@@ -110,8 +114,8 @@ func (l *leader) stepKeyring() bool {
 		if next.Stage == replication.JavaPasswords {
 			l.Replica.PrepareKeyring(&next)
 		}
-		next.Stage, next.Version = stage, after(next.Version, l.epoch)
-		if !l.storeKeyring(next) {
+		next.Stage, next.Version = stage, nextZxid(next.Version, l.epoch)
+		if ok := l.storeKeyring(next); !ok {
 			return false
 		}
 	}
@@ -119,8 +123,8 @@ func (l *leader) stepKeyring() bool {
 
 func (l *leader) nextStage(now replication.Keyring) replication.PasswordStage {
 	holders := l.holders()
-	isBehind := func(h wire.Holder) bool { return h.Stance != wire.CannotKey && h.Version != now.Version }
-	needsJava := func(h wire.Holder) bool { return h.Stance != wire.CanKey }
+	isBehind := func(h wire.Holder) bool { return h.KeySupport != wire.CannotKey && h.Version != now.Version }
+	needsJava := func(h wire.Holder) bool { return h.KeySupport != wire.CanKey }
 	isAbsent := func(m membership.Member) bool {
 		return !slices.ContainsFunc(holders, func(h wire.Holder) bool { return h.ID == m.ID })
 	}
@@ -137,10 +141,13 @@ func (l *leader) nextStage(now replication.Keyring) replication.PasswordStage {
 
 func (f *follower) takeKeyring(data []byte) error {
 	keyring, err := wire.ParseKeyring(data)
-	if err == nil && f.storeKeyring(keyring) {
+	if err != nil {
+		return err
+	}
+	if ok := f.storeKeyring(keyring); ok {
 		f.holdersChanged = true
 	}
-	return err
+	return nil
 }
 
 // useJavaPasswords is for a learner whose master shares no keyring. It reports whether the Node still runs.

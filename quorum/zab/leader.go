@@ -22,20 +22,21 @@ const (
 
 // leader is the Node while it leads.
 type leader struct {
-	source
+	broadcaster
 	giveUpAt Instant
-	// deferred waits for a reconfiguration to commit. The sequencer's credits bound it.
+	// deferred holds the calls that wait for a reconfiguration to commit. The sequence stage's limit on requests in
+	// flight bounds it.
 	deferred []deferred
 	// exhausted means that the epoch has no zxid left.
 	exhausted bool
-	// wanted is the last round that a sync waits for.
+	// wanted is the last round of PINGs that a sync waits for. See confirm.go.
 	wanted round
-	// ownSyncs are those of this server's clients. The sequencer's credits bound them.
+	// ownSyncs are the unanswered syncs of this server's own clients. The limit on requests in flight bounds them.
 	ownSyncs []ownSync
 }
 
 func newLeader(n *Node) *leader {
-	return &leader{source: newSource(n, n.own.Zxid), giveUpAt: n.now + n.initTimeout()}
+	return &leader{broadcaster: newBroadcaster(n, n.own.Zxid), giveUpAt: n.now + n.initTimeout()}
 }
 
 // hasQuorum reports whether this server and the voting learners that pass test make a quorum.
@@ -55,49 +56,60 @@ func (l *leader) voter(id membership.ServerID) *learner {
 	return nil
 }
 
-// promised reports whether a learner's ACKEPOCH counts. One that had accepted the
-// epoch before may have been counted by another leader, and one without data cannot
-// vouch that this history is the newest.
+// promised reports whether a learner's ACKEPOCH counts towards the quorum for the new epoch. It does not if the learner
+// had accepted that epoch before, since another leader may have counted it. Nor does it if the learner has lost its
+// data, since it then cannot confirm that the leader's history is the newest.
 func (l *learner) promised() bool {
-	return l.stage >= accepted && l.currentEpoch != wire.AlreadyAccepted && l.last != replication.NoHistory
+	return l.stage >= ackEpochSent && l.currentEpoch != wire.AlreadyAccepted && l.last != replication.NoHistory
 }
 
 // advance takes the leader, and then each learner, as far as the answers so far allow.
 func (l *leader) advance() {
-	if l.phase == choosingEpoch && l.hasQuorum(func(v *learner) bool { return v.stage >= greeting }) && !l.chooseEpoch() {
-		return
+	if l.phase == choosingEpoch && l.hasQuorum(func(v *learner) bool { return v.stage >= infoSent }) {
+		if ok := l.chooseEpoch(); !ok {
+			return
+		}
 	}
-	if l.phase == proposingEpoch && l.hasQuorum((*learner).promised) && !l.beginEpoch() {
-		return
+	if l.phase == proposingEpoch && l.hasQuorum((*learner).promised) {
+		if ok := l.beginEpoch(); !ok {
+			return
+		}
 	}
-	if l.phase == synchronising && l.hasQuorum(func(v *learner) bool { return v.stage >= synced }) {
-		if !l.finishChange() || !l.storeIncomplete(false) || !l.openKeyring() {
+	if l.phase == synchronising && l.hasQuorum(func(v *learner) bool { return v.stage >= newLeaderAcked }) {
+		if ok := l.finishChange(); !ok {
+			return
+		}
+		if ok := l.storeIncomplete(false); !ok {
+			return
+		}
+		if ok := l.openKeyring(); !ok {
 			return
 		}
 		l.phase = broadcasting
-		l.report()
+		l.publishRoster()
 		l.sequencer = l.Replica.Lead(jute.NewZxid(l.epoch, 1), l.newHandle())
 		l.enterService()
 	}
 	for _, to := range l.learners {
 		switch {
-		case to.stage == greeting && l.phase >= proposingEpoch:
-			if !l.offerEpoch(to) {
+		case to.stage == infoSent && l.phase >= proposingEpoch:
+			if ok := l.offerEpoch(to); !ok {
 				return
 			}
-		case to.stage == accepted && l.phase >= synchronising:
+		case to.stage == ackEpochSent && l.phase >= synchronising:
 			l.beginSync(to)
-		case to.stage == synced:
+		case to.stage == newLeaderAcked:
 			l.admit(to)
 		}
 	}
 	l.checkSupport()
 }
 
+// chooseEpoch picks an epoch above any that the quorum has accepted. It reports whether the Node still runs.
 func (l *leader) chooseEpoch() bool {
 	highest := l.accepted
 	for _, from := range l.learners {
-		if from.stage == greeting {
+		if from.stage == infoSent {
 			highest = max(highest, from.acceptedEpoch)
 		}
 	}
@@ -105,21 +117,22 @@ func (l *leader) chooseEpoch() bool {
 	return l.storeAcceptedEpoch(l.epoch) && l.stampVersion()
 }
 
-// offerEpoch reports whether the Node still leads.
+// offerEpoch sends LEADERINFO to a learner. It reports whether the Node still leads.
 func (l *leader) offerEpoch(to *learner) bool {
-	// A voter that accepted a later epoch, which never began, can follow only a leader
-	// beyond it. One whose history is itself from a later epoch is left to refuse:
-	// this ensemble has lost data that it holds.
-	if !to.observer && (l.Store != nil || l.hasSay(to.ID)) && to.acceptedEpoch > l.epoch && l.peer(to.ID).heard && l.peer(to.ID).said.Epoch <= int64(l.epoch) {
-		if l.storeAcceptedEpoch(to.acceptedEpoch) {
-			l.look(fmt.Errorf("server %d has accepted the later epoch %d", to.ID, to.acceptedEpoch))
+	// A voter may have accepted a later epoch from a leader that never established it. It cannot follow this epoch, so
+	// this leader starts over with a higher one. But if the voter's history is itself from a later epoch, this ensemble
+	// has lost data that the voter holds, and the voter is left to refuse.
+	if !to.observer && (l.Store != nil || l.isOrWillBeVoter(to.ID)) && to.acceptedEpoch > l.epoch && l.peer(to.ID).heard && l.peer(to.ID).latest.Epoch <= int64(l.epoch) {
+		if ok := l.storeAcceptedEpoch(to.acceptedEpoch); ok {
+			l.startElection(fmt.Errorf("server %d has accepted the later epoch %d", to.ID, to.acceptedEpoch))
 		}
 		return false
 	}
-	l.tellEpoch(to)
+	l.sendLeaderInfo(to)
 	return true
 }
 
+// epochAccepted handles ACKEPOCH, and refuses a learner whose history is ahead of the leader's.
 func (l *leader) epochAccepted(from *learner, m *wire.Message) (err error) {
 	from.currentEpoch, err = wire.ParseAckEpoch(m.Data)
 	if err != nil {
@@ -128,9 +141,10 @@ func (l *leader) epochAccepted(from *learner, m *wire.Message) (err error) {
 	if err := l.readOffer(from, m.Data); err != nil {
 		return err
 	}
-	from.stage, from.last = accepted, m.Zxid
+	from.stage, from.last = ackEpochSent, m.Zxid
 	ahead := from.currentEpoch > l.current || (from.currentEpoch == l.current && from.last > l.proposed)
-	// A server that counts only in the proposed membership cannot lead, and holds nothing committed that the old voters lack.
+	// A server that votes only in the proposed membership may be ahead. It cannot lead, and it holds no committed txn
+	// that the old voters lack.
 	ahead = ahead && (l.Store == nil || l.Members.CanLead(from.ID))
 	if (l.phase == proposingEpoch && from.promised() && ahead) || from.last > max(l.proposed, jute.NewZxid(l.epoch, 0)) {
 		return fmt.Errorf("its history (epoch %d, zxid %v) is ahead of the leader's (epoch %d, zxid %v)",
@@ -149,15 +163,16 @@ func (l *leader) beginEpoch() bool {
 	return l.flush() && l.storeCurrentEpoch(l.epoch)
 }
 
-// admit lets a synced learner serve, once nothing in its tree is uncommitted.
+// admit sends UPTODATE to a learner that has acknowledged NEWLEADER, once every txn in its tree is committed.
 func (l *leader) admit(to *learner) {
 	if l.phase == broadcasting && to.held <= l.committed {
-		// The roster comes first, or a request from this very learner could find it absent.
-		to.stage = joined
-		l.report()
-		l.letServe(to)
+		// The roster is published first. Otherwise a reconfig request from this very learner could find the learner
+		// absent.
+		to.stage = upToDate
+		l.publishRoster()
+		l.sendUpToDate(to)
 		if l.confirmed < l.asked {
-			l.ask(to)
+			l.sendPing(to)
 		}
 	}
 }
@@ -177,17 +192,18 @@ func (l *leader) checkSupport() bool {
 		cause = errors.New("no quorum joined within initLimit")
 	}
 	if cause != nil {
-		l.look(cause)
+		l.startElection(cause)
 	}
 	return cause == nil
 }
 
+// mayJoin reports whether a voter has joined this leader or may still do so.
 func (l *leader) mayJoin(id membership.ServerID) bool {
 	if id == l.ID {
 		return true
 	}
 	if voter := l.voter(id); voter != nil {
-		return l.phase != proposingEpoch || voter.stage != accepted || voter.promised()
+		return l.phase != proposingEpoch || voter.stage != ackEpochSent || voter.promised()
 	}
 	p := l.peer(id)
 	return !p.down && !l.hasLeft(p)

@@ -12,19 +12,21 @@ import (
 	"rookery/quorum/wire"
 )
 
-// longestWait is how long a learner whose election ended first may wait for ours to end.
-const longestWait = time.Second
+// longestLearnerWait is how long a learner may stay connected while this server's own election has not ended yet.
+const longestLearnerWait = time.Second
 
-// learner is a link accepted on the quorum port, or on observerMasterPort.
+// learner is the leader's record of a link accepted on the quorum port, or an observer master's record of one on
+// observerMasterPort.
 type learner struct {
 	link replication.LinkID
 	wire.LearnerInfo
 	stage stage
 	heard Instant
-	// observer is what it calls itself. Any other counts in the quorums of a membership that makes it a voter.
+	// observer is true if it sent OBSERVERINFO. Any other learner counts towards quorums if the membership makes it a
+	// voter.
 	observer bool
 
-	// What it said in FOLLOWERINFO and ACKEPOCH.
+	// These are from its FOLLOWERINFO and ACKEPOCH.
 	acceptedEpoch, currentEpoch jute.Epoch
 	last                        jute.Zxid
 
@@ -32,21 +34,24 @@ type learner struct {
 	held jute.Zxid
 	// rounds counts the transfers that it has taken to catch up.
 	rounds int
-	// maxBytes bounds each of them, if not zero.
+	// maxBytes bounds each transfer, if it is not zero.
 	maxBytes int
-	// acknowledged is zero before NEWLEADER's ACK. told is the last COMMIT or INFORM sent.
-	acknowledged, told jute.Zxid
-	// It has owed the ACK of awaited since awaitedAt.
+	// acknowledged is the last txn that it has logged, and is zero until it has acknowledged NEWLEADER. commitSent is
+	// the last COMMIT or INFORM sent to it.
+	acknowledged, commitSent jute.Zxid
+	// awaited is a txn whose ACK the leader has been waiting for since awaitedAt. It detects a follower that answers
+	// PINGs but does not log.
 	awaited   jute.Zxid
 	awaitedAt Instant
-	// syncs has at most two entries for each uncommitted batch.
+	// syncs are the forwarded syncs that wait for an answer. There are at most two entries for each uncommitted batch.
+	// echoed is the last round of PINGs that it has answered.
 	syncs  []pendingSyncs
 	echoed round
 
-	// stance and offered are from its ACKEPOCH. holders is its last report, or nil.
-	stance  wire.Stance
-	offered replication.Keyring
-	holders []wire.Holder
+	// keySupport and offered are from its ACKEPOCH. holders is its last HOLDERS packet, or nil.
+	keySupport wire.KeySupport
+	offered    replication.Keyring
+	holders    []wire.Holder
 }
 
 // Accepted reports a new link on the quorum port. The host bounds their number.
@@ -67,18 +72,19 @@ func (n *Node) learnerOn(link replication.LinkID) *learner {
 	return nil
 }
 
-// waitingDeadline is when a Node that is looking turns its learners away.
+// waitingDeadline is when a Node that is still looking closes the links of the learners that have connected early.
 func (n *Node) waitingDeadline() Instant {
 	if len(n.learners) == 0 {
 		return never
 	}
-	return n.learners[0].heard + longestWait
+	return n.learners[0].heard + longestLearnerWait
 }
 
-// dismissLearners lets those in service hear the last COMMITs, so that their clients get answers.
-func (n *Node) dismissLearners() {
+// disconnectLearners closes every learner's link. Those that are serving first receive the last COMMITs, so that their
+// clients get answers.
+func (n *Node) disconnectLearners() {
 	for _, l := range n.learners {
-		if l.stage == joined {
+		if l.stage == upToDate {
 			n.Host.Finish(l.link)
 		} else {
 			n.Host.Close(l.link)
@@ -89,19 +95,19 @@ func (n *Node) dismissLearners() {
 
 // drop closes a learner's link, and steps down if that ends the quorum.
 func (n *Node) drop(l *learner, cause error) {
-	n.forget(l, cause)
+	n.removeLearner(l, cause)
 	if n.leading != nil {
 		n.leading.checkSupport()
 	}
 }
 
-// forget builds a new slice, so a loop over the old one is not disturbed.
-func (n *Node) forget(l *learner, cause error) {
+// removeLearner closes a learner's link. It builds a new slice, so a caller may be looping over the old one.
+func (n *Node) removeLearner(l *learner, cause error) {
 	n.Host.Close(l.link)
 	n.learners = slices.DeleteFunc(slices.Clone(n.learners), func(other *learner) bool { return other == l })
 	n.holdersChanged = true
-	if l.stage == joined && n.leading != nil {
-		n.leading.report()
+	if l.stage == upToDate && n.leading != nil {
+		n.leading.publishRoster()
 	}
 	log := n.Host.Complain
 	if _, isMember := n.Members.Member(l.ID); isMember && l.stage > connected {
@@ -112,32 +118,33 @@ func (n *Node) forget(l *learner, cause error) {
 
 func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
 	switch {
-	case m.Type == wire.Ping && l.stage >= synced:
+	case m.Type == wire.Ping && l.stage >= newLeaderAcked:
 		if n.leading != nil {
 			n.leading.echoed(l, round(m.Zxid))
 		}
 		return nil
-	case m.Type == wire.Holders && l.stage == joined && l.stance != wire.CannotKey:
+	case m.Type == wire.Holders && l.stage == upToDate && l.keySupport != wire.CannotKey:
 		return n.readHolders(l, m.Data)
 	case n.observerMaster != nil:
 		return n.observerMaster.receive(l, m)
-	case m.Type == wire.Ack && l.stage >= announced:
+	case m.Type == wire.Ack && l.stage >= newLeaderSent:
 		return n.leading.acknowledged(l, m.Zxid)
 	case (m.Type == wire.FollowerInfo || m.Type == wire.ObserverInfo) && l.stage == connected:
 		return n.greet(l, m)
-	case m.Type == wire.AckEpoch && l.stage == accepting:
+	case m.Type == wire.AckEpoch && l.stage == leaderInfoSent:
 		return n.leading.epochAccepted(l, m)
 	default:
 		return errUnexpected(m)
 	}
 }
 
+// greet handles FOLLOWERINFO and OBSERVERINFO.
 func (n *Node) greet(l *learner, m *wire.Message) (err error) {
 	l.LearnerInfo, err = wire.ParseLearnerInfo(m.Data)
 	if err != nil {
 		return err
 	}
-	l.stage, l.acceptedEpoch, l.observer = greeting, m.Zxid.Epoch(), m.Type == wire.ObserverInfo
+	l.stage, l.acceptedEpoch, l.observer = infoSent, m.Zxid.Epoch(), m.Type == wire.ObserverInfo
 	switch {
 	case l.ID == n.ID:
 		return errors.New("it has the same id as this server")
@@ -149,7 +156,7 @@ func (n *Node) greet(l *learner, m *wire.Message) (err error) {
 	}
 	for _, other := range n.learners {
 		if other != l && other.stage > connected && other.ID == l.ID {
-			n.forget(other, errors.New("it has connected again"))
+			n.removeLearner(other, errors.New("it has connected again"))
 		}
 	}
 	if n.leading != nil {

@@ -25,7 +25,7 @@ var (
 
 // handOverWait is how long servers keep trying the leader that a reconfiguration
 // named. Java closes and reopens its ports meanwhile, and must not be taken for dead.
-const handOverWait = 2 * longestWait
+const handOverWait = 2 * longestLearnerWait
 
 func (n *Node) isVoter() bool { return n.Members.IsVoter(n.ID) }
 
@@ -35,8 +35,8 @@ func (n *Node) isObserver() bool {
 	return self.Observer
 }
 
-// hasSay reports whether id is a voter in the committed or the proposed membership.
-func (n *Node) hasSay(id membership.ServerID) bool {
+// isOrWillBeVoter reports whether id is a voter in the committed or the proposed membership.
+func (n *Node) isOrWillBeVoter(id membership.ServerID) bool {
 	return n.Members.IsVoter(id) || (n.Next != nil && n.Next.IsVoter(id))
 }
 
@@ -44,16 +44,19 @@ func (n *Node) isQuorum(agrees func(membership.ServerID) bool) bool {
 	return n.Members.IsQuorum(agrees) && (n.Next == nil || n.Next.IsQuorum(agrees))
 }
 
-// expect stores a proposed membership. One that is not newer than the committed one cancels the proposal.
-func (n *Node) expect(next *membership.Config) bool {
+// storeProposed stores a proposed membership, or cancels the proposal if next is not newer than the committed one. It
+// reports whether the Node still runs.
+func (n *Node) storeProposed(next *membership.Config) bool {
 	if next != nil && next.Version <= n.Members.Version {
 		next = nil
 	}
-	// Two servers that chose one epoch give the same first version to files that may differ.
+	// The texts are compared and not only the versions. Two servers that chose the same epoch give the same first
+	// version to config files that may differ.
 	if next == n.Next || (next != nil && n.Next != nil && slices.Equal(next.Text(), n.Next.Text())) {
 		return true
 	}
-	if !n.survives("storing the proposed membership", n.Store.SaveNext(next)) {
+	err := n.Store.SaveNext(next)
+	if !n.diskSucceeded("storing the proposed membership", err) {
 		return false
 	}
 	n.Next = next
@@ -63,13 +66,14 @@ func (n *Node) expect(next *membership.Config) bool {
 
 // activate makes a committed membership the one in force.
 func (n *Node) activate(members *membership.Config) bool {
-	if !n.survives("storing the membership", n.Store.SaveActive(members)) {
+	err := n.Store.SaveActive(members)
+	if !n.diskSucceeded("storing the membership", err) {
 		return false
 	}
 	n.Members, n.configText, n.holdersChanged = members, members.Text(), true
 	n.Logger.Info("membership changed", "version", members.Version.String(), "voters", fmt.Sprint(members.Voters()))
 	n.Host.SetMembers(n.Members, n.Next)
-	return n.expect(n.Next)
+	return n.storeProposed(n.Next)
 }
 
 // keepsLeader reports whether a leader can carry on through a change of membership.
@@ -79,21 +83,22 @@ func keepsLeader(id membership.ServerID, from, to *membership.Config) bool {
 	return to.IsVoter(id) && before.QuorumAddr == after.QuorumAddr
 }
 
-// compareMembers takes a newer membership from a notification, since only committed
-// ones are sent, and tells a server that looks for a leader with an older one.
-func (n *Node) compareMembers(from membership.ServerID, said *wire.Notification) {
-	if n.Store == nil || slices.Equal(said.Config, n.configText) {
+// compareMembers compares the membership in a notification with this server's. Notifications carry only committed
+// memberships, so a newer one is adopted. A looking server that has an older one is sent this server's.
+func (n *Node) compareMembers(from membership.ServerID, notification *wire.Notification) {
+	if n.Store == nil || slices.Equal(notification.Config, n.configText) {
 		return
 	}
-	theirs, err := parseMembers(said.Config)
+	theirs, err := parseMembers(notification.Config)
 	switch {
 	case err != nil:
-	case theirs.Version < n.Members.Version && said.State == wire.Looking:
-		n.tell(from)
+	case theirs.Version < n.Members.Version && notification.State == wire.Looking:
+		n.sendVote(from)
 	case theirs.Version > n.Members.Version && n.following == nil && (n.leading == nil || n.leading.phase < broadcasting):
 		same := slices.Equal(theirs.WithVersion(n.Members.Version).Text(), n.configText)
-		if n.activate(theirs) && (!same || n.leading != nil) {
-			n.look(errNewMembers)
+		activated := n.activate(theirs)
+		if activated && (!same || n.leading != nil) {
+			n.startElection(errNewMembers)
 		}
 	}
 }
@@ -111,11 +116,14 @@ func parseMembers(text []byte) (*membership.Config, error) {
 
 // handOver goes to the leader that a reconfiguration named, with no election, as Java does.
 func (n *Node) handOver(to membership.ServerID, zxid jute.Zxid) {
-	// The reconfiguration is applied, and so answered, before the clients are let go.
-	if !n.flush() || !n.standDown() {
+	// The flush applies the reconfig txn, so its client is answered before the server stops serving.
+	if ok := n.flush(); !ok {
 		return
 	}
-	n.peers, n.trustUntil = nil, n.now+handOverWait
+	if ok := n.prepareOwnVote(); !ok {
+		return
+	}
+	n.peers, n.handOverUntil = nil, n.now+handOverWait
 	n.vote = wire.Vote{Leader: to, Zxid: zxid, Epoch: int64(n.current)}
-	n.settle()
+	n.endElection()
 }

@@ -3,12 +3,16 @@
 // and the time go in through a Node's methods, and effects come out as calls on
 // its Host and its Replica. One goroutine calls a Node.
 //
+// A Node is in one of three roles. While it is looking, election.go runs fast leader election. As a leader it
+// establishes an epoch (leader.go), brings each learner up to date (sync.go), and then proposes and commits txns
+// (broadcast.go). As a follower or observer it does the other half of each step (follower.go).
+//
 // Safety rests on four rules, and not on who wins an election:
-//   - A leader proposes only in an epoch that a quorum accepted for the first time
-//     from it, and only if none of them had a newer history than its own.
-//   - A learner stores the leader's history, then the epoch, then acknowledges NEWLEADER.
+//   - A leader proposes only in an epoch that a quorum accepted for the first time from it, and only if none of them
+//     had a newer history than its own.
+//   - A learner stores the leader's history, then the epoch, and only then acknowledges NEWLEADER.
 //   - A txn is acknowledged once it is durable, and committed once a quorum has acknowledged it.
-//   - A sync never takes from a learner a txn that is in the leader's history.
+//   - Bringing a learner up to date never takes from it a txn that is in the leader's history.
 package zab
 
 import (
@@ -55,14 +59,14 @@ type Host interface {
 	Finish(replication.LinkID)
 	// SetMembers gives the addresses of the committed membership, and of the proposed one if there is one.
 	SetMembers(members, next *membership.Config)
-	// Admit lets a learner's requests and touches through to the sequencer.
+	// Admit passes a learner's forwarded requests and session touches to the Sequencer from now on.
 	Admit(replication.LinkID, replication.Sequencer)
 	// Uplink returns a handle that forwards requests on a dialled link.
 	Uplink(replication.LinkID) Uplink
 	// Post queues a call for the goroutine that runs the Node. Calls run in the order in which they
 	// were posted. Unlike the other methods, it is called from other goroutines than the Node's.
 	Post(func(*Node))
-	// Complain logs, at a bounded rate, what any machine can make happen at will.
+	// Complain logs a warning at a bounded rate. It is for those that another machine can cause as often as it likes.
 	Complain(message string, args ...any)
 	// Fail reports that the disk has failed and the Node has stopped.
 	Fail(error)
@@ -89,9 +93,10 @@ type Config struct {
 	LongestDiff int64
 	// NearlyCaughtUp is how many txns a learner may be behind when it joins the broadcast.
 	NearlyCaughtUp int64
-	// ObserverMasters makes a follower serve observers, and an observer turn to followers.
+	// ObserverMasters makes a follower serve observers, and makes an observer connect to a follower in place of the
+	// leader.
 	ObserverMasters bool
-	// Initialized is the operator's word that this server may vote with the history that it has.
+	// Initialized means that the operator has allowed this server to vote with the history that it has.
 	Initialized bool
 	// JavaPasswords asks the ensemble for Java's session passwords.
 	JavaPasswords bool
@@ -108,7 +113,7 @@ type Node struct {
 	now        Instant
 	stopped    bool
 
-	// accepted and current change only after the disk has.
+	// accepted and current are ZooKeeper's acceptedEpoch and currentEpoch. They change only after the disk has.
 	accepted, current jute.Epoch
 	incomplete        bool
 
@@ -118,29 +123,30 @@ type Node struct {
 	// At most one of these is set. Neither is while looking.
 	leading   *leader
 	following *follower
-	// observerMaster is set while the Node follows in service, if it is an observer master.
+	// observerMaster is set while the Node is a follower that serves observers.
 	observerMaster *observerMaster
-	// diffFailed holds the learners whose next sync must not depend on the old log.
-	// It outlasts a term, which ends if the learner was needed for its quorum.
+	// diffFailed holds the learners to which the log could not be sent, so that they get a SNAP next time. It survives
+	// elections, because dropping such a learner can cost the leader its quorum.
 	diffFailed map[membership.ServerID]bool
-	// holdersChanged asks for reviewHolders.
+	// holdersChanged makes the next Expire call reviewHolders.
 	holdersChanged bool
-	// mastersTried picks the follower that an observer turns to next.
+	// mastersTried counts an observer's attempts to connect, so that each goes to another follower.
 	mastersTried int
 
 	// failedJoins counts attempts to follow since one last led to service.
 	failedJoins int
 	// wantSnapshot makes the next attempt to follow ask for a SNAP.
 	wantSnapshot bool
-	// trustUntil ends a hand-over, in which a closed port proves nothing.
-	trustUntil Instant
+	// handOverUntil is the end of the wait for a leader that a reconfiguration has named. Until then, a closed port
+	// does not mean that a server is down.
+	handOverUntil Instant
 
 	// roster is the only field that another goroutine reads: the sequence stage's, through a leaderHandle.
 	roster atomic.Pointer[replication.Roster]
 
 	counters      replication.Counters
 	proposalSizes proposalSizes
-	// changedAt is when the Node last began to look, chose a leader or entered service.
+	// changedAt is when the Node last started an election, chose a leader or began to serve.
 	changedAt Instant
 }
 
@@ -150,15 +156,18 @@ func Start(config Config, now Instant) *Node {
 	n.proposalSizes = noProposals
 	n.accepted, n.current = n.Replica.Epochs()
 	if last := n.Replica.History().Last(); last > 0 {
-		// A standalone server's counter may have carried into epochs that nobody accepted.
+		// A standalone server's zxid can overflow into the epoch bits, so its history may be in an epoch that was never
+		// accepted.
 		n.accepted = max(n.accepted, last.Epoch())
 	}
 	n.incomplete = n.Replica.Incomplete()
-	if n.Initialized && !n.storeIncomplete(false) {
-		return n
+	if n.Initialized {
+		if ok := n.storeIncomplete(false); !ok {
+			return n
+		}
 	}
 	n.publishConfig()
-	n.look(errors.New("the server has started"))
+	n.startElection(errors.New("the server has started"))
 	return n
 }
 
@@ -166,12 +175,12 @@ func Start(config Config, now Instant) *Node {
 func (n *Node) Stop() {
 	if !n.stopped {
 		n.stopped = true
-		n.resign()
+		n.leaveRole()
 	}
 }
 
-// SetTime sets the time of the events that follow. It fires no timer, so that
-// messages that waited during a stall are heard before anyone is given up on.
+// SetTime sets the time of the events that follow. It fires no timer. After a stall, the Node thus reads the messages
+// that have waited before Expire can time their senders out.
 func (n *Node) SetTime(now Instant) { n.now = now }
 
 // Deadline returns when Expire next has work.
@@ -190,7 +199,8 @@ func (n *Node) Deadline() Instant {
 	}
 }
 
-// Expire follows each run of events. It does the work that they have left, and fires the timers that are due.
+// Expire must be called after each run of events. It finishes the work that they have left, and fires the timers that
+// are due.
 func (n *Node) Expire() {
 	defer n.reviewHolders()
 	switch {
@@ -203,7 +213,7 @@ func (n *Node) Expire() {
 	case n.following != nil:
 		n.following.expire()
 	case n.now >= n.waitingDeadline():
-		n.dismissLearners()
+		n.disconnectLearners()
 	default:
 		n.expireElection()
 	}
@@ -246,8 +256,8 @@ func (n *Node) Closed(link replication.LinkID, cause error) {
 	}
 }
 
-// Logged reports that the log is durable through zxid. It must reach the Node
-// before any event that happened after it, or it could outlive a truncation.
+// Logged reports that the log is durable through zxid. It must reach the Node before any event that happened after it.
+// Otherwise it could arrive after a truncation, and acknowledge txns that are gone.
 func (n *Node) Logged(zxid jute.Zxid) {
 	if n.leading != nil {
 		n.leading.loggedThrough(zxid)
@@ -259,12 +269,12 @@ func (n *Node) Logged(zxid jute.Zxid) {
 	}
 }
 
-// resign leaves whatever role the Node has.
-func (n *Node) resign() {
+// leaveRole leaves whatever role the Node has.
+func (n *Node) leaveRole() {
 	if n.leading != nil || n.following != nil {
 		n.Replica.StopServing()
 	}
-	if s := n.activeSource(); s != nil {
+	if s := n.activeBroadcaster(); s != nil {
 		s.releaseThrough(s.proposed)
 	}
 	if n.leading != nil {
@@ -274,11 +284,12 @@ func (n *Node) resign() {
 		n.Host.Close(n.following.link)
 	}
 	n.leading, n.following, n.observerMaster = nil, nil, nil
-	n.dismissLearners()
+	n.disconnectLearners()
 }
 
-// survives stops the Node if a disk operation failed.
-func (n *Node) survives(operation string, err error) bool {
+// diskSucceeded reports whether err is nil, and stops the Node if it is not. The methods that write to the disk return
+// its result, and their callers must return at once on false.
+func (n *Node) diskSucceeded(operation string, err error) bool {
 	if err != nil && !n.stopped {
 		n.Stop()
 		n.Host.Fail(fmt.Errorf("%s: %w", operation, err))
@@ -286,10 +297,11 @@ func (n *Node) survives(operation string, err error) bool {
 	return err == nil
 }
 
-func (n *Node) flush() bool { return n.survives("flushing the log", n.Replica.Flush()) }
+func (n *Node) flush() bool { return n.diskSucceeded("flushing the log", n.Replica.Flush()) }
 
 func (n *Node) storeAcceptedEpoch(epoch jute.Epoch) bool {
-	if !n.survives("storing acceptedEpoch", n.Replica.SetAcceptedEpoch(epoch)) {
+	err := n.Replica.SetAcceptedEpoch(epoch)
+	if !n.diskSucceeded("storing acceptedEpoch", err) {
 		return false
 	}
 	n.accepted = epoch
@@ -297,7 +309,11 @@ func (n *Node) storeAcceptedEpoch(epoch jute.Epoch) bool {
 }
 
 func (n *Node) storeCurrentEpoch(epoch jute.Epoch) bool {
-	if epoch != n.current && !n.survives("storing currentEpoch", n.Replica.SetCurrentEpoch(epoch)) {
+	if epoch == n.current {
+		return true
+	}
+	err := n.Replica.SetCurrentEpoch(epoch)
+	if !n.diskSucceeded("storing currentEpoch", err) {
 		return false
 	}
 	n.current = epoch
@@ -309,7 +325,9 @@ func (n *Node) publishConfig() { n.Replica.SetConfig(n.configText, n.Members.Ver
 func (n *Node) initTimeout() time.Duration { return n.Tick * time.Duration(n.InitLimit) }
 func (n *Node) syncTimeout() time.Duration { return n.Tick * time.Duration(n.SyncLimit) }
 
-// after returns the zxid that follows zxid in a run of epoch's own txns.
-func after(zxid jute.Zxid, epoch jute.Epoch) jute.Zxid { return max(zxid, jute.NewZxid(epoch, 0)) + 1 }
+// nextZxid returns the zxid that follows zxid in epoch. If zxid is from an earlier epoch, that is the epoch's first.
+func nextZxid(zxid jute.Zxid, epoch jute.Epoch) jute.Zxid {
+	return max(zxid, jute.NewZxid(epoch, 0)) + 1
+}
 
 func errUnexpected(m *wire.Message) error { return fmt.Errorf("unexpected %v at %v", m.Type, m.Zxid) }

@@ -13,20 +13,22 @@ import (
 
 // observerMaster is the part of a follower that serves observers. It passes on only what is committed.
 type observerMaster struct {
-	source
+	broadcaster
 	relay *observerRelay
-	// The window lacks the txns through heldFrom, which came before the relay began.
+	// heldFrom is the last txn that came before this follower began to serve observers. The window lacks those txns, so
+	// no observer is accepted until they can be read from the log.
 	heldFrom jute.Zxid
 }
 
 func newObserverMaster(f *follower, relay *observerRelay) *observerMaster {
-	r := &observerMaster{source: newSource(f.Node, f.appended), relay: relay, heldFrom: f.appended}
+	r := &observerMaster{broadcaster: newBroadcaster(f.Node, f.appended), relay: relay, heldFrom: f.appended}
 	r.phase, r.epoch, r.sequencer = broadcasting, f.epoch, relay
 	r.committed, r.logged = f.committed, f.Replica.History().Last()
 	return r
 }
 
-// chooseMaster goes round the followers. Each observer starts at a place of its own.
+// chooseMaster returns the server to dial. An observer tries the followers in turn, and starts at one that depends on
+// its id, which spreads the observers out.
 func (f *follower) chooseMaster() membership.ServerID {
 	if !f.ObserverMasters || !f.isObserver() {
 		return f.leader
@@ -39,8 +41,9 @@ func (f *follower) chooseMaster() membership.ServerID {
 	return followers[(uint64(f.ID)+uint64(f.mastersTried))%uint64(len(followers))]
 }
 
-// checkMaster refuses to enter the epoch without the history that its leader was elected with. A Java
-// 3.8.0 master that is still applying its own DIFF leaves out the rest, and no zxid shows a gap between epochs.
+// checkMaster refuses to enter the epoch without all of the history with which its leader was elected. A Java 3.8.0
+// observer master that is still applying its own DIFF leaves out the rest, and the zxids cannot show that, since an
+// epoch may end at any counter.
 func (f *follower) checkMaster() error {
 	if elected := f.vote.Zxid; f.master != f.leader && f.appended < elected && elected.Counter() != 0 {
 		return fmt.Errorf("its history ends at %v, but the leader was elected with %v", f.appended, elected)
@@ -64,10 +67,10 @@ func (r *observerMaster) receive(from *learner, m *wire.Message) error {
 		if err := r.greet(from, m); err != nil {
 			return err
 		}
-		r.tellEpoch(from)
-	case m.Type == wire.AckEpoch && from.stage == accepting:
+		r.sendLeaderInfo(from)
+	case m.Type == wire.AckEpoch && from.stage == leaderInfoSent:
 		if m.Zxid > max(r.committed, start) {
-			// Another master was quicker. A TRUNC would take back what its clients have seen.
+			// The observer got further with another master. A TRUNC would take back what its clients have seen.
 			return fmt.Errorf("its zxid %v is ahead of this follower's %v", m.Zxid, r.committed)
 		}
 		if err := r.readOffer(from, m.Data); err != nil {
@@ -75,9 +78,9 @@ func (r *observerMaster) receive(from *learner, m *wire.Message) error {
 		}
 		from.last = m.Zxid
 		r.beginSync(from)
-	case m.Type == wire.Ack && from.stage >= announced:
-		if m.Zxid == start && from.stage == announced {
-			r.letServe(from)
+	case m.Type == wire.Ack && from.stage >= newLeaderSent:
+		if m.Zxid == start && from.stage == newLeaderSent {
+			r.sendUpToDate(from)
 		}
 	default:
 		return errUnexpected(m)
@@ -85,7 +88,7 @@ func (r *observerMaster) receive(from *learner, m *wire.Message) error {
 	return nil
 }
 
-// hold takes over a reference.
+// hold keeps a proposed batch until it is committed and logged. It takes over one reference.
 func (r *observerMaster) hold(batch *txn.Batch) {
 	r.proposed, r.window = batch.Last, append(r.window, batch)
 	for _, payload := range batch.All() {
@@ -103,8 +106,8 @@ func (r *observerMaster) loggedThrough(zxid jute.Zxid) {
 func (r *observerMaster) commitThrough(zxid jute.Zxid) {
 	r.committed = max(r.committed, zxid)
 	for _, to := range r.learners {
-		if to.stage >= announced {
-			r.tellCommitted(to)
+		if to.stage >= newLeaderSent {
+			r.sendCommits(to)
 		}
 	}
 	r.releaseThrough(r.readable())
@@ -112,27 +115,13 @@ func (r *observerMaster) commitThrough(zxid jute.Zxid) {
 
 func (r *observerMaster) commitChange(zxid jute.Zxid, successor membership.ServerID) {
 	if zxid <= r.committed {
-		r.dismissLearners() // They took it for an ordinary txn, and learn better in the election.
+		r.disconnectLearners() // They got it as an ordinary txn, and will learn the new membership in the election.
 		return
 	}
 	if zxid.Counter() > 1 {
 		r.commitThrough(zxid - 1)
 	}
-	r.dropBelow(joined)
+	r.dropBelow(upToDate)
 	r.committed = zxid
-	r.tellActivation(zxid, successor)
-}
-
-// passSync and passVerdict report whether the answer was an observer's.
-func (r *observerMaster) passSync() bool {
-	return r.pass(r.relay.nextSync(), wire.Message{Type: wire.Sync})
-}
-
-func (r *observerMaster) passVerdict(m *wire.Message) bool { return r.pass(r.relay.nextVerdict(), *m) }
-
-func (r *observerMaster) pass(to replication.LinkID, answer wire.Message) bool {
-	if to != ownClients {
-		r.Host.Send(to, answer)
-	}
-	return to != ownClients
+	r.sendActivation(zxid, successor)
 }

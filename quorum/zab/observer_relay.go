@@ -29,8 +29,8 @@ type observerRelay struct {
 	leader Uplink
 
 	mu sync.Mutex
-	// syncs and verdicts list who waits for a SYNC and for a REVALIDATE, oldest first.
-	syncs, verdicts []replication.LinkID
+	// syncs and revalidations list who waits for a SYNC and for a REVALIDATE, oldest first.
+	syncs, revalidations []replication.LinkID
 	// touches has each session that the observers have heard from, once, in the order of arrival.
 	// touchIndex finds a session in it. Each PING from the leader empties both.
 	touches    []replication.Touch
@@ -57,7 +57,7 @@ func (r *observerRelay) Forwarded(from replication.LinkID, packets []byte) bool 
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.syncs)+len(r.verdicts) > maxAwaited || r.leader.Unsent() > maxRelayed {
+	if len(r.syncs)+len(r.revalidations) > maxAwaited || r.leader.Unsent() > maxRelayed {
 		return false
 	}
 	r.forward(from, packets)
@@ -71,7 +71,7 @@ func (r *observerRelay) forward(from replication.LinkID, packets []byte) {
 		f, rest, _ = wire.NextForwarded(rest)
 		switch {
 		case f.Resumes:
-			r.verdicts, r.owners[f.Session] = append(r.verdicts, from), from
+			r.revalidations, r.owners[f.Session] = append(r.revalidations, from), from
 		case f.Op == jute.OpSync:
 			r.syncs = append(r.syncs, from)
 		case r.hasMoved(&f, from):
@@ -104,9 +104,9 @@ func (r *observerRelay) sessionEnded(session jute.SessionID) {
 	delete(r.owners, session)
 }
 
-// nextSync and nextVerdict return the link that the leader's next such answer is for, or ownClients.
-func (r *observerRelay) nextSync() replication.LinkID    { return r.next(&r.syncs) }
-func (r *observerRelay) nextVerdict() replication.LinkID { return r.next(&r.verdicts) }
+// nextSync and nextRevalidation return the link that the leader's next such answer is for, or ownClients.
+func (r *observerRelay) nextSync() replication.LinkID         { return r.next(&r.syncs) }
+func (r *observerRelay) nextRevalidation() replication.LinkID { return r.next(&r.revalidations) }
 
 func (r *observerRelay) next(askers *[]replication.LinkID) replication.LinkID {
 	r.mu.Lock()

@@ -29,7 +29,7 @@ func TestRelayRemembersWhoAsked(t *testing.T) {
 		t.Error("it passed on a packet that the leader would drop the link for")
 	}
 	s.Forwarded(9, slices.Concat(sync, sync))
-	got := []replication.LinkID{s.nextSync(), s.nextSync(), s.nextSync(), s.nextSync(), s.nextSync(), s.nextVerdict(), s.nextVerdict()}
+	got := []replication.LinkID{s.nextSync(), s.nextSync(), s.nextSync(), s.nextSync(), s.nextSync(), s.nextRevalidation(), s.nextRevalidation()}
 	if want := []replication.LinkID{7, 0, 9, 9, 0, 7, 0}; !slices.Equal(got, want) {
 		t.Errorf("the answers go to %v; want %v", got, want)
 	}

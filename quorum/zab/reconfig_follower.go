@@ -17,15 +17,15 @@ func (f *follower) noteChange(text []byte) error {
 	if err != nil || next.Version <= f.Members.Version {
 		return err
 	}
-	if f.stage >= synced && f.Next != nil && f.Next.Version < next.Version {
-		// This leader announced the earlier one, and proposes one change at a time.
-		// Observers would not hear that it is in force.
-		f.dismissLearners()
-		if !f.enact() {
+	if f.stage >= newLeaderAcked && f.Next != nil && f.Next.Version < next.Version {
+		// A leader proposes one change at a time, so the earlier one is committed. This server's observers would get no
+		// packet that says so, and are disconnected to learn it in the election.
+		f.disconnectLearners()
+		if ok := f.activateProposed(); !ok {
 			return errNewMembers
 		}
 	}
-	if !f.expect(next) {
+	if ok := f.storeProposed(next); !ok {
 		return errNewMembers
 	}
 	return nil
@@ -40,11 +40,12 @@ func (f *follower) takeMembers(text []byte) error {
 	if err != nil {
 		return err
 	}
-	// Counter 0 is no proposal, but a first version from a server that chose this epoch too and never led it.
+	// A proposal of this epoch that is already in the log is kept. A version with counter 0 is not one: it is the first
+	// version given by a server that also chose this epoch, and never led it.
 	if n := f.Next; n != nil && n.Version > max(theirs.Version, jute.NewZxid(f.epoch, 0)) && n.Version <= f.appended {
 		return nil // Java can send a proposal ahead of a NEWLEADER that it made earlier.
 	}
-	if !f.expect(theirs) {
+	if ok := f.storeProposed(theirs); !ok {
 		return errNewMembers
 	}
 	return nil
@@ -65,16 +66,20 @@ func (f *follower) checkSameQuorums(text []byte) error {
 	return nil
 }
 
-// enact activates the proposed membership, and reports whether this link still suits both its ends.
-func (f *follower) enact() bool {
+// activateProposed puts the proposed membership in force. It returns false if the link cannot go on, because the leader
+// or this server's role has changed.
+func (f *follower) activateProposed() bool {
 	observed, stays := f.isObserver(), keepsLeader(f.leader, f.Members, f.Next)
 	return f.activate(f.Next) && stays && observed == f.isObserver()
 }
 
-// finishChange acts on UPTODATE. Java announces a change of the running epoch even if it is uncommitted.
+// finishChange runs at UPTODATE, and puts the membership from NEWLEADER in force if it is committed. It may not be: a
+// Java leader also sends an uncommitted change of the running epoch.
 func (f *follower) finishChange() error {
-	if f.Next != nil && (f.Next.Version <= f.committed || f.Next.Version.Epoch() < f.epoch || f.Next.Version.Counter() == 0) && !f.enact() {
-		return errNewMembers
+	if f.Next != nil && (f.Next.Version <= f.committed || f.Next.Version.Epoch() < f.epoch || f.Next.Version.Counter() == 0) {
+		if ok := f.activateProposed(); !ok {
+			return errNewMembers
+		}
 	}
 	if f.Store != nil {
 		f.publishConfig()
@@ -82,6 +87,7 @@ func (f *follower) finishChange() error {
 	return nil
 }
 
+// commitChange handles COMMITANDACTIVATE.
 func (f *follower) commitChange(m *wire.Message) error {
 	if f.Store == nil {
 		return fmt.Errorf("%v at %v: %w", m.Type, m.Zxid, errReconfigDisabled)
@@ -92,7 +98,7 @@ func (f *follower) commitChange(m *wire.Message) error {
 	}
 	suits := true
 	if f.Next != nil && f.Next.Version == m.Zxid {
-		suits = f.enact()
+		suits = f.activateProposed()
 	}
 	if f.stopped || f.Members.Version < m.Zxid {
 		return errUnexpected(m)
@@ -106,8 +112,11 @@ func (f *follower) commitChange(m *wire.Message) error {
 	switch {
 	case successor != f.leader && f.Members.Version == m.Zxid && f.Members.IsVoter(successor):
 		f.handOver(successor, m.Zxid)
-	case !suits && f.flush():
-		f.look(errNewMembers)
+	case !suits:
+		if ok := f.flush(); !ok {
+			return nil
+		}
+		f.startElection(errNewMembers)
 	}
 	return nil
 }

@@ -17,15 +17,15 @@ type deferred struct {
 	exhausted bool
 }
 
-// Reconfigure is replication.Reconfigurer's.
+// Reconfigure implements replication.Reconfigurer for the leader of epoch.
 func (n *Node) Reconfigure(epoch jute.Epoch, next *membership.Config) {
 	if l := n.leaderOf(epoch); l != nil {
-		l.expect(next)
+		l.storeProposed(next)
 	}
 }
 
-// paused is true from a reconfiguration's proposal to its commit. Java goes on proposing,
-// and those txns then need voters that may have left. Here they wait for one round trip.
+// paused is true from a reconfiguration's proposal to its commit. Later txns wait for that one round trip. Java goes on
+// proposing instead, and those txns can then need the ACKs of voters that have left.
 func (l *leader) paused() bool { return l.Next != nil && l.proposed >= l.Next.Version }
 
 // deferAboveChange returns the part of batch that may be proposed now, or nil.
@@ -42,6 +42,7 @@ func (l *leader) deferAboveChange(batch *txn.Batch) *txn.Batch {
 	return txnsBetween(batch, 0, l.Next.Version)
 }
 
+// resume makes the calls that were deferred while the leader was paused.
 func (l *leader) resume() {
 	waiting := l.deferred
 	l.deferred = nil
@@ -72,58 +73,63 @@ func (l *leader) commitChange() {
 	if zxid.Counter() > 1 {
 		l.commitThrough(zxid - 1)
 	}
-	if !l.activate(l.Next) {
+	if ok := l.activate(l.Next); !ok {
 		return
 	}
 	successor := l.ID
 	if !stays {
 		successor = l.chooseSuccessor(zxid)
 	}
-	l.dropBelow(joined)
-	l.report()
+	l.dropBelow(upToDate)
+	l.publishRoster()
 	l.committed = zxid
 	l.counters.Commits++
 	l.Replica.Commit(zxid)
-	l.tellActivation(zxid, successor)
+	l.sendActivation(zxid, successor)
 	switch {
 	case successor != l.ID:
 		l.handOver(successor, zxid)
 	case stays:
 		l.releaseThrough(l.readable())
-		if l.checkSupport() {
+		if leads := l.checkSupport(); leads {
 			l.advanceRounds() // The new voters alone may be enough.
 			l.resume()
 		}
-	case l.flush():
-		l.look(errNewMembers)
+	default:
+		if ok := l.flush(); !ok {
+			return
+		}
+		l.startElection(errNewMembers)
 	}
 }
 
 // chooseSuccessor returns this server if no other can lead.
 func (l *leader) chooseSuccessor(zxid jute.Zxid) membership.ServerID {
 	for _, id := range slices.Backward(l.Members.Voters()) {
-		if v := l.voter(id); v != nil && v.stage == joined && v.acknowledged >= zxid && l.Members.CanLead(id) {
+		if v := l.voter(id); v != nil && v.stage == upToDate && v.acknowledged >= zxid && l.Members.CanLead(id) {
 			return id
 		}
 	}
 	return l.ID
 }
 
-// dropBelow drops the learners that would miss an activation. They learn of it in the election.
+// dropBelow drops the learners that have not reached a stage, and so would miss the commit of a reconfiguration. They
+// learn of it in the election.
 func (n *Node) dropBelow(least stage) {
 	for _, v := range n.learners {
 		if v.stage < least {
-			n.forget(v, errNewMembers)
+			n.removeLearner(v, errNewMembers)
 		}
 	}
 }
 
-// stampVersion gives a membership from a file its first version, so that it outranks the file of a server that joins.
+// stampVersion gives a membership that came from a config file its first version. It then outranks the config file of
+// any server that joins later.
 func (l *leader) stampVersion() bool {
 	if l.Store == nil || l.Members.Version != 0 || l.Next != nil {
 		return true
 	}
-	return l.expect(l.Members.WithVersion(jute.NewZxid(l.epoch, 0)))
+	return l.storeProposed(l.Members.WithVersion(jute.NewZxid(l.epoch, 0)))
 }
 
 // finishChange commits the membership that was proposed when the epoch began, once a
@@ -133,15 +139,15 @@ func (l *leader) finishChange() bool {
 		return true
 	}
 	stays := keepsLeader(l.ID, l.Members, l.Next)
-	if !l.activate(l.Next) {
+	if ok := l.activate(l.Next); !ok {
 		return false
 	}
 	if !stays {
-		l.look(errNewMembers)
+		l.startElection(errNewMembers)
 		return false
 	}
 	if l.isReconfigured() {
-		l.dropBelow(synced)
+		l.dropBelow(newLeaderAcked)
 	}
 	l.publishConfig()
 	return true
@@ -160,11 +166,13 @@ func (n *Node) checkVersion(v *learner) error {
 	return nil
 }
 
-func (l *leader) report() {
+// publishRoster tells the sequence stage which servers are in sync.
+func (l *leader) publishRoster() {
 	roster := replication.Roster{Members: l.Members, InSync: []membership.ServerID{l.ID}}
 	for _, v := range l.learners {
-		// One that has just been made an observer is about to leave, and could never vote for a change that needs it.
-		if member, _ := l.Members.Member(v.ID); v.stage == joined && !v.observer && !member.Observer {
+		// A follower that has just been made an observer is about to reconnect as one, so it must not count towards a
+		// new quorum.
+		if member, _ := l.Members.Member(v.ID); v.stage == upToDate && !v.observer && !member.Observer {
 			roster.InSync = append(roster.InSync, v.ID)
 		}
 	}

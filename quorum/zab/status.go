@@ -23,7 +23,7 @@ func (n *Node) Status() replication.Status {
 			continue
 		}
 		status.Learners = append(status.Learners, replication.LearnerStatus{
-			ID: l.ID, Observer: l.observer, Voter: !l.observer && n.Members.IsVoter(l.ID), Synced: l.stage == joined,
+			ID: l.ID, Observer: l.observer, Voter: !l.observer && n.Members.IsVoter(l.ID), Synced: l.stage == upToDate,
 		})
 		for _, waiting := range l.syncs {
 			status.PendingSyncs += waiting.count
@@ -33,7 +33,7 @@ func (n *Node) Status() replication.Status {
 }
 
 func (n *Node) inService() bool {
-	return (n.leading != nil && n.leading.phase == broadcasting) || (n.following != nil && n.following.stage == joined)
+	return (n.leading != nil && n.leading.phase == broadcasting) || (n.following != nil && n.following.stage == upToDate)
 }
 
 func (n *Node) phaseName() string {
@@ -42,7 +42,7 @@ func (n *Node) phaseName() string {
 		return "election"
 	case n.inService():
 		return "broadcast"
-	case l != nil && l.phase == synchronising, f != nil && f.stage >= accepted:
+	case l != nil && l.phase == synchronising, f != nil && f.stage >= ackEpochSent:
 		return "synchronization"
 	default:
 		return "discovery"

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// maxRounds ends the chase of a learner that reads no faster than the log grows.
-	// It joins the broadcast where it is, and the bound on its queue decides.
+	// maxRounds bounds the transfers to a learner that reads no faster than the log grows. It then joins the broadcast
+	// however far behind it is, and is dropped if its queue passes its bound.
 	maxRounds = 32
 
 	// Java holds a whole DIFF in its heap, so it gets a snapshot sooner.
@@ -17,12 +17,12 @@ const (
 )
 
 // beginSync sends DIFF, TRUNC or SNAP.
-func (s *source) beginSync(to *learner) {
+func (s *broadcaster) beginSync(to *learner) {
 	history := s.Replica.History()
 	shared := lastShared(history, to.last)
 	if to.last > max(history.Last(), jute.NewZxid(s.epoch, 0)) {
-		// It may hold proposals that are not even in our own log yet. They stay: it may
-		// have acknowledged them.
+		// The learner holds proposals of this epoch that are not even in the leader's own log yet. They must stay,
+		// since it may have acknowledged them.
 		shared = to.last
 	}
 	opening := wire.Message{Type: s.chooseSync(to, history, shared), Zxid: shared}
@@ -66,7 +66,7 @@ func (s *source) beginSync(to *learner) {
 	s.catchUp(to, history)
 }
 
-func (s *source) chooseSync(to *learner, history replication.History, shared jute.Zxid) wire.Type {
+func (s *broadcaster) chooseSync(to *learner, history replication.History, shared jute.Zxid) wire.Type {
 	longest := s.LongestDiff
 	if !to.ExactTruncate {
 		longest /= javaDiffDivisor
@@ -75,22 +75,23 @@ func (s *source) chooseSync(to *learner, history replication.History, shared jut
 	case shared < 0, s.diffFailed[to.ID], countAbove(history, shared) > longest:
 		return wire.Snap
 	case shared == to.last, to.last.Counter() == 0:
-		// Counter 0 stands for the history that an established epoch began with, which ours starts with too.
+		// A zxid with counter 0 stands for the history with which an established epoch began. The leader's history
+		// starts with that too.
 		return wire.Diff
 	case to.ExactTruncate:
 		return wire.Trunc
 	case to.last > s.committed && shared.Counter() != 0:
-		// Java keeps one txn too many if the cut is in a snapshot and not in its log, and
-		// nothing tells us which it is. So it gets TRUNC only when a Java leader would send one.
+		// A Java learner keeps one txn too many if the point of the cut is in its snapshot and not in its log, and the
+		// leader cannot tell which it is. So it gets TRUNC only when a Java leader would send one.
 		return wire.Trunc
 	default:
 		return wire.Snap
 	}
 }
 
-// lastShared returns the newest point of history at or below a learner's last
-// zxid, or NoHistory if that is before Base. The learner has everything up to it:
-// whoever holds a txn of some epoch holds the history that the epoch began with.
+// lastShared returns the newest zxid in history that is not above a learner's last zxid, or NoHistory if last is before
+// Base. The learner has everything up to the result, because a server that holds a txn of some epoch also holds the
+// history with which that epoch began.
 func lastShared(history replication.History, last jute.Zxid) jute.Zxid {
 	if last < history.Base {
 		return replication.NoHistory
@@ -114,19 +115,19 @@ func countAbove(history replication.History, zxid jute.Zxid) (count int64) {
 }
 
 // readable returns the last txn that is committed and in the log. The window holds all after it.
-func (s *source) readable() jute.Zxid { return min(s.committed, s.logged) }
+func (s *broadcaster) readable() jute.Zxid { return min(s.committed, s.logged) }
 
 // Transferred reports that a Transfer has been written to its link.
 func (n *Node) Transferred(link replication.LinkID) {
 	if to := n.learnerOn(link); to != nil && to.stage == syncing {
 		to.heard = n.now
-		n.activeSource().catchUp(to, n.Replica.History())
+		n.activeBroadcaster().catchUp(to, n.Replica.History())
 	}
 }
 
-// catchUp feeds a learner from the log, in rounds, until it is close. Meanwhile no
-// proposal is queued for it, so a long sync under load costs the leader no memory.
-func (s *source) catchUp(to *learner, history replication.History) {
+// catchUp sends a learner txns from the log, in rounds, until it is nearly up to date, and then sends NEWLEADER. No
+// proposal is queued for the learner meanwhile, so a long sync under load costs the leader no memory.
+func (s *broadcaster) catchUp(to *learner, history replication.History) {
 	if through := s.readable(); through > to.held {
 		behind := countAbove(history, to.held) - countAbove(history, through)
 		s.Host.Transfer(to.link, Transfer{After: to.held, Through: through, MaxBytes: to.maxBytes})
@@ -136,11 +137,12 @@ func (s *source) catchUp(to *learner, history replication.History) {
 			return
 		}
 	}
-	// Java 3.8.0 fails on a COMMIT after NEWLEADER whose PROPOSAL came before, so open proposals follow it.
-	to.stage, to.told = announced, to.held
+	// Java 3.8.0 fails on a COMMIT after NEWLEADER whose PROPOSAL came before it. So the uncommitted proposals are sent
+	// after NEWLEADER.
+	to.stage, to.commitSent = newLeaderSent, to.held
 	s.Host.Send(to.link, wire.Message{Type: wire.NewLeader, Zxid: jute.NewZxid(s.epoch, 0), Data: s.membersFor(to)})
 	if !to.observer {
 		s.sendTxns(to, wire.Proposal, to.held, s.proposed)
 	}
-	s.tellCommitted(to)
+	s.sendCommits(to)
 }

@@ -21,10 +21,10 @@ type appender struct {
 // Roll makes the next Append start a new file.
 func (s *Store) Roll() { s.roll.Store(true) }
 
-// Append returns once the txns are durable. It borrows the batches, and takes one
-// write and one sync for every 4 MiB. After an error the store refuses all writes.
+// Append returns once the txns are durable. It does not release the batches. It makes one write and one sync for every
+// 4 MiB. After an error the store refuses all writes.
 func (s *Store) Append(batches []*txn.Batch) error {
-	last, err := s.tip()
+	last, err := s.lastDurable()
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (s *Store) append(last jute.Zxid, batches []*txn.Batch) error {
 	return s.flush()
 }
 
-// makeRoom sees to it that a log is open and can take a txn.
+// makeRoom opens a log if none is open, and flushes it if the next txn would take it past maxUnsynced.
 func (s *Store) makeRoom(zxid jute.Zxid, payloadSize int) error {
 	switch a := &s.appender; {
 	case a.log == nil:
@@ -81,6 +81,7 @@ func (s *Store) startLog(first jute.Zxid) error {
 	return err
 }
 
+// flush makes the waiting records durable, updates the sync mark, and then adds the records to the history.
 func (s *Store) flush() error {
 	a := &s.appender
 	if a.log == nil || a.log.waiting() == 0 {

@@ -9,7 +9,8 @@ import (
 	"rookery/jute"
 )
 
-// replacement is a way in which a snapshot takes the place of a history.
+// replacement is one of the ways in which a snapshot takes the place of the whole history. They differ in what happens
+// to the old files.
 type replacement struct {
 	// pendingPrefix names the snapshot until the old files are gone.
 	pendingPrefix string
@@ -31,7 +32,7 @@ func isAside(name string) bool {
 	return strings.HasPrefix(name, afterDamage.asidePrefix) || strings.HasPrefix(name, byRestore.asidePrefix)
 }
 
-// discard durably takes a file, if it exists, out of the way of the snapshot at zxid.
+// discard durably removes a file, if it exists, or sets it aside, because the snapshot at zxid replaces it.
 func (s *Store) discard(path string, how replacement, zxid jute.Zxid) error {
 	if how.asidePrefix == "" {
 		return s.remove(path)
@@ -45,15 +46,15 @@ func (s *Store) discard(path string, how replacement, zxid jute.Zxid) error {
 	if err := s.makeDir(aside); err != nil {
 		return err
 	}
-	delete(s.verdicts, path)
+	delete(s.checked, path)
 	if err := s.rename(path, filepath.Join(aside, name)); err != nil {
 		return err
 	}
 	return s.fs.SyncDir(dir)
 }
 
-// pruneAsides removes all but keep folders of one kind from each directory, oldest first.
-// One that is named after newest counts as the newest.
+// pruneAsides removes the oldest set-aside folders of one kind from each directory, and leaves keep of them. The folder
+// named after the zxid newest is never removed.
 func (s *Store) pruneAsides(how replacement, keep int, newest jute.Zxid) error {
 	for _, dir := range s.dirs() {
 		asides, err := s.list(dir, how.asidePrefix)

@@ -46,7 +46,7 @@ func (c *catalog) addSpan(span replication.Span) {
 	}
 }
 
-// take moves in the txns of newer.
+// take moves the txns of newer into c, and leaves newer empty.
 func (c *catalog) take(newer *catalog) {
 	for _, span := range newer.Spans {
 		c.addSpan(span)
@@ -96,7 +96,8 @@ func (s *Store) History() replication.History {
 	return replication.History{Base: s.catalog.Base, Spans: slices.Clone(s.catalog.Spans)}
 }
 
-// logReader is a running ReadLog, as a purge sees it. The store's mu guards it.
+// logReader is the record of a running ReadLog, from which a purge knows which logs are still needed. The store's mu
+// guards it.
 type logReader struct {
 	after   jute.Zxid // It needs no txn through this one.
 	file    vfs.File
@@ -176,7 +177,7 @@ func (s *Store) scanNear(zxid jute.Zxid, reader *logReader) (*scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	// After a rewind the name may belong to another history's log.
+	// If the history was truncated or replaced meanwhile, the file that was opened may be a new log with the same name.
 	if _, err := locate(sc.file); err != nil {
 		sc.file.Close()
 		return nil, err

@@ -14,8 +14,8 @@ type SnapshotInfo struct {
 	HasDigest bool
 }
 
-// Replay applies a txn to a state that began as the snapshot and has come to at.
-// It has state check those digests that a fuzzy snapshot cannot upset.
+// Replay applies a txn to a state that was loaded from this snapshot and is now at the zxid at. It has state check only
+// the digests past End, since a fuzzy snapshot makes the earlier ones differ.
 func (i SnapshotInfo) Replay(state State, at jute.Zxid, payload []byte) error {
 	if at == i.End && !supersedesDigest(i.End, payload) {
 		i.Finish(state, at)
@@ -23,7 +23,7 @@ func (i SnapshotInfo) Replay(state State, at jute.Zxid, payload []byte) error {
 	return state.Replay(payload, txn.ZxidOf(payload) > i.End)
 }
 
-// Finish follows the last Replay. It has state check the snapshot's digest if that is due.
+// Finish must follow the last Replay. If the state is exactly at End, it has state check the snapshot's own digest.
 func (i SnapshotInfo) Finish(state State, at jute.Zxid) {
 	if i.HasDigest && at == i.End {
 		state.CheckDigest(i.End, i.Digest)

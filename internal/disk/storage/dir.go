@@ -152,7 +152,7 @@ func (s *Store) syncDirs() error {
 
 // remove durably removes a file, if it exists.
 func (s *Store) remove(path string) error {
-	delete(s.verdicts, path)
+	delete(s.checked, path)
 	if err := s.fs.Remove(path); err != nil {
 		return unlessMissing(err)
 	}

@@ -79,8 +79,9 @@ func (s *Store) SetAcceptedEpoch(epoch jute.Epoch) error {
 	return s.fail(s.writeEpoch(acceptedEpochName, epoch))
 }
 
-// noteOwnEpoch spares an election the syncs, since a note that lags only makes recovery
-// more lenient. That must not happen to files that it has refused.
+// noteOwnEpoch records that Rookery, and not Java, accepted an epoch. It normally does not sync, which keeps elections
+// short: a note that lags only makes recovery more lenient. It does sync while the files are damaged, so that a later
+// recovery cannot accept files that this one has refused.
 func (s *Store) noteOwnEpoch(epoch jute.Epoch) error {
 	s.smallFileMu.Lock()
 	defer s.smallFileMu.Unlock()
@@ -90,8 +91,8 @@ func (s *Store) noteOwnEpoch(epoch jute.Epoch) error {
 	return s.overwrite(filepath.Join(s.snapDir, ownEpochName), fmt.Appendf(nil, "%-10d\n", epoch), s.damaged.Load())
 }
 
-// javaMayHaveTruncated reports whether Java has met a new leader here since Rookery last
-// logged in an epoch. That leader may have taken txns back, and Java leaves the sync mark alone.
+// javaMayHaveTruncated reports whether Java has run on these files and accepted a new epoch, since Rookery last logged
+// in the epoch given. That epoch's leader may have taken txns back with TRUNC, and Java does not update the sync mark.
 func (s *Store) javaMayHaveTruncated(logged jute.Epoch) bool {
 	// A file that cannot be read counts as 0.
 	accepted, _, _ := s.readEpoch(acceptedEpochName, 0)

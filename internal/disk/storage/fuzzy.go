@@ -9,8 +9,9 @@ import (
 
 const fuzzyName = "fuzzy"
 
-// fuzzyRange covers the snapshots that may hold parts of later txns although their trailers
-// say otherwise: a Java leader sends such a state, and does not tell how far it reaches.
+// fuzzyRange is the range of zxids whose snapshots may hold parts of later txns, although their trailers say that they
+// are exact. A Java leader's SNAP can be such a state, and the leader does not say how far it reaches. The range is
+// stored in a small file.
 type fuzzyRange struct {
 	// from is the zxid of the leader's snapshot. end is that at which the sync ended, or unknownEnd.
 	from, end jute.Zxid
@@ -41,7 +42,7 @@ func (s *Store) setFuzzyRange(r fuzzyRange) error {
 	if r.end > r.from {
 		return s.fail(s.writeSmallFile(fuzzyName, fmt.Appendf(nil, "%s %s\n", formatHex(r.from), formatHex(r.end)), s.fs.Create))
 	}
-	// It needs no sync: should the file come back, the next sync ends it again.
+	// The removal need not be durable. If the file comes back after a crash, the next EndSync removes it again.
 	return s.fail(unlessMissing(s.fs.Remove(filepath.Join(s.snapDir, fuzzyName))))
 }
 
@@ -58,10 +59,11 @@ func (s *Store) BeginSync(from jute.Zxid) error {
 	return s.setFuzzyRange(fuzzyRange{from, unknownEnd})
 }
 
-// Syncing reports whether a BeginSync, before a restart too, has had no EndSync.
+// Syncing reports whether a BeginSync has had no EndSync yet. That survives a restart.
 func (s *Store) Syncing() bool { return s.fuzzyRange().end == unknownEnd }
 
-// EndSync takes a zxid at which the state was exact, or 0 if the leader's snapshot was.
+// EndSync records that the sync with the leader has ended. exactAt is a zxid at which the state was exact, or 0 if the
+// leader's snapshot was exact itself.
 func (s *Store) EndSync(exactAt jute.Zxid) error {
 	return s.setFuzzyRange(fuzzyRange{s.fuzzyRange().from, exactAt})
 }

@@ -24,8 +24,11 @@ func TestPowerCutInASyncFromAFuzzySnapshot(t *testing.T) {
 		s, state := cut.start()
 		if want := state.zxid; want == 30 {
 			wantEntries(t, state.entries, plainLedger(30).entries)
-		} else if wantEntries(t, state.entries, plainLedger(max(want, 43)).entries); want < 44 && !s.Syncing() {
-			t.Fatalf("cut %d: the sync is forgotten at %v", i, want)
+		} else {
+			wantEntries(t, state.entries, plainLedger(max(want, 43)).entries)
+			if want < 44 && !s.Syncing() {
+				t.Fatalf("cut %d: the sync is forgotten at %v", i, want)
+			}
 		}
 		if state.zxid > 44 && (s.Syncing() || !slices.Equal(state.unchecked, []jute.Zxid{41, 42, 43, 44})) {
 			t.Fatalf("cut %d: the txns %v went unchecked", i, state.unchecked)

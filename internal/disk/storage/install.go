@@ -9,8 +9,9 @@ import (
 	"rookery/jute"
 )
 
-// Install durably replaces the whole history with a leader's snap. After a crash meanwhile,
-// Recover finds either the old files or snap. Damaged files, and a standalone server's, are set aside.
+// Install durably replaces the whole history with a leader's snapshot, at full speed. After a crash in the middle of
+// it, Recover finds either the old files or snap. The old files are deleted, unless they are damaged or were written by
+// a standalone server: those are set aside.
 func (s *Store) Install(snap Snapshot) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
@@ -52,14 +53,15 @@ func (s *Store) install(snap Snapshot, how replacement) error {
 	}
 	final := s.snapshotFile(snap.Zxid())
 	if how == byLeader && final.zxid >= last {
-		// It outranks every old file, so its name is the commit, to Java too.
+		// The snapshot is newer than every old file, so recovery, Java's too, starts from it as soon as it has its
+		// name.
 		if err := s.publish(temp, final.path); err != nil {
 			return err
 		}
 		return s.discardHistory(final, how)
 	}
-	// It waits as PREFIX.ZXID.LAST until the old files are gone, whose txns might be
-	// replayed over it. That name is the commit, and Recover can finish from there.
+	// Some old txns are above the snapshot's zxid and would be replayed over it. So it is named PREFIX.ZXID.LAST until
+	// the old files are gone. Once it has that name the install is decided, and Recover finishes it after a crash.
 	pending := newDataFile(s.snapDir, how.pendingPrefix, final.zxid, strings.TrimSuffix(formatHex(last)+"."+final.suffix, "."))
 	if err := s.publish(temp, pending.path); err != nil {
 		return err

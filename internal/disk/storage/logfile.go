@@ -12,9 +12,9 @@ import (
 // relies on it to tell a torn write from damage, so it may grow but never shrink.
 const maxUnsynced = 4 << 20
 
-// A write of up to smallWrite puts zerosAhead past itself. A sync that fills a hole must also
-// record the new blocks, which then happens once for many small writes. Large
-// writes would only pay twice for their bytes.
+// A write of up to smallWrite bytes also writes zerosAhead zeros after itself. A sync that fills a hole in a file is
+// slower, because the file system must also record the new blocks. With the zeros, that happens once for many small
+// writes. A large write gets none, since its bytes would only be written twice.
 const (
 	smallWrite = 4 << 10
 	zerosAhead = 128 << 10
@@ -24,7 +24,7 @@ const (
 // and synced. Recovery needs two things of it: unwritten space reads as zeros,
 // and a sync falls either between records or between sectors.
 //
-// It writes whole blocks, as the page cache would, so that it can do without that cache.
+// It always writes whole blocks, so that it can bypass the page cache.
 type logFile struct {
 	dataFile
 	store     *Store
@@ -33,7 +33,8 @@ type logFile struct {
 	allocated int64
 	// zeroed is how far the file has been written, with records or with zeros.
 	zeroed int64
-	// blocks is the written part of the last block, and then what waits: at most maxUnsynced, and one more record.
+	// blocks holds the part of the last block that is already written, followed by the records that wait. Those are at
+	// most maxUnsynced bytes and one more record.
 	blocks []byte
 }
 
@@ -62,7 +63,7 @@ func (l *logFile) add(payload []byte) int64 {
 	return offset
 }
 
-// grow makes room for more bytes, which append would not keep aligned.
+// grow makes room for more bytes. Unlike append, it keeps the buffer aligned.
 func (l *logFile) grow(more int) {
 	if need := len(l.blocks) + more; need > cap(l.blocks) {
 		l.blocks = append(vfs.AlignedBuffer(need+need/4), l.blocks...)
@@ -71,12 +72,12 @@ func (l *logFile) grow(more int) {
 
 func wholeBlocks(size int64) int64 { return (size + vfs.BlockSize - 1) / vfs.BlockSize * vfs.BlockSize }
 
-// write makes what waits durable.
+// write makes the waiting records durable.
 func (l *logFile) write() error {
 	start, end := l.size-l.size%vfs.BlockSize, l.size+int64(l.waiting())
 	if err := l.writeBlocks(start, end); err != nil {
-		// After a failed sync Linux keeps the pages readable and never writes
-		// them. Left in place, they would pass for durable at the next start.
+		// After a failed sync, Linux keeps the pages readable but never writes them. They are cut off, or the next
+		// start would take them for durable.
 		return errors.Join(err, l.file.Truncate(l.size))
 	}
 	last := l.blocks[end-end%vfs.BlockSize-start:]
@@ -117,7 +118,8 @@ func (l *logFile) reserve(size int64) error {
 	return l.file.Truncate(l.allocated)
 }
 
-// writeAndSync times both as the sync, since a write that bypasses the cache waits for the disk too.
+// writeAndSync reports the time of both calls as the sync time, since a write that bypasses the cache waits for the
+// disk too.
 func (l *logFile) writeAndSync(blocks []byte, offset int64) error {
 	options, began := &l.store.options, time.Now()
 	if _, err := l.file.WriteAt(blocks, offset); err != nil || options.NoSync {

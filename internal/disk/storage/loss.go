@@ -18,7 +18,8 @@ func (s *Store) checkNothingLost(w *walk, snapshots, logs []dataFile, onlyCopy b
 	}
 	marked := newDataFile(s.logDir, logPrefix, w.mark.log, "")
 	end := slices.IndexFunc(w.ends, func(end logEnd) bool { return end.dataFile == marked })
-	// A release that knows no copy of the mark leaves it behind, beside the one snapshot that it has installed.
+	// An older Rookery that does not know of the mark's copy leaves it behind when it installs a snapshot. That shows
+	// as a single snapshot which covers the mark.
 	installed := len(snapshots) == 1 && w.reachedMark
 	switch {
 	case onlyCopy && w.mark.log != 0 && len(logs) == 0 && !installed:
@@ -36,7 +37,7 @@ func (s *Store) checkNothingLost(w *walk, snapshots, logs []dataFile, onlyCopy b
 	return fmt.Errorf("%w: %s is missing; it held txns through %v, and the rest ends at %v", ErrGap, marked.path, w.mark.last, w.last())
 }
 
-// checkNeverUsed is for directories with no snapshot and no log.
+// checkNeverUsed refuses directories with no snapshot and no log, if other files show that they once had some.
 func (s *Store) checkNeverUsed(mark syncMark) error {
 	var traces []string
 	if mark.last > 0 {

@@ -38,7 +38,7 @@ type Offline struct {
 // OpenOffline finds the files. path is a dataDir, its version-2 folder or a
 // single file. logDir is empty unless the logs lie elsewhere.
 func OpenOffline(files vfs.FS, path, logDir string) (*Offline, error) {
-	s := &Store{fs: files, log: slog.New(slog.DiscardHandler), verdicts: map[string]verdict{}}
+	s := &Store{fs: files, log: slog.New(slog.DiscardHandler), checked: map[string]snapshotCheck{}}
 	o := &Offline{store: s}
 	var err error
 	s.snapDir, err = s.findVersionDir(path)
@@ -121,7 +121,8 @@ func (o *Offline) LogsAfter(zxid jute.Zxid) []File {
 	return o.Logs[len(logs)-len(o.store.neededLogs(logs, zxid)):]
 }
 
-// Rehearse rebuilds state as Recover would, and returns what would make it refuse.
+// Rehearse rebuilds state as Recover would, but writes nothing. It returns the error with which Recover would refuse
+// the files.
 func (o *Offline) Rehearse(state State) error {
 	if err := o.store.checkLayout(); err != nil {
 		return err

@@ -8,12 +8,12 @@ import (
 	"rookery/jute"
 )
 
-// Piece is a record of a log, or a stretch of bytes that is none.
+// Piece is a record of a log, or a stretch of bytes that is not a valid record.
 type Piece struct {
 	Offset, Size int64
 	// Payload is a record's txn. It is valid during the visit.
 	Payload []byte
-	// Flaw says why the bytes are no record.
+	// Flaw says why the bytes are not a record. It is nil for a record.
 	Flaw error
 	// Torn is set if an interrupted write explains the Flaw, and Header if it lies
 	// in the file's header. Otherwise txns are lost there.
@@ -44,8 +44,11 @@ func (o *Offline) ScanLog(file File, visit func(Piece) error) error {
 		piece := Piece{Offset: sc.end, Payload: sc.next()}
 		if piece.Payload != nil {
 			prev, piece.Size = txn.ZxidOf(piece.Payload), sc.end-sc.start
-		} else if piece, err = sc.skipFlaw(prev); err != nil || piece.Size == 0 {
-			return err
+		} else {
+			piece, err = sc.skipFlaw(prev)
+			if err != nil || piece.Size == 0 {
+				return err
+			}
 		}
 		if err := visit(piece); err != nil {
 			return err
@@ -72,7 +75,7 @@ func (sc *scanner) skipFlaw(prev jute.Zxid) (Piece, error) {
 		found = sc.atRecordAfter(prev)
 	}
 	// A file that stops within a record was cut: a server pads its logs before it writes.
-	piece.Torn = !found && t.claimedEnd <= sc.size && t.judge(prev, piece.Flaw, math.MaxInt64) == nil
+	piece.Torn = !found && t.claimedEnd <= sc.size && t.checkTorn(prev, piece.Flaw, math.MaxInt64) == nil
 	piece.Size = sc.end - t.start
 	return piece, sc.err
 }

@@ -8,7 +8,7 @@ import (
 	"rookery/internal/disk/vfs"
 )
 
-// Space measures the volumes of the snapshots and of the logs. One that does not tell counts as endless.
+// Space measures the volumes of the snapshots and of the logs. A volume that cannot be measured counts as unlimited.
 func (s *Store) Space() (snapshots, logs vfs.Space) {
 	measure := func(dir string) vfs.Space {
 		space, err := s.fs.Space(dir)
@@ -20,9 +20,9 @@ func (s *Store) Space() (snapshots, logs vfs.Space) {
 	return measure(s.snapDir), measure(s.logDir)
 }
 
-// Purge removes the snapshots older than the newest keep usable ones, and the logs that
-// neither those nor a running ReadLog need. It reads the kept ones through first, since they
-// are about to be the only copy. A failure does not stop the store.
+// Purge keeps the newest keep usable snapshots. It removes the older ones, and the logs that neither the kept snapshots
+// nor a running ReadLog need. It first verifies the kept snapshots, since they are about to be the only copy. A failure
+// does not stop the store.
 func (s *Store) Purge(keep int) error {
 	if keep < 1 {
 		return fmt.Errorf("a purge must keep at least one snapshot, not %d", keep)
@@ -40,17 +40,17 @@ func (s *Store) Purge(keep int) error {
 	}
 	s.catalog.raiseBase(base)
 	s.mu.Unlock()
-	doomed := slices.DeleteFunc(snapshots, func(file dataFile) bool { return file.zxid >= oldest.zxid })
-	doomed = append(doomed, logs[:len(logs)-len(s.neededLogs(logs, min(base, oldest.zxid)))]...)
-	if err := s.removeAll(doomed); err != nil || len(doomed) == 0 {
+	obsolete := slices.DeleteFunc(snapshots, func(file dataFile) bool { return file.zxid >= oldest.zxid })
+	obsolete = append(obsolete, logs[:len(logs)-len(s.neededLogs(logs, min(base, oldest.zxid)))]...)
+	if err := s.removeAll(obsolete); err != nil || len(obsolete) == 0 {
 		return err
 	}
-	s.log.Info("purged old snapshots and logs", "files", len(doomed), "oldestKept", oldest.path)
+	s.log.Info("purged old snapshots and logs", "files", len(obsolete), "oldestKept", oldest.path)
 	return nil
 }
 
-// Reclaim is the last resort before a full disk. It removes every log that the newest usable snapshot
-// does not need, though older snapshots or a running ReadLog do, and the damaged files that were set aside.
+// Reclaim is the last resort before the disk is full. It removes every log that the newest usable snapshot does not
+// need, even if older snapshots or a running ReadLog do. It also removes the damaged files that were set aside.
 func (s *Store) Reclaim() error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
@@ -70,8 +70,9 @@ func (s *Store) Reclaim() error {
 	for _, file := range behind {
 		_ = file.Close() // A removed file keeps its space while it is open. Its reader may have closed it already.
 	}
-	// The hole must show to a replay from an older snapshot, also after a crash meanwhile.
-	// So it grows from its newest end, and never ends where an epoch starts.
+	// A later replay from an older snapshot must notice that these logs are missing, also after a crash in the middle
+	// of this. So they are removed newest first. And the hole never ends where an epoch starts, since the zxids would
+	// show no gap there.
 	count := len(logs) - len(s.neededLogs(logs, newest.zxid))
 	for count > 0 && logs[count].zxid.Counter() == 1 {
 		count--
@@ -88,7 +89,7 @@ func (s *Store) Reclaim() error {
 
 // planPurge finds the oldest of the newest keep usable snapshots, and makes those durable. Its path is empty if there are too few.
 func (s *Store) planPurge(keep int) (oldest snapshotInfo, snapshots, logs []dataFile, err error) {
-	if _, err := s.tip(); err != nil {
+	if _, err := s.lastDurable(); err != nil {
 		return oldest, nil, nil, err
 	}
 	snapshots, logs, err = s.listHistory()
@@ -105,12 +106,15 @@ func (s *Store) oldestKept(snapshots []dataFile, keep int) snapshotInfo {
 		if err == nil {
 			err = s.syncFile(file.path)
 			if err != nil {
-				s.verdicts[file.path] = verdict{err: err} // A second sync would falsely succeed.
+				s.checked[file.path] = snapshotCheck{err: err} // A second sync would falsely succeed.
 			}
 		}
 		if err != nil {
 			s.log.Warn("an unusable snapshot does not count as kept", "file", file.path, "reason", err)
-		} else if keep--; keep == 0 {
+			continue
+		}
+		keep--
+		if keep == 0 {
 			return info
 		}
 	}

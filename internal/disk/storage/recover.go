@@ -7,9 +7,8 @@ import (
 	"slices"
 )
 
-// Recover rebuilds state from the newest usable snapshot and the logs after it,
-// repairs a torn last write, and makes what it recovered durable. When it refuses
-// the files it has changed none of them, and state is of no use.
+// Recover rebuilds state from the newest usable snapshot and the logs after it. It repairs a torn last write, and makes
+// what it has recovered durable. If it refuses the files it has changed none of them, and state must not be used.
 func (s *Store) Recover(state State) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
@@ -29,7 +28,7 @@ func (s *Store) Recover(state State) error {
 	if err != nil {
 		return s.refuse(err)
 	}
-	if err := s.fail(s.settle(w, state)); err != nil {
+	if err := s.fail(s.finishRecovery(w, state)); err != nil {
 		return err
 	}
 	s.replaceCatalog(w.catalog)
@@ -73,7 +72,7 @@ func (s *Store) replay(state State) (_ *walk, err error) {
 func (s *Store) loadNewest(w *walk, snapshots []dataFile, state State) bool {
 	for _, file := range slices.Backward(snapshots) {
 		info, err := s.readSnapshot(file, state.Load)
-		s.verdicts[file.path] = verdict{info, err}
+		s.checked[file.path] = snapshotCheck{info, err}
 		if err == nil {
 			w.from = info
 			return true
@@ -87,8 +86,8 @@ func (s *Store) loadNewest(w *walk, snapshots []dataFile, state State) bool {
 	return false
 }
 
-// skip notes an unusable snapshot. A name such as Java's snapshot.ff.tmp is that
-// of a file which never counted, and so proves nothing.
+// skip notes an unusable snapshot, whose state the logs must then lead to. A file such as Java's snapshot.ff.tmp is
+// ignored: it was never finished, so it does not prove that such a state existed.
 func (w *walk) skip(file dataFile) {
 	if _, finished := codecs[file.suffix]; finished {
 		w.skipped = append(w.skipped, file)
@@ -102,7 +101,7 @@ func (s *Store) mayStartEmpty(snapshots, logs []dataFile) error {
 		return nil
 	case len(logs) > 0 && len(snapshots) > 0:
 		newest := snapshots[len(snapshots)-1].path
-		return fmt.Errorf("no snapshot is usable; restore one from a backup; the newest is %s: %w", newest, s.verdicts[newest].err)
+		return fmt.Errorf("no snapshot is usable; restore one from a backup; the newest is %s: %w", newest, s.checked[newest].err)
 	case len(logs) > 0:
 		return fmt.Errorf("%s has txn logs but %s has no snapshot; restore one, or set snapshot.trust.empty=true if the logs go back to the first txn",
 			s.logDir, s.snapDir)
@@ -119,9 +118,9 @@ func (s *Store) mayStartEmpty(snapshots, logs []dataFile) error {
 
 func (s *Store) initializePath() string { return filepath.Join(s.options.LogDir, initializeName) }
 
-// settle is the part of recovery that writes. A killed process may have left any
-// of what was read in the page cache alone.
-func (s *Store) settle(w *walk, state State) error {
+// finishRecovery is the part of recovery that writes. It syncs all that was read, because a killed process may have
+// left any of it only in the page cache.
+func (s *Store) finishRecovery(w *walk, state State) error {
 	temps, err := s.list(s.snapDir, tempPrefix)
 	if err != nil {
 		return err
@@ -138,12 +137,12 @@ func (s *Store) settle(w *walk, state State) error {
 		s.log.Warn("passed over txns that were logged twice", "txns", w.repeated)
 	}
 	for _, end := range w.ends {
-		if err := s.settleLog(end); err != nil {
+		if err := s.repairLog(end); err != nil {
 			return err
 		}
 	}
 	if w.from.path != "" {
-		s.verdicts[w.from.path] = verdict{info: w.from}
+		s.checked[w.from.path] = snapshotCheck{info: w.from}
 		err = s.syncFile(w.from.path)
 	} else {
 		err = state.Save(s.saveFirst)
@@ -162,7 +161,7 @@ func (s *Store) settle(w *walk, state State) error {
 	return s.remove(s.initializePath())
 }
 
-func (s *Store) settleLog(end logEnd) error {
+func (s *Store) repairLog(end logEnd) error {
 	switch {
 	case end.isEmpty():
 		s.log.Warn("removing an empty txn log", "file", end.path, "tornBytes", end.dropped)

@@ -7,9 +7,9 @@ import (
 	"rookery/jute"
 )
 
-// repeats passes over the txns that one log holds again. Java before 3.9.3 can
-// tell a leader less than it has logged, and then logs the difference once more.
-// The thread that wrote the first copies may still be at it, so the two can alternate.
+// repeats skips the txns that one log holds twice. Java before 3.9.3 can report less to a leader than it has logged,
+// and then logs the difference once more. The thread that writes the first copies may still be running, so first and
+// second copies can alternate.
 type repeats struct {
 	walk *walk
 	log  *scanner
@@ -41,7 +41,7 @@ func (r *repeats) add(zxid jute.Zxid, payload []byte) error {
 	return nil
 }
 
-// resume checks that the history may go on with the scanner's record.
+// resume is called at each txn that is not a repeat, and checks the repeats before it.
 func (r *repeats) resume(next jute.Zxid) error {
 	if r.run.offset == 0 {
 		return nil
@@ -49,8 +49,9 @@ func (r *repeats) resume(next jute.Zxid) error {
 	return r.end(next == r.walk.last()+1)
 }
 
-// end follows the last repeat. A new leader that sent only some of the txns again did not
-// have the rest, so those stand only if confirmed: if the history was carried on from them.
+// end is called after the last repeat. If a new leader sent only some of the txns again, it did not have the rest, and
+// those may never have been committed. They are accepted only if confirmed is true, which means that the history goes
+// on from them.
 func (r *repeats) end(confirmed bool) error {
 	run, last := r.run, r.walk.last()
 	if err := r.endRun(); err != nil || confirmed || run.offset == 0 || run.last == last {
@@ -59,7 +60,7 @@ func (r *repeats) end(confirmed bool) error {
 	return r.log.damage(run.offset, fmt.Errorf("the log goes back, and leaves out the txns after %v, through %v, which may never have been committed", run.last, last))
 }
 
-// endRun checks that the run says exactly what the history does.
+// endRun checks that the repeated txns are byte for byte the same as their first copies.
 func (r *repeats) endRun() error {
 	run, w := r.run, r.walk
 	if run.offset == 0 {

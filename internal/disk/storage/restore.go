@@ -6,7 +6,7 @@ import (
 	"rookery/jute"
 )
 
-// LastEpoch returns the highest epoch that the files mention. It needs no Recover, and passes over damage.
+// LastEpoch returns the highest epoch that the files mention. It needs no Recover, and ignores damaged files.
 func (s *Store) LastEpoch() (jute.Epoch, error) {
 	last, err := s.lastNamed()
 	mark, _, _ := s.readSyncMark()
@@ -15,8 +15,8 @@ func (s *Store) LastEpoch() (jute.Epoch, error) {
 	return max(last.Epoch(), mark.last.Epoch(), accepted, current), err
 }
 
-// Restore is Install for a state that takes the history back, and whose epoch is above LastEpoch.
-// It needs no Recover. It sets the old files aside, and makes that epoch a member's own.
+// Restore replaces the history with a backup, whose epoch must be above LastEpoch. It needs no Recover. It sets the old
+// files aside, and on a member makes that epoch the accepted and current one.
 func (s *Store) Restore(snap Snapshot) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()

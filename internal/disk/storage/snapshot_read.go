@@ -30,8 +30,8 @@ type snapshotInfo struct {
 	trailer   Trailer
 }
 
-// base is where a history starts that begins with this snapshot. If its end is unknown
-// and it is fuzzy, recovery has raised the base past that end already.
+// base returns the History.Base of a history that begins with this snapshot. If the snapshot is fuzzy and its end is
+// unknown, recovery has already raised the base past that end.
 func (i snapshotInfo) base() jute.Zxid {
 	if i.end == unknownEnd {
 		return i.zxid
@@ -39,20 +39,20 @@ func (i snapshotInfo) base() jute.Zxid {
 	return i.end
 }
 
-// verdict is the outcome of reading a snapshot.
-type verdict struct {
+// snapshotCheck is the outcome of reading a snapshot.
+type snapshotCheck struct {
 	info snapshotInfo
 	err  error
 }
 
-// inspect verifies a snapshot that other files are about to be given up for.
-// The caller syncs it too, since Java does not sync its own.
+// inspect verifies a snapshot before other files are removed in reliance on it. The caller must sync it too, since Java
+// does not sync its snapshots.
 func (s *Store) inspect(file dataFile) (snapshotInfo, error) {
 	info, err := s.readSnapshot(file, nil)
 	if err != nil {
 		return info, err
 	}
-	if known, ok := s.verdicts[file.path]; ok {
+	if known, ok := s.checked[file.path]; ok {
 		return s.allowForFuzziness(known.info), known.err // Recovery may know more than the seals show.
 	}
 	return info, nil
@@ -77,37 +77,37 @@ func (s *Store) readSnapshot(file dataFile, load func(jute.Zxid, *bufio.Reader) 
 }
 
 // decodeSnapshot is readSnapshot for any stream. It returns the trailer.
-func decodeSnapshot(from io.Reader, format codec, zxid jute.Zxid, load func(jute.Zxid, *bufio.Reader) error) (ending, error) {
+func decodeSnapshot(from io.Reader, format codec, zxid jute.Zxid, load func(jute.Zxid, *bufio.Reader) error) (parsedTrailer, error) {
 	plain, err := format.reader(from)
 	if err != nil {
-		return ending{}, err
+		return parsedTrailer{}, err
 	}
 	sealed := &sealReader{from: plain, sum: adlerStart}
 	in := bufio.NewReaderSize(sealed, readBufferSize)
 	var header [len(snapshotHeader)]byte
 	if _, err := io.ReadFull(in, header[:]); err != nil {
-		return ending{}, fmt.Errorf("reading the header: %w", err)
+		return parsedTrailer{}, fmt.Errorf("reading the header: %w", err)
 	}
 	if string(header[:magicSize]) != snapshotHeader[:magicSize] {
-		return ending{}, errors.New("not the header of a snapshot")
+		return parsedTrailer{}, errors.New("not the header of a snapshot")
 	}
 	if load != nil {
 		if err := load(zxid, in); err != nil {
-			return ending{}, fmt.Errorf("offset %d: %w", sealed.count-int64(in.Buffered()), err)
+			return parsedTrailer{}, fmt.Errorf("offset %d: %w", sealed.count-int64(in.Buffered()), err)
 		}
 	}
 	left, err := in.Discard(math.MaxInt)
 	if !errors.Is(err, io.EOF) {
-		return ending{}, err
+		return parsedTrailer{}, err
 	}
-	trailer, found := sealed.ending()
+	trailer, found := sealed.parseTrailer()
 	if !found || (load != nil && left != trailer.size) {
-		return ending{}, fmt.Errorf("offset %d: %w", sealed.count, errBadSeal)
+		return parsedTrailer{}, fmt.Errorf("offset %d: %w", sealed.count, errBadSeal)
 	}
 	return trailer, nil
 }
 
-func describe(file dataFile, trailer ending) snapshotInfo {
+func describe(file dataFile, trailer parsedTrailer) snapshotInfo {
 	info := snapshotInfo{dataFile: file, end: file.zxid, trailer: trailer.Trailer}
 	switch {
 	case !trailer.NoDigest:

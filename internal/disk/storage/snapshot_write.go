@@ -15,7 +15,7 @@ const writeBufferSize = 32 << 10
 // SaveSnapshot durably writes snap, whose zxid must be in the history, and returns
 // the file's size. A failure leaves no partial file and does not stop the store.
 func (s *Store) SaveSnapshot(snap Snapshot, pace Pace) (size int64, err error) {
-	last, err := s.tip()
+	last, err := s.lastDurable()
 	if err != nil {
 		return 0, err
 	}
@@ -49,7 +49,7 @@ func (s *Store) snapshotFile(zxid jute.Zxid) dataFile {
 
 // publish gives a finished file its name.
 func (s *Store) publish(temp, path string) error {
-	delete(s.verdicts, path)
+	delete(s.checked, path)
 	err := s.failed()
 	if err == nil {
 		err = s.rename(temp, path)

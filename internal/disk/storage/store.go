@@ -5,9 +5,8 @@
 // time, and of these only Append may overlap SaveSnapshot. Any goroutine may
 // call the rest.
 //
-// Three invariants carry recovery. A log is never written again once it has
-// been left. A log is created only after the one before it is durable. A
-// snapshot gets its name only when it is complete and durable.
+// Recovery relies on three invariants. A log is never written again once the server has moved on from it. A log is
+// created only after the one before it is durable. A snapshot gets its name only when it is complete and durable.
 package storage
 
 import (
@@ -38,8 +37,8 @@ var (
 	// The State is then empty, the history is replication.NoHistory, and only
 	// Install and the epochs work.
 	ErrNoDatabase = errors.New("no database")
-	// ErrDamaged is Recover's answer to files that show loss or damage, and not to those that
-	// it cannot read or that lie in the wrong place. The store is then as after ErrNoDatabase.
+	// ErrDamaged is Recover's answer to files that show loss or damage. It is not used for files that cannot be read or
+	// that lie in the wrong place. The store is then as after ErrNoDatabase.
 	ErrDamaged = errors.New("the data files are damaged or incomplete")
 	// ErrGap says that txns are missing from a history.
 	ErrGap = errors.New("gap in the txn history")
@@ -111,7 +110,7 @@ type State interface {
 	// CheckDigest is called when the state is exactly at the zxid for which the
 	// snapshot gives a digest, unless the very next txn brings one.
 	CheckDigest(zxid jute.Zxid, want txn.Digest)
-	// Save lends the current state to write.
+	// Save calls write with a snapshot of the current state, which is valid during the call.
 	Save(write func(Snapshot) error) error
 }
 
@@ -131,8 +130,8 @@ type Store struct {
 	smallFileMu sync.Mutex
 
 	// dirMu is held to add a snapshot or to remove any file. Append never takes it.
-	dirMu    sync.Mutex
-	verdicts map[string]verdict // By path, for each snapshot that was read or written.
+	dirMu   sync.Mutex
+	checked map[string]snapshotCheck // By path, for each snapshot that was read or written.
 
 	// mu is taken last and never held across I/O.
 	mu      sync.Mutex
@@ -158,12 +157,12 @@ func Open(options Options) (*Store, error) {
 	options.PreAllocBytes = cmp.Or(options.PreAllocBytes, defaultPreAlloc)
 	options.FsyncWarning = cmp.Or(options.FsyncWarning, defaultFsyncWarning)
 	s := &Store{
-		options:  options,
-		log:      cmp.Or(options.Logger, slog.Default()),
-		snapDir:  filepath.Join(options.DataDir, versionDir),
-		logDir:   filepath.Join(options.LogDir, versionDir),
-		verdicts: map[string]verdict{},
-		readers:  map[*logReader]struct{}{},
+		options: options,
+		log:     cmp.Or(options.Logger, slog.Default()),
+		snapDir: filepath.Join(options.DataDir, versionDir),
+		logDir:  filepath.Join(options.LogDir, versionDir),
+		checked: map[string]snapshotCheck{},
+		readers: map[*logReader]struct{}{},
 	}
 	s.fs = vfs.Tolerant(options.FS, s.log.Warn)
 	if err := cmp.Or(s.claimDirs(), s.loadFuzzyRange()); err != nil {
@@ -232,8 +231,8 @@ func (s *Store) fail(err error) error {
 	return err
 }
 
-// tip returns the last durable zxid, or why the history cannot be changed.
-func (s *Store) tip() (jute.Zxid, error) {
+// lastDurable returns the last durable zxid, or the reason why the history cannot be changed.
+func (s *Store) lastDurable() (jute.Zxid, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure == nil && (s.rewinds == 0 || s.catalog.Base == replication.NoHistory) {

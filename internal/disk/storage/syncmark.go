@@ -10,13 +10,13 @@ import (
 	"rookery/jute"
 )
 
-// syncMark says how much of the history is known to have been synced, which
-// ZooKeeper's format has no place for. It is rewritten after each sync and never
-// synced itself, so it is exact after a kill, and may lag or be missing after a
-// power cut. It is removed before any txn that it covers. The zero value knows nothing.
+// syncMark says how much of the history is known to have been synced. It tells a torn last write from the loss of
+// acknowledged txns, which ZooKeeper's own files cannot. Its file is rewritten after each sync of the log, but is never
+// synced itself. So it is exact after the process is killed, and may lag or be missing after a power cut. It is removed
+// before any txn that it covers is. The zero value promises nothing.
 //
-// With a separate dataLogDir, a copy beside the snapshots is rewritten once for
-// each log, so that the loss of that whole directory shows.
+// With a separate dataLogDir, a copy beside the snapshots is rewritten once for each log, so that the loss of that
+// whole directory shows.
 type syncMark struct {
 	log  jute.Zxid // The name of the log that holds last, or 0 if a snapshot does.
 	size int64     // Of that log, or 0.
@@ -30,7 +30,7 @@ func (m syncMark) append(out []byte) []byte {
 	return binary.BigEndian.AppendUint64(out, checksum(out[len(out)-syncMarkBody:]))
 }
 
-// syncMarkPaths has the copy first, if there is one. It must be the first to go.
+// syncMarkPaths lists the copy first, if there is one, because the copy must be removed first.
 func (s *Store) syncMarkPaths() (paths []string) {
 	for _, dir := range s.dirs() {
 		paths = append(paths, filepath.Join(dir, syncMarkName))

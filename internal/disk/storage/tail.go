@@ -65,10 +65,10 @@ func allZero(p []byte) bool { return bytes.Count(p, []byte{0}) == len(p) }
 
 func (t *tail) isEmpty() bool { return t.dataEnd == t.start }
 
-// judge returns nil if an interrupted write explains the tail, and otherwise
-// what is wrong. prev is the last good txn, flaw what the scanner made of the
-// next, and synced a size that the file is known to have been synced to.
-func (t *tail) judge(prev jute.Zxid, flaw error, synced int64) error {
+// checkTorn returns nil if an interrupted write explains the tail, and otherwise says what is wrong. prev is the last
+// good txn, and flaw is why the scanner refused the next record. synced is a size up to which the file is known to have
+// been synced.
+func (t *tail) checkTorn(prev jute.Zxid, flaw error, synced int64) error {
 	if t.dataEnd-t.start < minRecordSize {
 		return nil // Too little to hold a txn.
 	}

@@ -11,7 +11,8 @@ import (
 	"rookery/jute"
 )
 
-// A snapshot's trailer is a seal, then optionally a digest and a seal, then optionally a zxid and a seal.
+// A seal is the checksum of all bytes before it, followed by the string "/". A snapshot's trailer is a seal, then
+// optionally a digest and a seal, then optionally a zxid and a seal.
 const (
 	sealEnd    = "\x00\x00\x00\x01/"
 	sealSize   = 8 + len(sealEnd)
@@ -23,8 +24,9 @@ const (
 
 var errBadSeal = errors.New("snapshot is incomplete or fails its checksum")
 
-// Trailer says what the end of a snapshot leaves out. Java 3.9 reads the parts that its
-// own settings name (digest.enabled, serializeLastProcessedZxid.enabled), not those that are there.
+// Trailer says which optional parts are left out of the end of a snapshot. They must match the settings of any Java 3.9
+// server that will read it (digest.enabled and serializeLastProcessedZxid.enabled), because Java reads the parts that
+// its settings name, whether or not they are there.
 type Trailer struct{ NoDigest, NoZxid bool }
 
 // trailers has every form, longest first.
@@ -42,7 +44,7 @@ func (t Trailer) parts(zxid jute.Zxid, digest txn.Digest) [][]byte {
 	return parts
 }
 
-// encode takes the sum of all that comes before the trailer.
+// encode returns the trailer of snap. sum is the checksum of all that comes before it.
 func (t Trailer) encode(sum adler, snap Snapshot) (out []byte) {
 	for _, part := range t.parts(snap.Zxid(), snap.Digest()) {
 		out = append(out, part...)
@@ -55,8 +57,8 @@ func appendSeal(out []byte, sum adler) []byte {
 	return append(binary.BigEndian.AppendUint64(out, uint64(sum)), sealEnd...)
 }
 
-// ending is a trailer as it was read. What it leaves out is zero.
-type ending struct {
+// parsedTrailer is a trailer as it was read. What it leaves out is zero.
+type parsedTrailer struct {
 	Trailer
 	size                 int
 	digestZxid, lastZxid jute.Zxid
@@ -89,8 +91,8 @@ func (r *sealReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// ending returns the longest trailer whose seals are all good.
-func (r *sealReader) ending() (e ending, found bool) {
+// parseTrailer returns the longest trailer whose seals are all good.
+func (r *sealReader) parseTrailer() (e parsedTrailer, found bool) {
 	for _, form := range trailers {
 		e.size = r.sealedSize(form)
 		if e.size == 0 {

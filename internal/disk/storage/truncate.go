@@ -16,11 +16,11 @@ import (
 func (s *Store) Truncate(zxid jute.Zxid) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
-	if last, err := s.tip(); err != nil || zxid >= last {
+	if last, err := s.lastDurable(); err != nil || zxid >= last {
 		return err
 	}
-	// Within the history, a zxid that names no txn stands for the txn before it.
-	// Below its base that would be a guess.
+	// Within the history, a zxid that names no txn stands for the txn before it. Below the history's base it is not
+	// known which txn that is.
 	if held := (catalog{History: s.History()}); zxid >= held.Base {
 		held.Spans = held.between(held.Base, zxid)
 		zxid = held.Last()
@@ -29,22 +29,22 @@ func (s *Store) Truncate(zxid jute.Zxid) error {
 	if err != nil {
 		return err
 	}
-	w, doomed, err := s.planTruncate(zxid, snapshots, logs)
+	w, obsolete, err := s.planTruncate(zxid, snapshots, logs)
 	if err != nil {
 		return fmt.Errorf("%w: %v: %w", replication.ErrTruncateTooFar, zxid, err)
 	}
-	if err := s.fail(s.rewind(w.from, zxid, doomed)); err != nil {
+	if err := s.fail(s.rewind(w.from, zxid, obsolete)); err != nil {
 		return err
 	}
 	s.markSynced(&w.catalog)
 	s.replaceCatalog(w.catalog)
-	s.log.Info("truncated the history", "zxid", zxid.String(), "snapshotsRemoved", len(doomed))
+	s.log.Info("truncated the history", "zxid", zxid.String(), "snapshotsRemoved", len(obsolete))
 	return nil
 }
 
 // planTruncate proves that a snapshot and the logs lead exactly to zxid, and
 // returns the snapshots newer than that one, newest first.
-func (s *Store) planTruncate(zxid jute.Zxid, snapshots, logs []dataFile) (w *walk, doomed []snapshotInfo, err error) {
+func (s *Store) planTruncate(zxid jute.Zxid, snapshots, logs []dataFile) (w *walk, obsolete []snapshotInfo, err error) {
 	w = &walk{store: s, through: zxid}
 	for _, file := range slices.Backward(snapshots) {
 		if file.zxid < w.from.zxid {
@@ -53,12 +53,12 @@ func (s *Store) planTruncate(zxid jute.Zxid, snapshots, logs []dataFile) (w *wal
 		info, err := s.inspect(file)
 		switch {
 		case err != nil:
-			doomed = append(doomed, snapshotInfo{dataFile: file, end: file.zxid})
+			obsolete = append(obsolete, snapshotInfo{dataFile: file, end: file.zxid})
 			if file.zxid <= zxid {
 				w.skip(file)
 			}
 		case info.end > zxid:
-			doomed = append(doomed, info)
+			obsolete = append(obsolete, info)
 		default:
 			w.from = info
 		}
@@ -72,22 +72,22 @@ func (s *Store) planTruncate(zxid jute.Zxid, snapshots, logs []dataFile) (w *wal
 	if w.last() != zxid {
 		return nil, nil, errors.New("the logs do not hold that txn")
 	}
-	return w, doomed, nil
+	return w, obsolete, nil
 }
 
-// rewind undoes history from its newest end. A snapshot goes before the txns that
-// it holds, and after those that follow it: Java leaves holes in its logs that
-// only a snapshot bridges.
-func (s *Store) rewind(kept snapshotInfo, zxid jute.Zxid, doomed []snapshotInfo) error {
+// rewind removes history from its newest end, so that a crash at any point leaves a state that can be recovered. Each
+// snapshot is removed after the txns that follow it and before the txns that it holds, because Java leaves holes in its
+// logs that only a snapshot covers.
+func (s *Store) rewind(kept snapshotInfo, zxid jute.Zxid, obsolete []snapshotInfo) error {
 	if err := errors.Join(s.stopAppending(), s.syncFile(kept.path)); err != nil {
 		return err
 	}
 	if err := s.removeSyncMark(); err != nil {
 		return err
 	}
-	for i, snapshot := range doomed {
+	for i, snapshot := range obsolete {
 		keep := zxid
-		for _, remaining := range doomed[i:] {
+		for _, remaining := range obsolete[i:] {
 			keep = max(keep, remaining.end)
 		}
 		if err := s.cutLogs(keep); err != nil {

@@ -66,9 +66,8 @@ func (w *walk) run(logs []dataFile) error {
 	return nil
 }
 
-// reach notes that the state is at zxid. Only an exact match covers a skipped
-// snapshot: one that the logs step over may have come from a leader, with txns
-// that were never logged here.
+// reach notes that the state is now at zxid. A skipped snapshot is accounted for only if the logs reach exactly its
+// zxid. One that they step over may have come from a leader, with txns that were never logged here.
 func (w *walk) reach(zxid jute.Zxid) {
 	for n := len(w.skipped); n > 0 && w.skipped[n-1].zxid == zxid; n-- {
 		w.skipped = w.skipped[:n-1]
@@ -123,7 +122,8 @@ func (w *walk) readLog(log dataFile, later []dataFile) error {
 			return nil
 		}
 	}
-	// A later log follows a restart, after which the member reported all that this one holds.
+	// If there is a later log, the server restarted after this one and reported all of it to its leader. That confirms
+	// the txns.
 	if err := cmp.Or(sc.err, again.end(len(later) > 0)); err != nil {
 		return err
 	}
@@ -146,7 +146,8 @@ func (w *walk) endLog(sc *scanner, log dataFile, prev jute.Zxid, later []dataFil
 		return err
 	}
 	end := logEnd{dataFile: log, size: t.start, dropped: t.dataEnd - t.start, newest: len(later) == 0}
-	// When the next log has the very next zxid, this one has lost nothing, unless that zxid is borrowed from what it lost.
+	// If the next log is named after the very next zxid, this log has lost nothing. The exception is a name that is
+	// borrowed (see txn.MayBorrowZxid) from a txn that this log has lost.
 	continued := !end.newest && later[0].zxid == w.last()+1 && (t.isEmpty() || !w.store.mayBorrowName(later[0]))
 	var synced int64
 	switch {
@@ -155,12 +156,12 @@ func (w *walk) endLog(sc *scanner, log dataFile, prev jute.Zxid, later []dataFil
 	case w.mark.log == log.zxid:
 		synced = w.mark.size
 	}
-	if err := t.judge(prev, sc.flaw, synced); err != nil {
+	if err := t.checkTorn(prev, sc.flaw, synced); err != nil {
 		return sc.damage(t.start, err)
 	}
 	if !end.newest && !continued {
-		// A new epoch does not say where the old one ended. Java's torn records
-		// are followed by its padding, and a file that was cut has none.
+		// The first zxid of a new epoch does not say where the old epoch ended, so the tail must tell. A record that
+		// Java tore is followed by its padding of zeros, and a file that was cut short has none.
 		wasCut := t.start == 0 || (!t.isEmpty() && errors.Is(sc.flaw, errCutShort))
 		if wasCut || (!t.isEmpty() && !txn.Follows(w.last(), later[0].zxid)) {
 			return sc.damage(t.start, fmt.Errorf("%w: %w after txn %v, and the next log is %s", ErrGap, sc.flaw, w.last(), later[0].path))

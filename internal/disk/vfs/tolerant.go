@@ -7,9 +7,9 @@ import (
 	"syscall"
 )
 
-// Tolerant returns files as they can be used on a shared folder, which may be unable to
-// sync or to lock a directory. It calls warn once for each lack. A call that fails for any
-// other reason still fails, and so does a sync of a file: no write could be acknowledged without it.
+// Tolerant wraps a file system that may be unable to sync or to lock a directory, as some shared folders are. It
+// carries on without those calls, and calls warn once for each that is missing. A call that fails for any other reason
+// still fails. So does the sync of a file, since no write could be acknowledged without it.
 func Tolerant(files FS, warn func(message string, args ...any)) FS {
 	return &tolerant{FS: files, warn: warn}
 }
@@ -24,7 +24,8 @@ func isUnsupported(err error) bool {
 	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL)
 }
 
-// SyncDir has nothing else to try. Such a file system hands each change of a name to its host at once.
+// SyncDir only warns if it is unsupported, since there is no other way to sync a directory. Such a file system passes
+// each change of a name on to its host at once.
 func (t *tolerant) SyncDir(dir string) error {
 	err := t.FS.SyncDir(dir)
 	if !isUnsupported(err) {

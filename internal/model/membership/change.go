@@ -86,8 +86,8 @@ func parseJoiner(entry string) (Member, error) {
 	return one.Members[0], nil
 }
 
-// sharesAddress compares names as written: the sequencer must not wait for the DNS.
-// As in Java, loopback and wildcard addresses may repeat.
+// sharesAddress compares host names as written, because the sequence stage must not wait for the DNS. As in Java,
+// loopback and wildcard addresses may repeat.
 func (m Member) sharesAddress(other Member) bool {
 	for _, addr := range []string{m.QuorumAddr, m.ElectionAddr, m.ClientAddr()} {
 		host, _, _ := net.SplitHostPort(addr)

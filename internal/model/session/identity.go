@@ -8,11 +8,11 @@ import (
 	"rookery/jute"
 )
 
-// A session id is its server's id in the top byte, and then a serial number that starts from the clock.
+// A session id has its server's id in the top byte, and below that a serial number that starts from the clock.
 //
-// The id says whether the session began with a keyed password, so that no member needs a list of
-// those that did not. Such an id has keyedTag above its serial number. Java starts from the
-// milliseconds since boot, and would need 15 years of uptime to get there; a plain id gets there in 2054.
+// The id also says whether the session began with a keyed password, so that no member needs a list of the sessions that
+// did not. A keyed id has keyedTag above its serial number. No other id has those bits by chance: Java's start from the
+// milliseconds since boot, and would need 15 years of uptime to get there, and Rookery's plain ids get there in 2054.
 const (
 	serverShift = 56
 	tagShift    = 52
@@ -46,7 +46,7 @@ func NewIDs(server uint8, now time.Time) *IDs {
 	return ids
 }
 
-// Avoid moves past an id that is in use, in case the clock has been set back.
+// Avoid makes later ids higher than one that is in use. That matters if the clock has been set back.
 func (ids *IDs) Avoid(id jute.SessionID) {
 	switch serial := KeyedSerial(id); {
 	case uint8(uint64(id)>>serverShift) != ids.server:
@@ -57,7 +57,7 @@ func (ids *IDs) Avoid(id jute.SessionID) {
 	}
 }
 
-// AvoidKeyed moves past a serial number, whichever server has used it.
+// AvoidKeyed makes later keyed ids higher than a serial number, whichever server has used it.
 func (ids *IDs) AvoidKeyed(serial int64) { raise(&ids.keyed, serial) }
 
 func raise(last *atomic.Int64, to int64) {

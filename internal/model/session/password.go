@@ -15,11 +15,11 @@ const PasswordSize = 16
 // Password proves that a client owns its session.
 type Password [PasswordSize]byte
 
-// Policy is the operator's word on which passwords are used.
+// Policy is the operator's choice of which passwords are used.
 type Policy uint8
 
 const (
-	// Automatic keys passwords whenever every member can.
+	// Automatic uses keyed passwords whenever every member supports them.
 	Automatic Policy = iota
 	// JavaOnly hands out Java's passwords on the whole ensemble, to prepare a move back to Java.
 	JavaOnly
@@ -31,11 +31,12 @@ const (
 type Kind uint8
 
 const (
-	// Invalid is no password of the session.
+	// Invalid means that a password does not belong to the session.
 	Invalid Kind = iota
-	// Java follows from the session id alone.
+	// Java is computed from the session id alone.
 	Java
-	// Keyed follows from the id and a secret: the keyring's if the id says so, and else the operator's.
+	// Keyed is computed from the id and a secret. The secret is the keyring's for a keyed id, and otherwise the
+	// operator's.
 	Keyed
 )
 
@@ -48,7 +49,7 @@ type Passwords struct {
 	OperatorSecret []byte
 }
 
-// Agreed reports whether the keyring keys the passwords of new sessions.
+// Agreed reports whether the ensemble has agreed to give new sessions keyed passwords.
 func (p *Passwords) Agreed() bool {
 	return p.Keyring.Stage == replication.KeyedPasswords && p.Policy != JavaOnly
 }
@@ -61,8 +62,9 @@ func (p *Passwords) ForNew() Kind {
 	return Java
 }
 
-// ForResumed returns the kind to give a session that has shown a valid one. It is Invalid while this
-// server may give only Java's, and other members would still refuse that.
+// ForResumed returns the kind of password to give a session that has reconnected with a valid password of the kind
+// shown. It returns Invalid while this server may give out only Java's passwords, but other members would still refuse
+// one for this session.
 func (p *Passwords) ForResumed(id jute.SessionID, shown Kind) Kind {
 	beganKeyed := KeyedSerial(id) != 0
 	switch {
@@ -104,15 +106,15 @@ func (p *Passwords) secretOf(id jute.SessionID) []byte {
 	return p.OperatorSecret
 }
 
-// keyedPassword must never change: clients hold its results across upgrades.
+// keyedPassword's formula must never change, because clients keep their passwords across upgrades.
 func keyedPassword(secret []byte, id jute.SessionID) Password {
 	mac := hmac.New(sha256.New, secret)
 	mac.Write(jute.AppendInt64([]byte("rookery session password "), id))
 	return Password(mac.Sum(nil)[:PasswordSize])
 }
 
-// javaPassword follows from the id alone, as on every Java server, so that a
-// session can move between the two kinds. Whoever knows the id knows the password.
+// javaPassword is computed from the id alone, as on every Java server, so that a session can move between Java and
+// Rookery. Whoever knows the id knows the password.
 func javaPassword(id jute.SessionID) (password Password) {
 	// The parameters of java.util.Random, and ZooKeeper's fixed salt.
 	const multiplier, increment, mask, salt = 0x5DEECE66D, 11, 1<<48 - 1, 0xB3415C00

@@ -19,9 +19,9 @@ const (
 
 // Tracker is a leader's list of live sessions. One goroutine owns it.
 //
-// Its time is a count of slots that moves only in Advance. A session sits in
-// the bucket of the slot at which it was once due; a touch only rewrites its
-// due slot, and it changes bucket when the old one comes up.
+// It counts time in slots of a fixed length, and time passes only in Advance. Each session is in the bucket of one
+// slot. A touch changes only the slot at which the session is due, which is cheap. The session moves to that slot's
+// bucket later, when the time reaches the bucket that it is in.
 type Tracker struct {
 	slot     time.Duration
 	now      slotNumber
@@ -94,7 +94,7 @@ func (t *Tracker) Resume(id jute.SessionID, timeoutMillis int32, route Route) bo
 	return live
 }
 
-// Check says whether a session may write by route.
+// Check returns OK if a session may write through route, and otherwise SessionExpired or SessionMoved.
 func (t *Tracker) Check(id jute.SessionID, route Route) jute.Code {
 	switch s := t.sessions[id]; {
 	case s == nil:
@@ -109,8 +109,8 @@ func (t *Tracker) Check(id jute.SessionID, route Route) jute.Code {
 
 // Advance lets time pass and returns the sessions that are now due, which it forgets.
 //
-// A call counts for two slots at most. After the server itself has stalled, its
-// clients' pings are still unread, and they should not pay for that.
+// A call counts for two slots at most. After the server itself has stalled, its clients' pings are still unread, and
+// their sessions must not expire because of that.
 func (t *Tracker) Advance(elapsed time.Duration) (expired []jute.SessionID) {
 	for t.partial += min(elapsed, 2*t.slot); t.partial >= t.slot; t.partial -= t.slot {
 		t.now++

@@ -28,9 +28,9 @@ func (e *Effects) changed(kind jute.EventType, path []byte, acl *ACL) {
 
 // Apply makes the changes of x, and overwrites effects with what they were.
 //
-// It validates nothing, and may be given a txn that the tree already holds in
-// whole or in part. Replaying the log over one of Java's fuzzy snapshots
-// therefore ends in the exact state.
+// It validates nothing, and may be given a txn that the tree already holds in whole or in part. That is needed for
+// Java's snapshots, which are fuzzy: Java applies txns while it writes one. Replaying the log over such a snapshot ends
+// in the exact state.
 func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
 	t.Sweep(sweptPerOp * max(1, len(x.Ops)))
 	t.compact()
@@ -83,9 +83,9 @@ func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 func (t *Tree) restat(id NodeID, change func(*Meta)) {
 	n := t.mutable(id)
 	path := n.path(t.blobs.slabs)
-	t.digest -= n.share(path)
+	t.digest -= n.digestPart(path)
 	t.hasher.restat(&n.Meta, change)
-	t.digest += n.share(path)
+	t.digest += n.digestPart(path)
 }
 
 func (t *Tree) replaceACL(id NodeID, encoded []byte) {
@@ -156,11 +156,11 @@ func (t *Tree) setData(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 	}
 	path, before := storedPath(op.Path), &t.nodes.at(id).Meta
 	growth := len(op.Data) - before.DataSize()
-	t.digest -= before.share(path)
+	t.digest -= before.digestPart(path)
 	n := t.storeData(id, op.Data)
 	n.dataSet(header, op.Version)
-	t.hasher.seal(&n.Meta, path, op.Data)
-	t.digest += n.share(path)
+	t.hasher.recompute(&n.Meta, path, op.Data)
+	t.digest += n.digestPart(path)
 	t.account(path, Usage{Bytes: int64(growth)})
 	effects.changed(jute.NodeDataChanged, op.Path, t.ACL(id))
 	return id

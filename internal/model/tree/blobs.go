@@ -11,7 +11,7 @@ const slabSize = 64 << 10
 // leastSlot is the size of the smallest blob, and divides every other.
 const leastSlot = 8
 
-// blobRef locates a node's path, which its data follows.
+// blobRef locates a blob: the bytes of one node's path, directly followed by its value.
 type blobRef struct {
 	slab, offset uint32
 }
@@ -20,14 +20,16 @@ type blobRef struct {
 // freed goes back to the collector.
 type blobStore struct {
 	slabs     [][]byte
-	books     []slabBook       // Parallel to slabs.
+	infos     []slabInfo       // Parallel to slabs.
 	withRoom  map[int][]uint32 // By slot size.
 	freeSlabs []uint32
-	// held is the memory of the slabs, and used that of the blobs in them. taken adds up every slab ever made.
+	// held is the memory of the slabs, and used is that of the blobs in them. taken adds up the memory of every slab
+	// ever made.
 	held, used, taken int64
 }
 
-type slabBook struct {
+// slabInfo tracks the free slots of one slab.
+type slabInfo struct {
 	slotSize  int
 	footprint int64 // Of one blob.
 	live      int
@@ -61,22 +63,24 @@ func blobFootprint(size int) int64 {
 
 func (s *blobStore) idle() int64 { return s.held - s.used }
 
-// fragmented allows for one slab of each size, which no packing can fill.
+// fragmented reports whether enough space is idle to be worth a compaction. One slab of each size does not count, since
+// no packing can fill the last.
 func (s *blobStore) fragmented() bool { return s.idle() > s.used/8+int64(len(s.withRoom))*slabSize }
 
-// worthLeaving reports whether a slab has room, and alloc would choose another.
+// worthLeaving reports whether moving a blob out of a slab helps to empty it: the slab is not full, and is not the one
+// that alloc is filling.
 func (s *blobStore) worthLeaving(slab uint32) bool {
-	book := &s.books[slab]
-	return !s.full(slab) && book.position != len(s.withRoom[book.slotSize])-1
+	info := &s.infos[slab]
+	return !s.full(slab) && info.position != len(s.withRoom[info.slotSize])-1
 }
 
 func (s *blobStore) fits(ref blobRef, size int) bool {
-	return s.books[ref.slab].slotSize == slotSizeFor(size)
+	return s.infos[ref.slab].slotSize == slotSizeFor(size)
 }
 
 func (s *blobStore) full(slab uint32) bool {
-	book := &s.books[slab]
-	return (book.live+1)*book.slotSize > len(s.slabs[slab])
+	info := &s.infos[slab]
+	return (info.live+1)*info.slotSize > len(s.slabs[slab])
 }
 
 func (s *blobStore) alloc(size int) blobRef {
@@ -87,16 +91,16 @@ func (s *blobStore) alloc(size int) blobRef {
 	} else {
 		slab = s.newSlab(slotSize)
 	}
-	book := &s.books[slab]
-	ref := blobRef{slab: slab, offset: book.untouched}
-	if book.freeList != 0 {
-		ref.offset = book.freeList - 1
-		book.freeList = binary.LittleEndian.Uint32(s.slabs[slab][ref.offset:])
+	info := &s.infos[slab]
+	ref := blobRef{slab: slab, offset: info.untouched}
+	if info.freeList != 0 {
+		ref.offset = info.freeList - 1
+		info.freeList = binary.LittleEndian.Uint32(s.slabs[slab][ref.offset:])
 	} else {
-		book.untouched += uint32(slotSize)
+		info.untouched += uint32(slotSize)
 	}
-	book.live++
-	s.used += book.footprint
+	info.live++
+	s.used += info.footprint
 	if s.full(slab) {
 		s.unlist(slab)
 	}
@@ -107,16 +111,16 @@ func (s *blobStore) free(ref blobRef) {
 	if s.full(ref.slab) {
 		s.list(ref.slab)
 	}
-	book := &s.books[ref.slab]
-	binary.LittleEndian.PutUint32(s.slabs[ref.slab][ref.offset:], book.freeList)
-	book.freeList = ref.offset + 1
-	book.live--
-	s.used -= book.footprint
+	info := &s.infos[ref.slab]
+	binary.LittleEndian.PutUint32(s.slabs[ref.slab][ref.offset:], info.freeList)
+	info.freeList = ref.offset + 1
+	info.live--
+	s.used -= info.footprint
 	// One small slab per class stays, or creating and deleting one node would allocate each time.
-	if book.live == 0 && (len(s.withRoom[book.slotSize]) > 1 || book.slotSize > slabSize) {
+	if info.live == 0 && (len(s.withRoom[info.slotSize]) > 1 || info.slotSize > slabSize) {
 		s.unlist(ref.slab)
 		s.slabs[ref.slab] = nil
-		s.held -= slabFootprint(book.slotSize)
+		s.held -= slabFootprint(info.slotSize)
 		s.freeSlabs = append(s.freeSlabs, ref.slab)
 	}
 }
@@ -127,10 +131,10 @@ func (s *blobStore) newSlab(slotSize int) uint32 {
 		slab, s.freeSlabs = s.freeSlabs[n-1], s.freeSlabs[:n-1]
 	} else {
 		slab = uint32(len(s.slabs))
-		s.slabs, s.books = append(s.slabs, nil), append(s.books, slabBook{})
+		s.slabs, s.infos = append(s.slabs, nil), append(s.infos, slabInfo{})
 	}
 	s.slabs[slab] = make([]byte, slotsPerSlab(slotSize)*slotSize)
-	s.books[slab] = slabBook{slotSize: slotSize, footprint: blobFootprint(slotSize)}
+	s.infos[slab] = slabInfo{slotSize: slotSize, footprint: blobFootprint(slotSize)}
 	s.held += slabFootprint(slotSize)
 	s.taken += slabFootprint(slotSize)
 	s.list(slab)
@@ -141,19 +145,19 @@ func (s *blobStore) list(slab uint32) {
 	if s.withRoom == nil {
 		s.withRoom = map[int][]uint32{}
 	}
-	book := &s.books[slab]
-	book.position = len(s.withRoom[book.slotSize])
-	s.withRoom[book.slotSize] = append(s.withRoom[book.slotSize], slab)
+	info := &s.infos[slab]
+	info.position = len(s.withRoom[info.slotSize])
+	s.withRoom[info.slotSize] = append(s.withRoom[info.slotSize], slab)
 }
 
 func (s *blobStore) unlist(slab uint32) {
-	book := &s.books[slab]
-	listed := s.withRoom[book.slotSize]
-	gap := book.position
+	info := &s.infos[slab]
+	listed := s.withRoom[info.slotSize]
+	gap := info.position
 	// The slab being filled stays last, or compaction would leave it part empty.
 	for from := max(gap+1, len(listed)-2); from < len(listed); from++ {
-		listed[gap], s.books[listed[from]].position = listed[from], gap
+		listed[gap], s.infos[listed[from]].position = listed[from], gap
 		gap = from
 	}
-	s.withRoom[book.slotSize] = listed[:len(listed)-1]
+	s.withRoom[info.slotSize] = listed[:len(listed)-1]
 }

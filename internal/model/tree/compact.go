@@ -1,23 +1,23 @@
 package tree
 
-// compactionPace is how many bytes of nodes and blobs are gone through for each byte of new slabs.
-// So the slabs grow by no more than a sixteenth of the tree during a pass.
+// compactionPace is how many bytes of nodes and blobs a compaction goes through for each byte of new slabs. The slabs
+// thus grow by no more than a sixteenth of the tree during one pass.
 const compactionPace = 16
 
 // compaction empties slabs that hold only a few blobs. Without it, deleting most values of one
 // size would leave their slabs in place, and of no use to values of another size.
 //
-// Only a tree that is taking new slabs pays for it, a little with each.
+// It runs in small steps, one after each new slab, so a tree that needs no new memory does no such work.
 type compaction struct {
 	// next is the next node of the pass under way, or zero.
 	next NodeID
-	// paidFor is the blobStore's taken at the last step.
-	paidFor int64
+	// takenAtLastStep is the value that blobStore.taken had at the last step.
+	takenAtLastStep int64
 }
 
 func (t *Tree) compact() {
 	c := &t.compaction
-	work := (t.blobs.taken - c.paidFor) * compactionPace
+	work := (t.blobs.taken - c.takenAtLastStep) * compactionPace
 	if work == 0 {
 		return
 	}
@@ -31,7 +31,7 @@ func (t *Tree) compact() {
 			c.next = 0
 		}
 	}
-	c.paidFor = t.blobs.taken
+	c.takenAtLastStep = t.blobs.taken
 }
 
 // repack moves a node's blob from a slab that has room to the one being filled, and returns the bytes moved.

@@ -17,8 +17,8 @@ type hasher struct {
 	scratch [512]byte
 }
 
-// seal follows a change of value, once the Stat is final.
-func (h *hasher) seal(m *Meta, path, data []byte) {
+// recompute computes a node's CRC from scratch. Call it after a change of value, once the Stat is final.
+func (h *hasher) recompute(m *Meta, path, data []byte) {
 	start := len(h.scratch) - digestStatSize - len(data) - len(path)
 	if start < 0 {
 		m.crc = h.extend(crc32.Update(crc32.ChecksumIEEE(path), crc32.IEEETable, data), m)

@@ -15,7 +15,7 @@ func TestHasherAgreesWithAPlainCRCAtEverySize(t *testing.T) {
 		for _, data := range [][]byte{bytes.Repeat([]byte{0xa5}, 2*len(h.scratch)-size), bytes.Repeat([]byte{0x5a}, size)} {
 			m, stat := Meta{Czxid: -1}, make([]byte, digestStatSize)
 			copy(stat, bytes.Repeat([]byte{0xff}, 8))
-			h.seal(&m, path, data)
+			h.recompute(&m, path, data)
 			if want := crc32.ChecksumIEEE(slices.Concat(path, data, stat)); m.crc != want {
 				t.Fatalf("with %d bytes: got %#x, want %#x", len(data), m.crc, want)
 			}

@@ -32,7 +32,8 @@ func (t *Tree) AllEphemerals() iter.Seq2[jute.SessionID, []byte] {
 	}
 }
 
-// Rebase gives a tree that was loaded without its zxid that zxid, or its newest node's if that is later.
+// Rebase sets the zxid of a tree that was loaded without one, such as from a backup. It uses the newest zxid in any
+// node's Stat if that is later.
 func (t *Tree) Rebase(zxid jute.Zxid) {
 	for _, n := range t.nodes.pages.subtree(rootID) {
 		zxid = max(zxid, n.Mzxid, n.Pzxid)

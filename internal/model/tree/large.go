@@ -5,7 +5,8 @@ import "hash/maphash"
 // smallData is the size up to which DataSizeBound need not look at a node.
 const smallData = 256
 
-// largeFilter counts, by the hash of their paths, the nodes with more than smallData.
+// largeFilter counts, by the hash of their paths, the nodes whose values are larger than smallData. A count of zero
+// shows that a node is small without a lookup.
 type largeFilter struct {
 	byHash [4096]int32
 	all    int
@@ -18,7 +19,7 @@ func (f *largeFilter) add(hash uint64, count int32) {
 	f.all += int(count)
 }
 
-// noteSize follows every change of a node's data size. A node that does not exist has size zero.
+// noteSize must be called at every change of a node's data size. A node that does not exist has size zero.
 func (t *Tree) noteSize(path []byte, before, after int) {
 	switch {
 	case before <= smallData && after > smallData:

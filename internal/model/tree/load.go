@@ -21,7 +21,8 @@ func Load(options Options, zxid jute.Zxid, r *bufio.Reader) (*Tree, error) {
 	return loadTree(options, zxid, r, func() {})
 }
 
-// LoadYielding is Load for a server that has clients, or shares its machine with one. It gives way to other work as it goes.
+// LoadYielding is Load for a server that has clients, or that shares its machine with one that has. It yields its
+// processor regularly, so that requests do not wait behind it.
 func LoadYielding(options Options, zxid jute.Zxid, r *bufio.Reader) (*Tree, error) {
 	return loadTree(options, zxid, r, new(yield.Pacer).Yield)
 }
@@ -41,7 +42,7 @@ func loadTree(options Options, zxid jute.Zxid, r *bufio.Reader, yield func()) (*
 	t.zxid = zxid
 	t.addMissingBuiltIns()
 	t.loadQuotas()
-	t.compaction.paidFor = t.blobs.taken
+	t.compaction.takenAtLastStep = t.blobs.taken
 	return t, nil
 }
 
@@ -133,8 +134,8 @@ func (l *loader) acl(stored int64) aclID {
 	if id, ok := l.acls[stored]; ok {
 		return l.tree.acls.retain(id)
 	}
-	// A fuzzy snapshot can name an ACL newer than its table. Replay sets the real
-	// one; should it not, the node is closed to all instead of open to all.
+	// A fuzzy snapshot can name an ACL that is newer than its table of ACLs. Replaying the log sets the real one. In
+	// case it does not, the node is closed to everyone and not open to everyone.
 	return l.tree.acls.acquire(worldACL(0))
 }
 
@@ -170,7 +171,7 @@ func (l *loader) readNodes(yield func()) {
 	}
 }
 
-// parentOf tries the previous node's parent first, since siblings come together.
+// parentOf checks a path and finds its parent. It tries the previous node's parent first, since siblings come together.
 func (l *loader) parentOf(path []byte, previous NodeID) (NodeID, error) {
 	t := l.tree
 	if t.Len() == 0 && len(path) == 0 {

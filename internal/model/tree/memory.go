@@ -5,8 +5,8 @@ import (
 	"unsafe"
 )
 
-// MaxNodes is the most znodes that a leader should allow, since a NodeID has 31 bits. A tree has
-// no more distinct ACLs than nodes, and its 2^32 slabs hold at least 128 TiB, so no other index is nearer.
+// MaxNodes is the most znodes that a leader should allow, since a NodeID has 31 bits. No other index can overflow
+// sooner: a tree has no more distinct ACLs than nodes, and its 2^32 slabs hold at least 128 TiB.
 const MaxNodes = 2_000_000_000
 
 const (

@@ -47,7 +47,7 @@ func (t *Tree) Session(owner Owner) jute.SessionID {
 	return jute.SessionID(owner)
 }
 
-// Meta is what is known of a node without its bytes.
+// Meta is a node's Stat as it is stored, without its path or value.
 type Meta struct {
 	Czxid, Mzxid, Pzxid jute.Zxid
 	Ctime, Mtime        int64
@@ -85,8 +85,8 @@ func (m *Meta) dataSet(header *txn.Header, version int32) {
 
 func (m *Meta) childDeleted(zxid jute.Zxid) { m.Pzxid = max(m.Pzxid, zxid) }
 
-// share returns what the node at path adds to the tree digest.
-func (m *Meta) share(path []byte) txn.Digest {
+// digestPart returns what the node at path adds to the tree digest. As in Java, the nodes below /zookeeper add nothing.
+func (m *Meta) digestPart(path []byte) txn.Digest {
 	if hasPrefix(path, systemPath+"/") {
 		return 0
 	}

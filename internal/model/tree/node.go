@@ -1,7 +1,8 @@
 package tree
 
-// node holds no pointer. Siblings form a doubly linked list, whose last leads up to their parent.
-// At 96 bytes, a page of nodes exactly fills one of the allocator's size classes.
+// node is a znode. It holds no pointer, so the collector does not scan it. Its path and value lie together in one blob.
+// Siblings form a doubly linked list, and the last sibling's next names their parent. At 96 bytes a node, a page
+// exactly fills one of the allocator's size classes.
 type node struct {
 	Meta
 	slab uint32
@@ -11,12 +12,12 @@ type node struct {
 	firstChild, next, prev NodeID
 }
 
-// upwards is set in the next of a last child, where the other bits name its parent.
-const upwards NodeID = 1 << 31
+// parentFlag is set in the next of a last child, where the other bits name its parent.
+const parentFlag NodeID = 1 << 31
 
 // nextSibling returns zero for a last child.
 func (n *node) nextSibling() NodeID {
-	if n.next&upwards != 0 {
+	if n.next&parentFlag != 0 {
 		return 0
 	}
 	return n.next
@@ -25,7 +26,8 @@ func (n *node) nextSibling() NodeID {
 const (
 	// An offset is a multiple of leastSlot below slabSize.
 	offsetBits = 13
-	// longPath marks a place that is all length. Such a path has a slab to itself, so its offset is zero.
+	// longPath is set in a place whose other bits are all the path's length. A path that long has a slab to itself, so
+	// its offset is zero.
 	longPath = 1 << 31
 )
 

@@ -33,7 +33,8 @@ func (t *Tree) fillBlob(n *node, data []byte) {
 	copy(n.data(t.blobs.slabs), data)
 }
 
-// storeData replaces a node's value and leaves its Stat and the digest alone. A node that counts in the digest must then be sealed.
+// storeData replaces a node's value, and leaves its Stat and the digest alone. If the node counts in the digest, the
+// caller must then recompute its CRC.
 func (t *Tree) storeData(id NodeID, data []byte) *node {
 	n := t.mutable(id)
 	t.noteSize(n.path(t.blobs.slabs), n.DataSize(), len(data))
@@ -46,11 +47,12 @@ func (t *Tree) storeData(id NodeID, data []byte) *node {
 	return n
 }
 
-// insert adds a node and takes over a reference to acl. Of the parent it changes only the child count.
+// insert adds a node and takes over a reference to acl. It raises the parent's count of children, but leaves the
+// parent's cversion and pzxid to the caller.
 func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) NodeID {
 	id := t.allocNode()
 	n := t.mutable(id)
-	*n = node{Meta: meta, acl: acl, next: upwards | parent}
+	*n = node{Meta: meta, acl: acl, next: parentFlag | parent}
 	t.newBlob(id, n, path, len(path)+len(data))
 	t.totals.Bytes += int64(len(path) + n.DataSize())
 	t.fillBlob(n, data)
@@ -65,8 +67,8 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 	}
 	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).insert(uint32(hash), uint32(id))
-	t.hasher.seal(&n.Meta, path, data)
-	t.digest += n.share(path)
+	t.hasher.recompute(&n.Meta, path, data)
+	t.digest += n.digestPart(path)
 	t.listByOwner(id, meta.Owner)
 	t.noteSize(path, 0, len(data))
 	t.counts.add(id, meta.Creations)
@@ -78,7 +80,7 @@ func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) No
 func (t *Tree) remove(id, parentID NodeID) {
 	n := t.mutable(id)
 	path := n.path(t.blobs.slabs)
-	t.digest -= n.share(path)
+	t.digest -= n.digestPart(path)
 	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).remove(uint32(hash), uint32(id))
 	t.shard(hash).shrink()

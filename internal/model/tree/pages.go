@@ -10,7 +10,7 @@ const nodesPerPage = 64
 
 type page [nodesPerPage]node
 
-// sharing is what the tree's present copy of a page has in common with the views.
+// sharing says which parts of a page the tree still shares with the open views.
 type sharing struct {
 	// generation is that of the newest view when the copy was made.
 	generation generation
@@ -35,8 +35,8 @@ func (p pageTable) subtree(top NodeID) iter.Seq2[NodeID, *node] {
 				id = n.firstChild
 				continue
 			}
-			for id != top && n.next&upwards != 0 {
-				id = n.next &^ upwards
+			for id != top && n.next&parentFlag != 0 {
+				id = n.next &^ parentFlag
 				n = p.at(id)
 			}
 			if id == top {
@@ -64,7 +64,8 @@ const (
 	maxSparePages = 64
 )
 
-// blankPage stands in for each page whose nodes are all free, so that its memory can hold values. It is never written.
+// blankPage stands in for each page whose nodes are all free, so that the collector can take that page's memory. It is
+// never written.
 var blankPage page
 
 // at returns a node for reading. The pointer is stale after a call of mutable.
@@ -79,7 +80,7 @@ func (t *Tree) mutable(id NodeID) *node {
 	return s.at(id)
 }
 
-// blobIsShared must follow mutable(id).
+// blobIsShared reports whether a view may be reading a node's blob. Call mutable(id) first.
 func (t *Tree) blobIsShared(id NodeID) bool {
 	return t.views.any() && t.nodes.shared[id/nodesPerPage].blobs&(1<<(id%nodesPerPage)) != 0
 }
@@ -107,7 +108,7 @@ func (s *nodeStore) extend() {
 	switch i {
 	case 0:
 		free &^= 1 // Zero is no node.
-	case upwards / nodesPerPage:
+	case parentFlag / nodesPerPage:
 		panic("tree: more than 2^31 znodes")
 	}
 	s.pages, s.shared = append(s.pages, &blankPage), append(s.shared, sharing{})
@@ -124,7 +125,7 @@ func (s *nodeStore) newPage() *page {
 	return p
 }
 
-// release must follow mutable(id), so that no view has the page.
+// release frees a node. Call mutable(id) first, so that no view shares the page.
 func (s *nodeStore) release(id NodeID) {
 	i := id / nodesPerPage
 	*s.at(id) = node{}

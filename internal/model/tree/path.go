@@ -23,7 +23,8 @@ func Parent(path []byte) []byte {
 	return rootPath
 }
 
-// HasParent reports whether path can be split at all. Create and delete ask no more before they look for the parent.
+// HasParent reports whether path can be split into a parent and a name. As in Java, create and delete check no more
+// than this before they look for the parent.
 func HasParent(path []byte) bool {
 	return bytes.IndexByte(path, '/') >= 0 && bytes.IndexByte(path, 0) < 0
 }

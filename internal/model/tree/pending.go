@@ -9,14 +9,13 @@ import (
 	"rookery/jute"
 )
 
-// PendingTree is a tree as it will be once every txn proposed so far is applied. It
-// is what a leader validates against. It holds no data, only what checks and
-// the digest need.
+// PendingTree is a tree as it will be once every txn proposed so far is applied. A leader validates requests against
+// it. It holds no values, only what the checks and the digest need.
 //
-// Every change goes through the PendingTree before it reaches the tree, so an entry
-// is never wrong, only in time redundant. Entries are dropped a layer at a
-// time: the older layer goes once the tree has caught up with it. Its size is
-// thus bounded by twice the work in flight.
+// It has an entry for each path that a recent request has used, and reads every other path from the tree. Every change
+// goes through the PendingTree before it reaches the tree, so an entry is never out of date. It only becomes redundant
+// once the tree has caught up. Entries are kept in two layers, and the older layer is dropped whole when the tree has
+// applied all of it. So there are at most twice as many entries as the txns in flight need.
 //
 // One goroutine owns a PendingTree, and holds the tree's read lock while using it.
 type PendingTree struct {
@@ -61,46 +60,46 @@ func NewPendingTree(t *Tree) *PendingTree {
 }
 
 // Digest returns the tree digest after the changes made so far.
-func (d *PendingTree) Digest() txn.Digest { return d.digest }
+func (p *PendingTree) Digest() txn.Digest { return p.digest }
 
 // Settle drops entries that the tree has caught up with. proposed is the zxid of the last change made.
-func (d *PendingTree) Settle(proposed jute.Zxid) {
-	d.growth.dropThrough(d.tree.zxid)
-	if d.tree.zxid >= d.olderThrough {
-		d.older.reset()
-		d.newer, d.older, d.olderThrough = d.older, d.newer, proposed
+func (p *PendingTree) Settle(proposed jute.Zxid) {
+	p.growth.dropThrough(p.tree.zxid)
+	if p.tree.zxid >= p.olderThrough {
+		p.older.reset()
+		p.newer, p.older, p.olderThrough = p.older, p.newer, proposed
 	}
 }
 
 // Find returns the node at path, or nil.
-func (d *PendingTree) Find(path []byte) *Entry {
-	if e := d.entry(path); e.exists {
+func (p *PendingTree) Find(path []byte) *Entry {
+	if e := p.entry(path); e.exists {
 		return e
 	}
 	return nil
 }
 
-func (d *PendingTree) entry(path []byte) *Entry {
+func (p *PendingTree) entry(path []byte) *Entry {
 	path = storedPath(path)
-	hash := maphash.Bytes(d.tree.seed, path)
-	if e := d.newer.find(path, uint32(hash)); e != nil {
+	hash := maphash.Bytes(p.tree.seed, path)
+	if e := p.newer.find(path, uint32(hash)); e != nil {
 		return e
 	}
-	e := d.newer.add(path, uint32(hash))
-	if old := d.older.find(path, uint32(hash)); old != nil {
+	e := p.newer.add(path, uint32(hash))
+	if old := p.older.find(path, uint32(hash)); old != nil {
 		e.entryState = old.entryState
-	} else if id := d.tree.findHashed(path, hash); id != 0 {
-		e.entryState = entryState{Meta: d.tree.nodes.at(id).Meta, ACL: d.tree.ACL(id), exists: true}
+	} else if id := p.tree.findHashed(path, hash); id != 0 {
+		e.entryState = entryState{Meta: p.tree.nodes.at(id).Meta, ACL: p.tree.ACL(id), exists: true}
 	}
 	return e
 }
 
-// entries yields the newest entry of each path.
-func (d *PendingTree) entries() iter.Seq[*Entry] {
+// entries yields the newest entry of each path in the two layers.
+func (p *PendingTree) entries() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
-		for _, l := range []*layer{d.newer, d.older} {
+		for _, l := range []*layer{p.newer, p.older} {
 			for _, e := range l.entries[:l.used] {
-				if (l == d.newer || d.newer.find(e.path, e.hash) == nil) && !yield(e) {
+				if (l == p.newer || p.newer.find(e.path, e.hash) == nil) && !yield(e) {
 					return
 				}
 			}
@@ -108,115 +107,115 @@ func (d *PendingTree) entries() iter.Seq[*Entry] {
 	}
 }
 
-// Mark starts a txn's changes, and ends with Keep or Undo.
-func (d *PendingTree) Mark() {
-	d.undoing, d.undoDigest, d.undoGrowth = true, d.digest, len(d.growth.txns)
+// Mark starts a group of changes that may have to be taken back, as those of a multi. Keep or Undo must follow.
+func (p *PendingTree) Mark() {
+	p.undoing, p.undoDigest, p.undoGrowth = true, p.digest, len(p.growth.txns)
 }
 
 // Keep accepts the changes since Mark.
-func (d *PendingTree) Keep() {
-	clear(d.undo)
-	d.undoing, d.undo = false, d.undo[:0]
+func (p *PendingTree) Keep() {
+	clear(p.undo)
+	p.undoing, p.undo = false, p.undo[:0]
 }
 
 // Undo takes back the changes since Mark.
-func (d *PendingTree) Undo() {
-	for i := len(d.undo) - 1; i >= 0; i-- {
-		d.undo[i].entry.entryState = d.undo[i].state
+func (p *PendingTree) Undo() {
+	for i := len(p.undo) - 1; i >= 0; i-- {
+		p.undo[i].entry.entryState = p.undo[i].state
 	}
-	d.digest = d.undoDigest
-	d.growth.truncate(d.undoGrowth)
-	d.Keep()
+	p.digest = p.undoDigest
+	p.growth.truncate(p.undoGrowth)
+	p.Keep()
 }
 
-// save comes before every change to an entry.
-func (d *PendingTree) save(e *Entry) {
-	if d.undoing {
-		d.undo = append(d.undo, savedEntry{e, e.entryState})
+// save records an entry for Undo. It must be called before every change to one.
+func (p *PendingTree) save(e *Entry) {
+	if p.undoing {
+		p.undo = append(p.undo, savedEntry{e, e.entryState})
 	}
 }
 
-// open starts a change that the digest covers.
-func (d *PendingTree) open(e *Entry) {
-	d.save(e)
+// beginChange takes an entry out of the digest, before a change that the digest covers.
+func (p *PendingTree) beginChange(e *Entry) {
+	p.save(e)
 	if e.exists {
-		d.digest -= e.share(e.path)
+		p.digest -= e.digestPart(e.path)
 	}
 }
 
-func (d *PendingTree) restat(e *Entry, change func(*Meta)) {
-	d.open(e)
-	d.hasher.restat(&e.Meta, change)
-	d.digest += e.share(e.path)
+func (p *PendingTree) restat(e *Entry, change func(*Meta)) {
+	p.beginChange(e)
+	p.hasher.restat(&e.Meta, change)
+	p.digest += e.digestPart(e.path)
 }
 
-// fill ends a change that gives an entry a value.
-func (d *PendingTree) fill(e *Entry, data []byte) {
+// finishWithData ends a change that gives an entry a value, and puts the entry back in the digest.
+func (p *PendingTree) finishWithData(e *Entry, data []byte) {
 	e.setDataSize(data)
-	d.quotaNodeFilled(e, data)
-	d.hasher.seal(&e.Meta, e.path, data)
-	d.digest += e.share(e.path)
+	p.quotaNodeFilled(e, data)
+	p.hasher.recompute(&e.Meta, e.path, data)
+	p.digest += e.digestPart(e.path)
 }
 
 // Create records a validated create.
-func (d *PendingTree) Create(header *txn.Header, op *txn.Op, parent *Entry) {
-	d.restat(parent, func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
+func (p *PendingTree) Create(header *txn.Header, op *txn.Op, parent *Entry) {
+	p.restat(parent, func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
 	parent.Children++
 
-	e := d.entry(op.Path)
-	d.open(e)
-	e.entryState = entryState{Meta: newMeta(header, OwnerOf(op, header.Session)), ACL: d.tree.acls.shared(op.ACL), exists: true}
-	d.fill(e, op.Data)
-	d.growth.add(header.Zxid, d.CreateGrowth(header, op))
-	d.quotaNodeCreated(e)
-	d.account(e.path, Usage{Count: 1, Bytes: int64(len(op.Data))})
+	e := p.entry(op.Path)
+	p.beginChange(e)
+	e.entryState = entryState{Meta: newMeta(header, OwnerOf(op, header.Session)), ACL: p.tree.acls.shared(op.ACL), exists: true}
+	p.finishWithData(e, op.Data)
+	p.growth.add(header.Zxid, p.CreateGrowth(header, op))
+	p.quotaNodeCreated(e)
+	p.account(e.path, Usage{Count: 1, Bytes: int64(len(op.Data))})
 	if op.Ephemeral {
-		d.newer.ephemerals[header.Session] = append(d.newer.ephemerals[header.Session], e)
+		p.newer.ephemerals[header.Session] = append(p.newer.ephemerals[header.Session], e)
 	}
 }
 
 // Delete records a validated delete.
-func (d *PendingTree) Delete(zxid jute.Zxid, e, parent *Entry) {
-	d.restat(parent, func(m *Meta) { m.childDeleted(zxid) })
+func (p *PendingTree) Delete(zxid jute.Zxid, e, parent *Entry) {
+	p.restat(parent, func(m *Meta) { m.childDeleted(zxid) })
 	parent.Children--
 	size := e.DataSize()
-	d.growth.add(zxid, Size{Nodes: -1, Bytes: -nodeFootprint(e.path, size, e.Owner)})
-	d.open(e)
+	p.growth.add(zxid, Size{Nodes: -1, Bytes: -nodeFootprint(e.path, size, e.Owner)})
+	p.beginChange(e)
 	e.entryState = entryState{}
-	d.account(e.path, Usage{Count: -1, Bytes: -int64(size)})
+	p.account(e.path, Usage{Count: -1, Bytes: -int64(size)})
 }
 
 // SetData records a validated setData.
-func (d *PendingTree) SetData(header *txn.Header, op *txn.Op, e *Entry) {
+func (p *PendingTree) SetData(header *txn.Header, op *txn.Op, e *Entry) {
 	change := len(op.Data) - e.DataSize()
-	d.growth.add(header.Zxid, d.SetDataGrowth(op, e))
-	d.open(e)
+	p.growth.add(header.Zxid, p.SetDataGrowth(op, e))
+	p.beginChange(e)
 	e.dataSet(header, op.Version)
-	d.fill(e, op.Data)
+	p.finishWithData(e, op.Data)
 	if change != 0 {
-		d.account(e.path, Usage{Bytes: int64(change)})
+		p.account(e.path, Usage{Bytes: int64(change)})
 	}
 }
 
 // SetACL records a validated setACL.
-func (d *PendingTree) SetACL(zxid jute.Zxid, op *txn.Op, e *Entry) {
-	d.growth.add(zxid, d.SetACLGrowth(op))
-	d.restat(e, func(m *Meta) { m.Aversion = op.Version })
-	e.ACL = d.tree.acls.shared(op.ACL)
+func (p *PendingTree) SetACL(zxid jute.Zxid, op *txn.Op, e *Entry) {
+	p.growth.add(zxid, p.SetACLGrowth(op))
+	p.restat(e, func(m *Meta) { m.Aversion = op.Version })
+	e.ACL = p.tree.acls.shared(op.ACL)
 }
 
 // CloseSession deletes a session's ephemerals and reports each path, which is valid until Settle.
-func (d *PendingTree) CloseSession(zxid jute.Zxid, session jute.SessionID, deleted func(path []byte)) {
+func (p *PendingTree) CloseSession(zxid jute.Zxid, session jute.SessionID, deleted func(path []byte)) {
 	drop := func(path []byte) {
-		if e := d.Find(path); e != nil && e.Owner == Owner(session) {
-			d.Delete(zxid, e, d.Find(Parent(path)))
+		if e := p.Find(path); e != nil && e.Owner == Owner(session) {
+			p.Delete(zxid, e, p.Find(Parent(path)))
 			deleted(e.path)
 		}
 	}
-	for path := range d.tree.Ephemerals(session) {
+	for path := range p.tree.Ephemerals(session) {
 		drop(path)
 	}
-	for _, l := range []*layer{d.older, d.newer} {
+	for _, l := range []*layer{p.older, p.newer} {
 		for _, e := range l.ephemerals[session] {
 			drop(e.path)
 		}
@@ -228,7 +227,7 @@ type layer struct {
 	index   hashTable // Holds positions in entries, plus one.
 	entries []*Entry
 	used    int
-	// ephemerals lists creates, some of which may since be undone or deleted.
+	// ephemerals lists the ephemerals created in this layer. Some may since have been undone or deleted.
 	ephemerals map[jute.SessionID][]*Entry
 	// quotas likewise lists the paths that were given a limits node.
 	quotas map[string]struct{}

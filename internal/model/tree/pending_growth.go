@@ -14,7 +14,7 @@ type Size struct {
 
 // growthQueue is what the txns that the tree has not applied will add to it.
 type growthQueue struct {
-	// Those before first have been applied.
+	// The txns before the index first have been applied, and wait to be removed in bulk.
 	txns  []txnGrowth
 	first int
 	total Size
@@ -57,25 +57,25 @@ func (q *growthQueue) truncate(length int) {
 	q.txns = q.txns[:length]
 }
 
-// Size returns that of the tree after the changes made so far. It errs only upwards, and only while
-// ACLs change: a new one counts for each txn that brings it, and an old one until the tree has dropped it.
-func (d *PendingTree) Size() Size {
-	return d.growth.total.plus(Size{Nodes: int64(d.tree.Len()), Bytes: d.tree.needed()})
+// Size returns the size of the tree after the changes made so far. It is exact except while ACLs change, when it can be
+// too high: a new ACL is counted for each txn in flight that uses it, and an old one until the tree has dropped it.
+func (p *PendingTree) Size() Size {
+	return p.growth.total.plus(Size{Nodes: int64(p.tree.Len()), Bytes: p.tree.needed()})
 }
 
 // CreateGrowth returns what Create would add to Size.
-func (d *PendingTree) CreateGrowth(header *txn.Header, op *txn.Op) Size {
-	return Size{Nodes: 1, Bytes: nodeFootprint(op.Path, len(op.Data), OwnerOf(op, header.Session)) + d.SetACLGrowth(op).Bytes}
+func (p *PendingTree) CreateGrowth(header *txn.Header, op *txn.Op) Size {
+	return Size{Nodes: 1, Bytes: nodeFootprint(op.Path, len(op.Data), OwnerOf(op, header.Session)) + p.SetACLGrowth(op).Bytes}
 }
 
 // SetDataGrowth returns what SetData would add to Size.
-func (d *PendingTree) SetDataGrowth(op *txn.Op, e *Entry) Size {
+func (p *PendingTree) SetDataGrowth(op *txn.Op, e *Entry) Size {
 	return Size{Bytes: resizeFootprint(len(e.path), e.DataSize(), len(op.Data))}
 }
 
 // SetACLGrowth returns what SetACL would add to Size.
-func (d *PendingTree) SetACLGrowth(op *txn.Op) Size {
-	if _, stored := d.tree.acls.find(op.ACL); stored {
+func (p *PendingTree) SetACLGrowth(op *txn.Op) Size {
+	if _, stored := p.tree.acls.find(op.ACL); stored {
 		return Size{}
 	}
 	return Size{Bytes: aclFootprint(op.ACL)}

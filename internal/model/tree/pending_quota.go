@@ -12,23 +12,23 @@ func parseQuotaValue(text []byte) *quotaValue {
 	return &quotaValue{plain: parseUsage(text, "count", "bytes"), hard: parseUsage(text, "countHardLimit", "byteHardLimit")}
 }
 
-// FollowQuotas makes the draft keep quotas as the tree does, which Quota needs. Call it before the first change.
-func (d *PendingTree) FollowQuotas() { d.followsQuotas = true }
+// FollowQuotas makes the PendingTree track the use of each quota, which Quota needs. Call it before the first change.
+func (p *PendingTree) FollowQuotas() { p.followsQuotas = true }
 
 // Quota returns the nearest quota at or above path, after the changes made so far.
-func (d *PendingTree) Quota(path []byte) (Quota, bool) {
-	top, limits, stats := d.governing(path)
+func (p *PendingTree) Quota(path []byte) (Quota, bool) {
+	top, limits, stats := p.governing(path)
 	if stats == nil {
 		return Quota{}, false
 	}
-	limit := d.quotaValue(limits)
-	return Quota{Path: top, Used: d.quotaValue(stats).plain, Soft: limit.plain, Hard: limit.hard}, true
+	limit := p.quotaValue(limits)
+	return Quota{Path: top, Used: p.quotaValue(stats).plain, Soft: limit.plain, Hard: limit.hard}, true
 }
 
 // governing finds the longest prefix of path that has a limits node. It may have no stats node.
-func (d *PendingTree) governing(path []byte) (top []byte, limits, stats *Entry) {
-	lists := [...]map[string]struct{}{d.tree.quotas, d.older.quotas, d.newer.quotas}
-	if !d.followsQuotas || len(lists[0])+len(lists[1])+len(lists[2]) == 0 {
+func (p *PendingTree) governing(path []byte) (top []byte, limits, stats *Entry) {
+	lists := [...]map[string]struct{}{p.tree.quotas, p.older.quotas, p.newer.quotas}
+	if !p.followsQuotas || len(lists[0])+len(lists[1])+len(lists[2]) == 0 {
 		return nil, nil, nil
 	}
 	for top = path; len(top) > 1; top = Parent(top) {
@@ -36,65 +36,66 @@ func (d *PendingTree) governing(path []byte) (top []byte, limits, stats *Entry) 
 			if _, listed := list[string(top)]; !listed {
 				continue
 			}
-			limits = d.quotaNode(top, limitsSuffix)
+			limits = p.quotaNode(top, limitsSuffix)
 			if limits != nil {
-				return top, limits, d.quotaNode(top, statsSuffix)
+				return top, limits, p.quotaNode(top, statsSuffix)
 			}
 		}
 	}
 	return nil, nil, nil
 }
 
-func (d *PendingTree) quotaNode(top []byte, suffix string) *Entry {
-	d.quotaPath = appendQuotaPath(d.quotaPath[:0], top, suffix)
-	return d.Find(d.quotaPath)
+func (p *PendingTree) quotaNode(top []byte, suffix string) *Entry {
+	p.quotaPath = appendQuotaPath(p.quotaPath[:0], top, suffix)
+	return p.Find(p.quotaPath)
 }
 
-// quotaValue reads the tree for an entry that has no value yet, since no txn in flight can have changed that one.
-func (d *PendingTree) quotaValue(e *Entry) *quotaValue {
+// quotaValue returns the parsed value of a limits or stats node. If the entry has none yet, no txn in flight has
+// changed the node, so the tree's value is current.
+func (p *PendingTree) quotaValue(e *Entry) *quotaValue {
 	if e.quota == nil {
-		e.quota = parseQuotaValue(d.tree.Data(d.tree.Find(e.path)))
+		e.quota = parseQuotaValue(p.tree.Data(p.tree.Find(e.path)))
 	}
 	return e.quota
 }
 
 // account adds a change at path to the stats of its quota.
-func (d *PendingTree) account(path []byte, change Usage) {
-	if _, _, stats := d.governing(path); stats != nil {
-		used := d.quotaValue(stats).plain
-		d.save(stats)
+func (p *PendingTree) account(path []byte, change Usage) {
+	if _, _, stats := p.governing(path); stats != nil {
+		used := p.quotaValue(stats).plain
+		p.save(stats)
 		stats.quota = &quotaValue{plain: Usage{Count: used.Count + change.Count, Bytes: used.Bytes + change.Bytes}}
 	}
 }
 
-// quotaNodeFilled follows a change that gives any entry a value.
-func (d *PendingTree) quotaNodeFilled(e *Entry, data []byte) {
-	if d.followsQuotas && hasPrefix(e.path, quotaPath) {
+// quotaNodeFilled is called whenever an entry gets a value, and parses the value if the entry is a quota node.
+func (p *PendingTree) quotaNodeFilled(e *Entry, data []byte) {
+	if p.followsQuotas && hasPrefix(e.path, quotaPath) {
 		e.quota = parseQuotaValue(data)
 	}
 }
 
-func (d *PendingTree) quotaNodeCreated(e *Entry) {
-	if !d.followsQuotas {
+func (p *PendingTree) quotaNodeCreated(e *Entry) {
+	if !p.followsQuotas {
 		return
 	}
 	if top, ok := quotaTarget(e.path, limitsSuffix); ok {
-		d.newer.quotas[string(top)] = struct{}{}
+		p.newer.quotas[string(top)] = struct{}{}
 	} else if top, ok := quotaTarget(e.path, statsSuffix); ok {
-		e.quota = &quotaValue{plain: d.usageOf(top)}
+		e.quota = &quotaValue{plain: p.usageOf(top)}
 	}
 }
 
-// usageOf counts a subtree in the tree, and corrects that by each entry that lies in it.
-func (d *PendingTree) usageOf(top []byte) Usage {
-	used := d.tree.usageOf(top)
-	for e := range d.entries() {
+// usageOf counts a subtree in the tree, and then corrects the count for the pending changes inside that subtree.
+func (p *PendingTree) usageOf(top []byte) Usage {
+	used := p.tree.usageOf(top)
+	for e := range p.entries() {
 		if rest, ok := bytes.CutPrefix(e.path, top); !ok || len(rest) > 0 && rest[0] != '/' {
 			continue
 		}
-		if id := d.tree.Find(e.path); id != 0 {
+		if id := p.tree.Find(e.path); id != 0 {
 			used.Count--
-			used.Bytes -= int64(d.tree.nodes.at(id).DataSize())
+			used.Bytes -= int64(p.tree.nodes.at(id).DataSize())
 		}
 		if e.exists {
 			used.Count++

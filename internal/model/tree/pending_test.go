@@ -10,7 +10,7 @@ import (
 	"rookery/jute"
 )
 
-// recordIfValid gives op to the draft as a leader would.
+// recordIfValid gives op to the pending tree as a leader would.
 func recordIfValid(d *PendingTree, header *txn.Header, op *txn.Op) bool {
 	node, parent := d.Find(op.Path), d.Find(Parent(op.Path))
 	switch {
@@ -26,7 +26,7 @@ func recordIfValid(d *PendingTree, header *txn.Header, op *txn.Op) bool {
 	return true
 }
 
-// One tree has every txn at once. The other lags, and its draft must make up the difference.
+// One tree has every txn at once. The other lags, and its PendingTree must make up the difference.
 func TestPendingTreePredictsQuotasAndSizeHoweverFarTheTreeLags(t *testing.T) {
 	for _, withQuotas := range []bool{true, false} {
 		const seed = 3
@@ -39,35 +39,35 @@ func TestPendingTreePredictsQuotasAndSizeHoweverFarTheTreeLags(t *testing.T) {
 				paths = append(paths, quotaPath+top, quotaPath+top+limitsSuffix, quotaPath+top+statsSuffix)
 			}
 		}
-		draft := NewPendingTree(lagging)
-		draft.FollowQuotas()
+		pending := NewPendingTree(lagging)
+		pending.FollowQuotas()
 		var inFlight []*txn.Txn
 		governed := 0
 		for zxid := jute.Zxid(1); zxid < 5000; zxid++ {
-			draft.Settle(zxid - 1)
+			pending.Settle(zxid - 1)
 			x := &txn.Txn{Header: txn.Header{Session: 1, Zxid: zxid, Type: jute.OpMulti}}
-			draft.Mark()
+			pending.Mark()
 			for range 1 + random.IntN(4) {
 				op := create(paths[random.IntN(len(paths))], fmt.Sprintf("count=%d,bytes=%0*d;countHardLimit=%d", random.IntN(9), random.IntN(40), 7, random.IntN(9)))
 				op.Type = []jute.Op{jute.OpCreate, jute.OpCreate, jute.OpDelete, jute.OpSetData}[random.IntN(4)]
 				op.Ephemeral = string(op.Path) == "/a/d"
-				if recordIfValid(draft, &x.Header, &op) {
+				if recordIfValid(pending, &x.Header, &op) {
 					x.Ops = append(x.Ops, op)
 				}
 			}
 			switch random.IntN(8) {
 			case 0:
-				draft.Undo()
+				pending.Undo()
 				x.Type, x.Ops = jute.OpCloseSession, nil
-				draft.CloseSession(zxid, x.Session, func([]byte) {})
+				pending.CloseSession(zxid, x.Session, func([]byte) {})
 			default:
-				draft.Keep()
+				pending.Keep()
 			}
 			current.Apply(x, new(Effects))
 			exact := NewPendingTree(current)
 			exact.FollowQuotas()
 			for _, path := range probes {
-				got, _ := draft.Quota([]byte(path))
+				got, _ := pending.Quota([]byte(path))
 				want, ok := exact.Quota([]byte(path))
 				if !reflect.DeepEqual(got, want) {
 					t.Fatalf("at %v, %s has the quota %+v, want %+v", zxid, path, got, want)
@@ -76,8 +76,8 @@ func TestPendingTreePredictsQuotasAndSizeHoweverFarTheTreeLags(t *testing.T) {
 				}
 			}
 			// The tree alone knows the length of the text in a stats node.
-			if got, want := draft.Size(), exact.Size(); got.Nodes != want.Nodes || got != want && !withQuotas {
-				t.Fatalf("at %v the draft's size is %+v, want %+v", zxid, got, want)
+			if got, want := pending.Size(), exact.Size(); got.Nodes != want.Nodes || got != want && !withQuotas {
+				t.Fatalf("at %v the pending tree's size is %+v, want %+v", zxid, got, want)
 			}
 			for inFlight = append(inFlight, x); len(inFlight) > 0 && random.IntN(40) < len(inFlight); inFlight = inFlight[1:] {
 				lagging.Apply(inFlight[0], new(Effects))

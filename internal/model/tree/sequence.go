@@ -6,11 +6,12 @@ import (
 	"rookery/jute"
 )
 
-// A parent's count of creations, its next sequence number, runs from zero to the largest int, wraps
-// to the smallest, and stops for good at lastCount. So it never has the same value twice.
+// A parent's count of creations (its stored cversion) is the suffix of its next sequential child. It runs from zero to
+// the largest int32, wraps to the smallest, and stops for good at lastCount. So it never has the same value twice.
 //
-// Java's count stops at the largest int. It then goes on writing txns with negative counts, and ignores
-// them, so they must be ignored here as well. The one txn that wraps carries countNext instead.
+// Java's count stops at the largest int32. Java then goes on writing txns with negative counts, but ignores those
+// counts when it applies them, so they must be ignored here as well. The one txn that really wraps the count carries
+// countNext instead.
 const (
 	// countNext, as a txn's count, means one more than the parent's. Logs from before the count was recorded have it too.
 	countNext = -1
@@ -25,7 +26,7 @@ func (m *Meta) NearCountLimit() bool {
 	return m.Creations == math.MaxInt32 || m.spent()
 }
 
-// spent allows for a count that Java has taken past lastCount.
+// spent reports whether the count has no numbers left. Java may have taken it past lastCount.
 func (m *Meta) spent() bool { return m.Creations >= lastCount && m.Creations < 0 }
 
 // NextCount returns the count for the txn that creates a child, and whether that txn uses up the
@@ -42,7 +43,8 @@ func (m *Meta) NextCount(mayWrap bool) (count int32, moves bool) {
 	return countNext, true
 }
 
-// childCreated never moves the count back, since a fuzzy snapshot may be ahead of the txn.
+// childCreated applies the count of a create to the parent. It never moves the count back, since a fuzzy snapshot may
+// be ahead of the txn.
 func (m *Meta) childCreated(zxid jute.Zxid, count int32) {
 	var later bool
 	switch {
@@ -60,16 +62,16 @@ func (m *Meta) childCreated(zxid jute.Zxid, count int32) {
 	}
 }
 
-// countCensus finds the highest count of any node without a walk of the tree.
-type countCensus struct {
+// countIndex finds the highest count of creations of any node, without a walk of the tree.
+type countIndex struct {
 	// low is how many nodes have each count. high lists the few that are past it.
 	low  [4096]int32
 	high map[NodeID]struct{}
 }
 
-func (c *countCensus) isLow(count int32) bool { return uint32(count) < uint32(len(c.low)) }
+func (c *countIndex) isLow(count int32) bool { return uint32(count) < uint32(len(c.low)) }
 
-func (c *countCensus) add(id NodeID, count int32) {
+func (c *countIndex) add(id NodeID, count int32) {
 	if c.isLow(count) {
 		c.low[count]++
 	} else {
@@ -77,7 +79,7 @@ func (c *countCensus) add(id NodeID, count int32) {
 	}
 }
 
-func (c *countCensus) remove(id NodeID, count int32) {
+func (c *countIndex) remove(id NodeID, count int32) {
 	if c.isLow(count) {
 		c.low[count]--
 	} else {
@@ -85,7 +87,7 @@ func (c *countCensus) remove(id NodeID, count int32) {
 	}
 }
 
-func (c *countCensus) move(id NodeID, from, to int32) {
+func (c *countIndex) move(id NodeID, from, to int32) {
 	if c.isLow(from) || c.isLow(to) {
 		c.remove(id, from)
 		c.add(id, to)

@@ -4,13 +4,13 @@
 // Nodes and their bytes live in pointer-free pages and slabs, linked by
 // integers, so the collector's work does not grow with the tree.
 //
-// A Tree has no lock. Apply, SetConfig, Sweep and View need it alone; every other
-// method, and a PendingTree, only read it. Slices that it returns point into the
-// slabs and are valid until the next change.
+// A Tree has no lock of its own. Apply, SetConfig, Rebase, Sweep and View need exclusive access. Every other method
+// only reads it, and so does a PendingTree. Slices that it returns point into the slabs and are valid until the next
+// change.
 //
-// The same sequence of calls gives the same results, in the same order, in every process.
-// The hash of paths has a random seed, so that clients cannot choose paths that collide,
-// but nothing that the tree returns or writes depends on it.
+// The same sequence of calls gives the same results, in the same order, in every process. The hash of paths has a
+// random seed, so that clients cannot choose paths that collide, but nothing that the tree returns or writes depends on
+// it.
 package tree
 
 import (
@@ -59,7 +59,7 @@ type Tree struct {
 	large      largeFilter
 	acls       aclTable
 	views      viewSet
-	counts     countCensus
+	counts     countIndex
 	compaction compaction
 
 	sessions   orderedMap[jute.SessionID, int32] // The value is the timeout in milliseconds.
@@ -73,7 +73,7 @@ func newBare(options Options) *Tree {
 		options: options,
 		seed:    maphash.MakeSeed(),
 		acls:    newACLTable(),
-		counts:  countCensus{high: map[NodeID]struct{}{}},
+		counts:  countIndex{high: map[NodeID]struct{}{}},
 		quotas:  map[string]struct{}{},
 	}
 }
@@ -126,10 +126,10 @@ func (t *Tree) findHashed(path []byte, hash uint64) NodeID {
 
 func (t *Tree) path(id NodeID) []byte { return t.nodes.at(id).path(t.blobs.slabs) }
 
-// Data returns a node's value; nil is null.
+// Data returns a node's value. Nil stands for ZooKeeper's null.
 func (t *Tree) Data(id NodeID) []byte { return t.nodes.at(id).data(t.blobs.slabs) }
 
-// ACL returns a node's ACL, which stays valid for good.
+// ACL returns a node's ACL, which stays valid after the tree changes.
 func (t *Tree) ACL(id NodeID) *ACL { return t.acls.slots[t.nodes.at(id).acl].acl }
 
 // NumChildren returns how many children a node has.
@@ -192,7 +192,7 @@ func (t *Tree) Ephemerals(session jute.SessionID) iter.Seq[[]byte] {
 	}
 }
 
-// Reapable yields the containers and TTL nodes.
+// Reapable yields the containers and TTL nodes, which the leader deletes once they are empty or expired.
 func (t *Tree) Reapable() iter.Seq2[[]byte, *Meta] {
 	return func(yield func([]byte, *Meta) bool) {
 		for id := range t.reapable.all() {

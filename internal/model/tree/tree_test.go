@@ -87,46 +87,46 @@ func TestTreeAndItsViewsAgreeWithAPlainMap(t *testing.T) {
 
 func TestPendingTreePredictsEveryDigestHoweverFarTheTreeLags(t *testing.T) {
 	h, tree := newHistory(t, 2), New(Options{})
-	draft := NewPendingTree(tree)
+	pending := NewPendingTree(tree)
 	record := func(x *txn.Txn) {
 		for i := range x.Ops {
 			switch op := &x.Ops[i]; op.Type {
 			case jute.OpCreate:
-				draft.Create(&x.Header, op, draft.Find(Parent(op.Path)))
+				pending.Create(&x.Header, op, pending.Find(Parent(op.Path)))
 			case jute.OpDelete:
-				draft.Delete(x.Zxid, draft.Find(op.Path), draft.Find(Parent(op.Path)))
+				pending.Delete(x.Zxid, pending.Find(op.Path), pending.Find(Parent(op.Path)))
 			case jute.OpSetData:
-				draft.SetData(&x.Header, op, draft.Find(op.Path))
+				pending.SetData(&x.Header, op, pending.Find(op.Path))
 			case jute.OpSetACL:
-				draft.SetACL(x.Zxid, op, draft.Find(op.Path))
+				pending.SetACL(x.Zxid, op, pending.Find(op.Path))
 			}
 		}
 	}
 	var inFlight []*txn.Txn
 	for range 5000 {
-		draft.Settle(h.zxid)
+		pending.Settle(h.zxid)
 		x := h.next()
-		draft.Mark()
+		pending.Mark()
 		record(x)
-		draft.Undo()
+		pending.Undo()
 		if x.Type == jute.OpCloseSession {
 			deleted := 0
-			draft.CloseSession(x.Zxid, x.Session, func([]byte) { deleted++ })
+			pending.CloseSession(x.Zxid, x.Session, func([]byte) { deleted++ })
 			if deleted != len(x.Ops) {
 				t.Fatalf("at %v a session lost %d ephemerals, want %d", x.Zxid, deleted, len(x.Ops))
 			}
 			x.Ops = nil // The tree must find them by itself.
 		}
 		record(x)
-		if draft.Digest() != h.plain.digest() {
-			t.Fatalf("at %v the draft's digest is %d, want %d", x.Zxid, draft.Digest(), h.plain.digest())
+		if pending.Digest() != h.plain.digest() {
+			t.Fatalf("at %v the pending tree's digest is %d, want %d", x.Zxid, pending.Digest(), h.plain.digest())
 		}
 		for inFlight = append(inFlight, x); len(inFlight) > 0 && h.random.IntN(40) < len(inFlight); inFlight = inFlight[1:] {
 			tree.Apply(inFlight[0], new(Effects))
 		}
 	}
-	if entries := draft.newer.used + draft.older.used; entries > 200 {
-		t.Errorf("the draft holds %d entries for %d txns in flight", entries, len(inFlight))
+	if entries := pending.newer.used + pending.older.used; entries > 200 {
+		t.Errorf("the pending tree holds %d entries for %d txns in flight", entries, len(inFlight))
 	}
 }
 
@@ -202,13 +202,13 @@ func TestQuotaStatsFollowTheSubtreeAndSurviveALoad(t *testing.T) {
 		create(quotaPath+"/p"+limitsSuffix, "count=5,bytes=-1=;byteHardLimit=100"), create(quotaPath+"/p"+statsSuffix, ""))
 	apply(tree, create("/p/b", "6"), txn.Op{Type: jute.OpSetData, Path: []byte("/p")}, txn.Op{Type: jute.OpDelete, Path: []byte("/p/a")})
 	for _, tree := range []*Tree{tree, load(t, tree.Zxid(), serialize(t, tree.View()))} {
-		draft := NewPendingTree(tree)
-		draft.FollowQuotas()
-		q, ok := draft.Quota([]byte("/p/x/y"))
+		pending := NewPendingTree(tree)
+		pending.FollowQuotas()
+		q, ok := pending.Quota([]byte("/p/x/y"))
 		if !ok || string(q.Path) != "/p" || q.Used != (Usage{2, 1}) || q.Soft != (Usage{5, -1}) || q.Hard != (Usage{-1, 100}) {
 			t.Errorf("got %+v, %v", q, ok)
 		}
-		if _, ok := draft.Quota([]byte("/pq")); ok {
+		if _, ok := pending.Quota([]byte("/pq")); ok {
 			t.Error("/pq has the quota of /p")
 		}
 	}

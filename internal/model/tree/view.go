@@ -55,7 +55,8 @@ func (v *View) Close() {
 // In a snapshot the open ACL has this id and is not in the table.
 const storedOpenACL = -1
 
-// WriteTo writes the session, ACL and node sections of a snapshot, and gives way to other work as it goes.
+// WriteTo writes the session, ACL and node sections of a snapshot. It yields its processor after each chunk, so that
+// requests do not wait behind it.
 func (v *View) WriteTo(w io.Writer) (int64, error) {
 	const chunk = 32 << 10
 	var pacer yield.Pacer
@@ -123,7 +124,8 @@ type viewSet struct {
 	retired []retiredBlob // Oldest first.
 }
 
-// retiredBlob is visible to views up to and including a generation.
+// retiredBlob is a blob that the tree no longer uses, but that the views up to and including a generation may still
+// read.
 type retiredBlob struct {
 	ref     blobRef
 	through generation
@@ -133,10 +135,11 @@ func (s *viewSet) any() bool { return len(s.open) > 0 }
 
 func (s *viewSet) retire(ref blobRef) { s.retired = append(s.retired, retiredBlob{ref, s.newest}) }
 
-// sweptPerOp is more blobs than an op retires, and so few that no one txn pays for a whole snapshot.
+// sweptPerOp is how many retired blobs Apply frees for each op. It is more than an op can retire, so the list shrinks,
+// and few enough that no single txn has to free all that a snapshot kept alive.
 const sweptPerOp = 64
 
-// Sweep forgets closed views, and frees at most that many of the blobs that no open one can see.
+// Sweep forgets the closed views, and frees up to most of the blobs that were kept only for them.
 func (t *Tree) Sweep(most int) {
 	s := &t.views
 	if !s.any() && s.retired == nil {

@@ -88,8 +88,8 @@ func (b *Batch) Size() int { return len(b.buffer.B) }
 // which buffer the pool gave out, so that a simulated run can be repeated.
 func (b *Batch) Weight() int { return b.Size() + batchOverhead }
 
-// Seal ends the filling. Pooled buffers can be far larger than their batches: once too
-// much room is spare in all, Seal moves the txns to a buffer of their own size.
+// Seal ends the filling of a batch. A pooled buffer can be far larger than its batch. Once all sealed batches together
+// waste more than maxSpareBytes, Seal moves the txns to a buffer of their own size.
 func (b *Batch) Seal() {
 	spare := int64(cap(b.buffer.B) - b.Size())
 	if spareBytes.Add(spare) <= maxSpareBytes || spare <= int64(b.Size()/4) {

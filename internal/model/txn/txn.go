@@ -43,8 +43,8 @@ func Follows(prev, next jute.Zxid) bool {
 	return next == prev+1 || (next.Epoch() > prev.Epoch() && next.Counter() == 1)
 }
 
-// MayBorrowZxid reports whether payload is the error for a write that could not be decoded.
-// Java 3.9 logs that under the zxid of the txn before it. It changes nothing.
+// MayBorrowZxid reports whether payload is the error txn for a write that could not be decoded. Java 3.9 gives that txn
+// no zxid of its own, and logs it under the zxid of the txn before it. It changes nothing in the tree.
 func MayBorrowZxid(payload []byte) bool {
 	var t Txn
 	return t.Decode(payload) == nil && t.Type == jute.OpError && t.Ops[0].Code == jute.MarshallingError

@@ -282,13 +282,13 @@ func (d *disk) Snapshot() replication.Snapshot {
 
 // The rest of a Disk is for the links of a real host, and the state machine must not use it.
 
-func (d *disk) OnLogged(func(jute.Zxid)) { panic("the core called OnLogged") }
-func (d *disk) OnProgress(func())        { panic("the core called OnProgress") }
-func (d *disk) HasRoom() bool            { panic("the core called HasRoom") }
+func (d *disk) OnLogged(func(jute.Zxid)) { panic("the Node called OnLogged") }
+func (d *disk) OnProgress(func())        { panic("the Node called OnProgress") }
+func (d *disk) HasRoom() bool            { panic("the Node called HasRoom") }
 func (d *disk) Receive(jute.Zxid, *bufio.Reader) (func() error, error) {
-	panic("the core called Receive")
+	panic("the Node called Receive")
 }
 
 func (d *disk) ReadLog(_, _ jute.Zxid, _ func(jute.Zxid, []byte) error) error {
-	panic("the core called ReadLog")
+	panic("the Node called ReadLog")
 }

@@ -38,7 +38,7 @@ func (s *server) holdClient() {
 	}
 }
 
-func (s *server) beginTerm() {
+func (s *server) beginRole() {
 	if s.client != nil {
 		s.client.owed = slices.Clone(s.world.acknowledged)
 	}

@@ -176,7 +176,7 @@ func (h host) dial(id membership.ServerID, announce func(*zab.Node, replication.
 	if s.node == nil && !s.booting {
 		return near.link
 	}
-	s.beginTerm()
+	s.beginRole()
 	s.ends = append(s.ends, near)
 	wait := s.dialDelay(to)
 	near.lastArrival = w.now + wait

@@ -213,7 +213,7 @@ func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Se
 	w.leaders[first.Epoch()] = s
 	s.serving, s.wiped, s.quorum, s.proposed, s.next = true, false, quorum.(replication.Reconfigurer), d.applied, first
 	s.changed = 0
-	s.beginTerm()
+	s.beginRole()
 	s.answerClient(first.Epoch(), d.applied)
 	w.show(s, d.applied)
 	return sequencer{s}

@@ -13,39 +13,41 @@ import (
 )
 
 const (
-	// maxStrangers bounds the election links of servers that are not in the membership,
+	// maxNonMembers bounds the election links of servers that are not in the membership,
 	// such as observers that were added to their own file only.
-	maxStrangers = 256
+	maxNonMembers = 256
 	// maxQueuedVotes is ample: a vote is a few hundred bytes, and the election repeats a lost one.
 	maxQueuedVotes = 16
 	redialInterval = 20 * time.Millisecond
-	// A dial from the lower id kills the link that the higher id may just be setting up.
-	knockInterval = 200 * time.Millisecond
+	// callBackInterval spaces out the dials to a higher id. Each makes that server drop its link and call back, which
+	// could kill the link that it is just setting up.
+	callBackInterval = 200 * time.Millisecond
 )
 
-type contacts struct {
+type electionLinks struct {
 	sync.Mutex
-	byID map[membership.ServerID]*contact
+	byID map[membership.ServerID]*electionLink
 }
 
-// contact keeps the election link to one server. Only a connection dialled by the
-// higher id lives: the lower one dials just to be called back.
-type contact struct {
+// electionLink keeps the connection to one other server's election port. By ZooKeeper's rule, only a connection dialled
+// by the server with the higher id is kept. The lower id dials only to ask to be called back.
+type electionLink struct {
 	*Peer
 	id      membership.ServerID
 	votes   chan []byte
 	callers chan caller
-	// gone closes when a stranger's contact has ended.
+	// gone is closed when run has returned, as it does once a server that is not a member has disconnected.
 	gone chan struct{}
 
-	// The rest belongs to run.
-	// addr is where a stranger says that it is.
+	// The remaining fields belong to run.
+	//
+	// addr is the address to dial. For a server that is not a member, it comes from that server's greeting.
 	addr string
 	conn *channel
 	// hangUp closes conn, and lost closes when its reader has ended.
 	hangUp context.CancelFunc
 	lost   chan struct{}
-	// dialled is not nil during a dial, and redial while one waits for its turn.
+	// dialled is not nil during a dial. redial is not nil while the next dial waits for its interval to pass.
 	dialled  chan dialResult
 	redial   <-chan time.Time
 	lastDial time.Time
@@ -69,30 +71,32 @@ func (r dialResult) discard() {
 	}
 }
 
-// contact returns nil for a stranger that has not called.
-func (p *Peer) contact(id membership.ServerID) *contact { return p.findContact(id, false) }
+// electionLink returns nil for a server that is not a member and has not called.
+func (p *Peer) electionLink(id membership.ServerID) *electionLink {
+	return p.findElectionLink(id, false)
+}
 
-func (p *Peer) findContact(id membership.ServerID, calling bool) *contact {
-	p.contacts.Lock()
-	defer p.contacts.Unlock()
-	if c := p.contacts.byID[id]; c != nil {
+func (p *Peer) findElectionLink(id membership.ServerID, calling bool) *electionLink {
+	p.electionLinks.Lock()
+	defer p.electionLinks.Unlock()
+	if c := p.electionLinks.byID[id]; c != nil {
 		return c
 	}
-	known := p.directory.Load()
-	if _, isMember := known.find(id); !isMember && (!calling || len(p.contacts.byID) >= len(known.members.Members)+maxStrangers) {
+	known := p.addressBook.Load()
+	if _, isMember := known.find(id); !isMember && (!calling || len(p.electionLinks.byID) >= len(known.members.Members)+maxNonMembers) {
 		return nil
 	}
-	c := &contact{
+	c := &electionLink{
 		Peer: p, id: id,
 		votes: make(chan []byte, maxQueuedVotes), callers: make(chan caller), gone: make(chan struct{}),
 	}
-	p.contacts.byID[id] = c
+	p.electionLinks.byID[id] = c
 	p.routines.Go(c.run)
 	return c
 }
 
-// greetContact introduces a caller on the election port to the contact that it names.
-func (p *Peer) greetContact(conn *channel) (serve func(), err error) {
+// greetElectionCaller is the handshake of the election port.
+func (p *Peer) greetElectionCaller(conn *channel) (serve func(), err error) {
 	greeting, err := wire.ReadGreeting(conn.in)
 	if err != nil {
 		return nil, err
@@ -101,14 +105,15 @@ func (p *Peer) greetContact(conn *channel) (serve func(), err error) {
 		return nil, errors.New("it has the same id as this server")
 	}
 	return func() {
-		if !p.handOver(greeting.ID, caller{conn, greeting.ElectionAddr}) {
+		if taken := p.passCall(greeting.ID, caller{conn, greeting.ElectionAddr}); !taken {
 			conn.close()
 		}
 	}, p.checkLogin(conn)
 }
 
-func (p *Peer) handOver(id membership.ServerID, call caller) bool {
-	c := p.findContact(id, true)
+// passCall gives an accepted connection to the electionLink of its server, and reports whether there is one.
+func (p *Peer) passCall(id membership.ServerID, call caller) bool {
+	c := p.findElectionLink(id, true)
 	if c == nil {
 		return false
 	}
@@ -120,14 +125,15 @@ func (p *Peer) handOver(id membership.ServerID, call caller) bool {
 	}
 }
 
-func (c *contact) send(vote []byte) {
+// send drops the vote if the queue is full.
+func (c *electionLink) send(vote []byte) {
 	select {
 	case c.votes <- vote:
 	default:
 	}
 }
 
-func (c *contact) run() {
+func (c *electionLink) run() {
 	defer c.end()
 	for {
 		select {
@@ -147,26 +153,26 @@ func (c *contact) run() {
 		case <-c.ctx.Done():
 			return
 		}
-		if _, isMember := c.directory.Load().find(c.id); !isMember && c.conn == nil && c.dialled == nil && c.redial == nil {
+		if _, isMember := c.addressBook.Load().find(c.id); !isMember && c.conn == nil && c.dialled == nil && c.redial == nil {
 			return
 		}
 	}
 }
 
-func (c *contact) end() {
+func (c *electionLink) end() {
 	c.disconnect()
 	if c.dialled != nil {
 		(<-c.dialled).discard()
 	}
 	c.inbox.Push(func(n *zab.Node) { n.PeerLost(c.id) })
-	c.contacts.Lock()
-	defer c.contacts.Unlock()
-	delete(c.contacts.byID, c.id)
+	c.electionLinks.Lock()
+	defer c.electionLinks.Unlock()
+	delete(c.electionLinks.byID, c.id)
 	close(c.gone)
 }
 
-// write drops a vote that has no link. The state machine sends its newest when one comes up.
-func (c *contact) write(vote []byte) {
+// write drops the vote if there is no connection. The state machine sends its newest vote when one comes up.
+func (c *electionLink) write(vote []byte) {
 	if c.conn == nil {
 		c.dial()
 		return
@@ -177,14 +183,15 @@ func (c *contact) write(vote []byte) {
 	}
 }
 
-func (c *contact) answer(call caller) {
+func (c *electionLink) answer(call caller) {
 	if c.id > c.options.ID {
 		c.connect(call.conn)
 		return
 	}
 	call.conn.close()
 	c.addr = call.addr
-	// It has no link, so ours is dead, and a dial under way may be to its old address.
+	// The other server asks to be called back, so it has no connection and ours is dead. A dial that is under way may
+	// be to its old address.
 	c.disconnect()
 	c.lastDial = time.Time{}
 	if pending := c.dialled; pending != nil {
@@ -195,19 +202,19 @@ func (c *contact) answer(call caller) {
 	c.dial()
 }
 
-func (c *contact) dial() {
+func (c *electionLink) dial() {
 	if c.conn != nil || c.dialled != nil || c.redial != nil {
 		return
 	}
 	interval := redialInterval
 	if c.id > c.options.ID && !c.down {
-		interval = knockInterval
+		interval = callBackInterval
 	}
 	if wait := interval - time.Since(c.lastDial); wait > 0 {
 		c.redial = time.After(wait)
 		return
 	}
-	if member, found := c.directory.Load().find(c.id); found {
+	if member, found := c.addressBook.Load().find(c.id); found {
 		c.addr = member.ElectionAddr
 	}
 	addr, dialled := c.addr, make(chan dialResult, 1)
@@ -233,9 +240,9 @@ func (p *Peer) dialElection(addr string) (*channel, error) {
 	return conn, nil
 }
 
-func (c *contact) finishDial(result dialResult) {
+func (c *electionLink) finishDial(result dialResult) {
 	if c.conn != nil {
-		// It has called meanwhile. A greeting now would make it drop that link.
+		// The other server has called meanwhile. A greeting now would make it drop that connection.
 		result.discard()
 		return
 	}
@@ -247,7 +254,7 @@ func (c *contact) finishDial(result dialResult) {
 	case err != nil:
 		result.discard()
 		if !c.down && c.ctx.Err() == nil {
-			c.complain("cannot reach an election port", "peer", int64(c.id), "reason", err.Error())
+			c.warnLimited("cannot reach an election port", "peer", int64(c.id), "reason", err.Error())
 		}
 		c.down = true
 		c.inbox.Push(func(n *zab.Node) { n.PeerDown(c.id) })
@@ -259,10 +266,10 @@ func (c *contact) finishDial(result dialResult) {
 	}
 }
 
-func (c *contact) greet(conn *channel) error {
+func (c *electionLink) greet(conn *channel) error {
 	defer conn.closeWith(c.ctx)()
 	_ = conn.socket.SetDeadline(time.Now().Add(c.options.ConnectTimeout))
-	if _, err := conn.out.Write(wire.Greeting{ID: c.options.ID, ElectionAddr: c.directory.Load().self.ElectionAddr}.Encode()); err != nil {
+	if _, err := conn.out.Write(wire.Greeting{ID: c.options.ID, ElectionAddr: c.addressBook.Load().self.ElectionAddr}.Encode()); err != nil {
 		return err
 	}
 	if err := c.logIn(conn, c.addr); err != nil {
@@ -271,7 +278,7 @@ func (c *contact) greet(conn *channel) error {
 	return conn.socket.SetDeadline(time.Time{})
 }
 
-func (c *contact) connect(conn *channel) {
+func (c *electionLink) connect(conn *channel) {
 	c.disconnect()
 	ctx, hangUp := context.WithCancel(c.ctx)
 	lost := make(chan struct{})
@@ -285,7 +292,7 @@ func (c *contact) connect(conn *channel) {
 }
 
 // disconnect waits for the reader, so that votes from two links cannot swap places.
-func (c *contact) disconnect() {
+func (c *electionLink) disconnect() {
 	if c.conn != nil {
 		c.hangUp()
 		<-c.lost
@@ -293,15 +300,15 @@ func (c *contact) disconnect() {
 	}
 }
 
-// read passes on one vote at a time, which is this link's bound on the inbox.
-func (c *contact) read(ctx context.Context, conn *channel) {
+// read passes on one vote at a time, so this link never has more than one in the inbox.
+func (c *electionLink) read(ctx context.Context, conn *channel) {
 	handled := make(chan struct{}, 1)
 	for {
 		said, err := wire.ReadNotification(conn.in)
 		if err != nil {
 			// In TLS 1.3, the refusal of this server's certificate comes after the handshake.
 			if alert, is := errors.AsType[*net.OpError](err); errors.Is(err, wire.ErrMalformed) || (is && alert.Op == "remote error") {
-				c.complain("closed an election link", "peer", int64(c.id), "reason", err.Error())
+				c.warnLimited("closed an election link", "peer", int64(c.id), "reason", err.Error())
 			}
 			return
 		}

@@ -6,15 +6,15 @@ import (
 	"rookery/internal/model/membership"
 )
 
-// directory is where the servers are. It is read-only, and replaced at each reconfiguration.
-type directory struct {
+// addressBook says where the servers are. It is read-only, and is replaced at each reconfiguration.
+type addressBook struct {
 	// next is nil unless a change is proposed.
 	members, next *membership.Config
-	// self is this server's last line, if it is no longer a member.
+	// self is this server's own line. If it has been removed from the membership, it is the last line that it had.
 	self membership.Member
 }
 
-func (d *directory) find(id membership.ServerID) (membership.Member, bool) {
+func (d *addressBook) find(id membership.ServerID) (membership.Member, bool) {
 	member, found := d.members.Member(id)
 	if !found && d.next != nil {
 		return d.next.Member(id)
@@ -24,7 +24,7 @@ func (d *directory) find(id membership.ServerID) (membership.Member, bool) {
 
 // port is a listener that a reconfiguration may move.
 type port struct {
-	// addr is "" while there is none.
+	// addr is "" while nothing is listening.
 	addr   string
 	cancel context.CancelFunc
 	closed chan struct{}
@@ -32,12 +32,12 @@ type port struct {
 
 // SetMembers moves this server's ports if its line has changed. Links that are open stay open.
 func (h host) SetMembers(members, next *membership.Config) {
-	old := h.directory.Load()
-	now := &directory{members: members, next: next, self: old.self}
+	old := h.addressBook.Load()
+	now := &addressBook{members: members, next: next, self: old.self}
 	if self, found := members.Member(h.options.ID); found {
 		now.self = self
 	}
-	h.directory.Store(now)
+	h.addressBook.Store(now)
 	if now.self == old.self {
 		return
 	}

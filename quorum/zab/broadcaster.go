@@ -12,8 +12,9 @@ import (
 	"rookery/quorum/wire"
 )
 
-// source syncs learners and keeps them fed. It is part of a leader, and of a follower's relay.
-type source struct {
+// broadcaster brings learners up to date and then sends them each new txn. A leader has one, and so has an observer
+// master.
+type broadcaster struct {
 	*Node
 	phase     phase
 	epoch     jute.Epoch
@@ -22,63 +23,63 @@ type source struct {
 	confirmation
 
 	proposed, committed, logged jute.Zxid
-	// window holds the batches that are not yet both committed and logged, which the
-	// replica holds too, under its own bounds. Older txns are read from the log.
+	// window holds the batches that are not yet both committed and logged. The replica holds the same batches, so its
+	// limits bound the window. Older txns are read from the log.
 	window []*txn.Batch
 }
 
-func newSource(n *Node, last jute.Zxid) source {
-	return source{
+func newBroadcaster(n *Node, last jute.Zxid) broadcaster {
+	return broadcaster{
 		Node: n, nextPing: n.now + n.Tick/2,
 		proposed: last, committed: last, logged: last,
 	}
 }
 
-// activeSource returns nil if the Node feeds no learners in its role.
-func (n *Node) activeSource() *source {
+// activeBroadcaster returns nil unless the Node is a leader or an observer master.
+func (n *Node) activeBroadcaster() *broadcaster {
 	switch {
 	case n.leading != nil:
-		return &n.leading.source
+		return &n.leading.broadcaster
 	case n.observerMaster != nil:
-		return &n.observerMaster.source
+		return &n.observerMaster.broadcaster
 	default:
 		return nil
 	}
 }
 
-func (s *source) tellEpoch(to *learner) {
-	to.stage = accepting
+func (s *broadcaster) sendLeaderInfo(to *learner) {
+	to.stage = leaderInfoSent
 	s.Host.Send(to.link, wire.Message{Type: wire.LeaderInfo, Zxid: jute.NewZxid(s.epoch, 0), Data: wire.LeaderInfoData()})
 }
 
-func (s *source) letServe(to *learner) {
-	to.stage, to.heard = joined, s.now
+func (s *broadcaster) sendUpToDate(to *learner) {
+	to.stage, to.heard = upToDate, s.now
 	s.holdersChanged = true
 	s.Host.Admit(to.link, s.sequencer)
 	s.sendKeyring(to)
 	s.Host.Send(to.link, wire.Message{Type: wire.UpToDate, Zxid: -1})
 }
 
-func (s *source) ping() {
+func (s *broadcaster) ping() {
 	s.nextPing = s.now + s.Tick/2
 	for _, to := range s.learners {
 		if err := s.checkAlive(to); err != nil {
-			s.forget(to, err)
-		} else if to.stage >= announced {
-			s.ask(to)
+			s.removeLearner(to, err)
+		} else if to.stage >= newLeaderSent {
+			s.sendPing(to)
 		}
 	}
 }
 
-func (s *source) checkAlive(v *learner) error {
+func (s *broadcaster) checkAlive(v *learner) error {
 	timeout := s.initTimeout()
-	if v.stage == joined {
+	if v.stage == upToDate {
 		timeout = s.syncTimeout()
 	}
 	switch {
 	case s.now-v.heard >= timeout:
 		return fmt.Errorf("nothing heard for %v", (s.now - v.heard).Round(time.Millisecond))
-	case v.stage != joined || v.observer:
+	case v.stage != upToDate || v.observer:
 	case v.acknowledged >= v.awaited:
 		v.awaited, v.awaitedAt = s.proposed, s.now
 	case s.now-v.awaitedAt >= timeout:
@@ -87,7 +88,7 @@ func (s *source) checkAlive(v *learner) error {
 	return nil
 }
 
-func (s *source) releaseThrough(zxid jute.Zxid) {
+func (s *broadcaster) releaseThrough(zxid jute.Zxid) {
 	done := 0
 	for ; done < len(s.window) && s.window[done].Last <= zxid; done++ {
 		s.window[done].Release()
@@ -95,32 +96,32 @@ func (s *source) releaseThrough(zxid jute.Zxid) {
 	s.window = slices.Delete(s.window, 0, done)
 }
 
-// tellCommitted keeps each SYNC in its exact place. A Java learner matches
-// commits and syncs against its oldest open request only.
-func (s *source) tellCommitted(to *learner) {
+// sendCommits sends a learner the COMMITs and SYNCs that it is owed. Each SYNC keeps its exact place among the COMMITs,
+// because a Java learner matches both only against its oldest unanswered request.
+func (s *broadcaster) sendCommits(to *learner) {
 	for ; len(to.syncs) > 0 && to.syncs[0].after <= s.committed && s.confirms(to.syncs[0].syncPoint); to.syncs = to.syncs[1:] {
-		s.tellThrough(to, to.syncs[0].after)
+		s.sendCommitsThrough(to, to.syncs[0].after)
 		for range to.syncs[0].count {
 			s.Host.Send(to.link, wire.Message{Type: wire.Sync})
 		}
 	}
-	s.tellThrough(to, s.committed)
+	s.sendCommitsThrough(to, s.committed)
 }
 
-func (s *source) tellThrough(to *learner, zxid jute.Zxid) {
-	if zxid <= to.told {
+func (s *broadcaster) sendCommitsThrough(to *learner, zxid jute.Zxid) {
+	if zxid <= to.commitSent {
 		return
 	}
 	if to.observer {
-		s.sendTxns(to, wire.Inform, to.told, zxid)
+		s.sendTxns(to, wire.Inform, to.commitSent, zxid)
 	} else {
-		s.Host.Send(to.link, wire.Message{Type: wire.Commit, First: after(to.told, s.epoch), Zxid: zxid})
+		s.Host.Send(to.link, wire.Message{Type: wire.Commit, First: nextZxid(to.commitSent, s.epoch), Zxid: zxid})
 	}
-	to.told = zxid
+	to.commitSent = zxid
 }
 
 // sendTxns sends the txns of the window that are above one zxid and up to another.
-func (s *source) sendTxns(to *learner, kind wire.Type, above, through jute.Zxid) {
+func (s *broadcaster) sendTxns(to *learner, kind wire.Type, above, through jute.Zxid) {
 	for _, batch := range s.window {
 		if first, last := max(batch.First, above+1), min(batch.Last, through); first <= last {
 			s.Host.Send(to.link, wire.Message{Type: kind, First: first, Zxid: last, Batch: batch.Retain()})
@@ -128,25 +129,26 @@ func (s *source) sendTxns(to *learner, kind wire.Type, above, through jute.Zxid)
 	}
 }
 
-// membersFor returns the membership that goes with a learner's history. It takes that as committed at UPTODATE.
-func (s *source) membersFor(to *learner) []byte {
+// membersFor returns the membership that goes with the history sent to a learner. The learner treats it as committed
+// once it gets UPTODATE.
+func (s *broadcaster) membersFor(to *learner) []byte {
 	if s.Next != nil && (s.phase < broadcasting || to.held >= s.Next.Version) {
 		return s.Next.Text()
 	}
 	return s.configText
 }
 
-// tellActivation commits a reconfig txn, which must directly follow what the learners have been told.
-func (s *source) tellActivation(zxid jute.Zxid, successor membership.ServerID) {
+// sendActivation commits a reconfig txn on every learner. That txn must directly follow the last one committed there.
+func (s *broadcaster) sendActivation(zxid jute.Zxid, successor membership.ServerID) {
 	payload := s.payloadOf(zxid)
 	for _, to := range s.learners {
 		s.Host.Send(to.link, wire.Activation(zxid, successor, to.observer, payload))
-		to.told = zxid
-		s.tellCommitted(to)
+		to.commitSent = zxid
+		s.sendCommits(to)
 	}
 }
 
-func (s *source) payloadOf(zxid jute.Zxid) []byte {
+func (s *broadcaster) payloadOf(zxid jute.Zxid) []byte {
 	for _, batch := range slices.Backward(s.window) {
 		for held, payload := range batch.All() {
 			if held == zxid {
