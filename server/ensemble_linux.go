@@ -12,10 +12,6 @@ import (
 
 // join lets the quorum protocol drive the pipeline, and returns the function that stops it.
 func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(), err error) {
-	replica, err := s.pipeline.Replica()
-	if err != nil {
-		return nil, err
-	}
 	e := settings.Ensemble
 	var store replication.ConfigStore
 	if settings.Reconfig {
@@ -31,11 +27,11 @@ func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(
 		ObserverMasterPort: e.ObserverMasterPort, Initialized: s.pipeline.Initialized(), Network: settings.Network(),
 		JavaPasswords: settings.SessionPasswords == session.JavaOnly,
 		SSLQuorum:     e.SSLQuorum, PortUnification: e.PortUnification, TLS: e.TLS, SASL: e.SASL,
-		MaxBuffer: settings.MaxBuffer, Replica: replica, Logger: logger, OnFatal: s.stop,
+		MaxBuffer: settings.MaxBuffer, Replica: s.pipeline.Replica(), Logger: logger, OnFatal: s.stop,
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.pipeline.Monitor().WatchQuorum(peer.Status)
+	s.monitor.WatchQuorum(peer.Status)
 	return func() { peer.Close() }, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"testing"
 
@@ -17,6 +18,7 @@ import (
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/pipeline"
+	"rookery/reactor/epoll"
 )
 
 // learner is a member's pipeline, with the test in the place of its leader.
@@ -33,9 +35,16 @@ func openLearner(t *testing.T, disk *memfs.FS) *learner {
 	c.Ensemble = new(config.Ensemble)
 	p, err := pipeline.Open(pipeline.Options{Config: c, FS: disk, Logger: slog.New(slog.NewTextHandler(l.log, nil)), OnFatal: func(err error) { t.Error(err) }})
 	l.must(err)
-	t.Cleanup(func() { l.must(p.Close()) })
-	l.Replica, err = p.Replica()
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	l.must(err)
+	ports, err := epoll.Start(p.Reactors(), epoll.Options{Listener: listener, Logger: slog.New(slog.DiscardHandler)})
+	l.must(err)
+	t.Cleanup(func() {
+		p.Stop()
+		ports.Close()
+		l.must(p.Close())
+	})
+	l.Replica = p.Replica()
 	return l
 }
 

@@ -10,9 +10,15 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/panjf2000/ants/v2"
+
 	"rookery/internal/config"
 	"rookery/internal/disk/vfs"
+	"rookery/internal/monitor/admin"
+	"rookery/internal/monitor/figures"
+	"rookery/internal/scheduler"
 	"rookery/pipeline"
+	"rookery/reactor/epoll"
 )
 
 // ErrConfig is matched, with errors.Is, by every error that means invalid configuration.
@@ -33,8 +39,18 @@ type Options struct {
 
 // Server is a running server, standalone or a member of an ensemble.
 type Server struct {
+	settings *config.Config
+	logger   *slog.Logger
 	pipeline *pipeline.Pipeline
+	ports    *epoll.Server
+
+	source   source
+	monitor  *admin.Monitor
+	commands *ants.Pool
 	http     httpPorts
+
+	serving    chan struct{} // Closed when it first takes sessions.
+	servedOnce sync.Once
 
 	stopOnce sync.Once
 	stopping chan struct{}
@@ -70,32 +86,81 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
 	}
-	s := &Server{stopping: make(chan struct{}), done: make(chan struct{})}
-	var err error
-	s.pipeline, err = pipeline.Open(pipeline.Options{Config: settings, FS: fs, Logger: logger, OnFatal: s.stop})
-	if err != nil {
+	s := &Server{settings: settings, logger: logger, serving: make(chan struct{}), stopping: make(chan struct{}), done: make(chan struct{})}
+	if err := s.open(fs); err != nil {
 		return nil, err
 	}
-	err = s.http.open(s.pipeline.Monitor(), settings, logger)
-	if err != nil {
-		return nil, errors.Join(err, s.pipeline.Close())
+	if err := s.http.open(s.monitor, settings, logger); err != nil {
+		return nil, errors.Join(err, s.close())
 	}
-	leave := func() {}
-	if settings.Ensemble == nil {
-		s.pipeline.ServeAlone()
-	} else if leave, err = s.join(settings, logger); err != nil {
+	leave, err := s.takeRole()
+	if err != nil {
 		s.http.close()
-		return nil, errors.Join(err, s.pipeline.Close())
+		return nil, errors.Join(err, s.close())
 	}
 	go func() {
 		defer close(s.done)
 		<-s.stopping
 		s.http.close()
-		s.pipeline.Retire()
+		s.pipeline.DrainWrites()
 		leave()
-		s.err = cmp.Or(s.err, s.pipeline.Close())
+		s.err = cmp.Or(s.err, s.close())
 	}()
 	return s, nil
+}
+
+// open recovers the data and opens the client ports.
+func (s *Server) open(fs vfs.FS) (err error) {
+	s.monitor = admin.NewMonitor(&s.source, s.settings, s.logger)
+	s.commands, err = newCommandPool()
+	if err != nil {
+		return err
+	}
+	options := pipeline.Options{
+		Config: s.settings, FS: fs, Logger: s.logger, OnFatal: s.stop, OnServing: s.announce,
+		MoveClientPort: s.moveClientPort, CommandLength: s.monitor.WordLength, OnCommand: s.answerWord,
+	}
+	if s.settings.Reactors == 1 && s.settings.Ensemble == nil {
+		options.LogSignal = scheduler.NewBell() // The reactor itself then wakes the log, and keeps its thread.
+	}
+	s.pipeline, err = pipeline.Open(options)
+	if err != nil {
+		s.commands.Release()
+		return err
+	}
+
+	s.source.gate.Lock() // A command may arrive as soon as the port is open.
+	defer s.source.gate.Unlock()
+	s.source.Pipeline = s.pipeline
+	if err := s.listen(); err != nil {
+		s.commands.Release()
+		return errors.Join(err, s.pipeline.Close())
+	}
+	s.source.ports, s.source.open = s.ports, true
+	return nil
+}
+
+// takeRole starts to serve alone, or joins the ensemble. It returns the function that leaves that.
+func (s *Server) takeRole() (leave func(), err error) {
+	if s.settings.Ensemble != nil {
+		return s.join(s.settings, s.logger)
+	}
+	s.pipeline.ServeAlone()
+	return func() {}, nil
+}
+
+func (s *Server) announce(mode figures.Mode) {
+	s.logger.Info("serving clients", "mode", mode, "address", s.Addr())
+	s.servedOnce.Do(func() { close(s.serving) })
+}
+
+// close undoes open. The pipeline needs the reactors until it has stopped.
+func (s *Server) close() error {
+	s.source.close()
+	s.pipeline.Stop()
+	s.ports.Close()
+	s.commands.Release()
+	return s.pipeline.Close()
 }
 
 func (s *Server) stop(cause error) {
@@ -106,12 +171,12 @@ func (s *Server) stop(cause error) {
 }
 
 // Addr returns the host and port that clients connect to.
-func (s *Server) Addr() string { return s.pipeline.Addr().String() }
+func (s *Server) Addr() string { return s.ports.Addr().String() }
 
 // WaitServing returns once the server has begun to accept sessions.
 func (s *Server) WaitServing(ctx context.Context) error {
 	select {
-	case <-s.pipeline.Serving():
+	case <-s.serving:
 		return nil
 	case <-s.done:
 		return cmp.Or(s.err, ErrClosed)

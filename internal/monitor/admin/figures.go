@@ -181,6 +181,6 @@ func (l *figureList) addOwn(s, earlier *figures.Status) {
 	l.family(figures.Gauge, "rookery_queue_txns", "stage", s.QueuedTxns, "Txns that wait for each stage.")
 	l.family(figures.Counter, "rookery_disconnects_total", "reason", s.Disconnects, "Client connections closed.")
 	l.family(figures.Counter, "rookery_limits_reached_total", "limit", s.LimitsReached, "Connections refused, paused or closed by each limit.")
-	l.summary("rookery_request_batch_size", &s.Turns, &earlier.Turns, asIs, "Requests taken from a connection at once.")
+	l.summary("rookery_request_batch_size", &s.Batches, &earlier.Batches, asIs, "Requests taken from a connection at once.")
 	l.summary("rookery_proposal_batch_size", &s.ProposedBatches, &earlier.ProposedBatches, asIs, "Txns proposed at once.")
 }

@@ -56,8 +56,8 @@ type Traffic struct {
 	ReceivedBytes, SentBytes, AuthFailures, Dropped int64
 	// Reads are answered on the reactor, and Updates by way of the later stages.
 	Reads, Updates Distribution
-	// Turns counts the requests taken from a connection at once.
-	Turns Distribution
+	// Batches counts the requests taken from a connection at once.
+	Batches Distribution
 }
 
 // Merge adds other to t.
@@ -71,7 +71,7 @@ func (t *Traffic) Merge(other *Traffic) {
 	t.Latency.merge(other.Latency)
 	t.Reads.merge(&other.Reads)
 	t.Updates.merge(&other.Updates)
-	t.Turns.merge(&other.Turns)
+	t.Batches.merge(&other.Batches)
 }
 
 // Stages describes the work behind the reactors. Times are in microseconds, and batches in txns.

@@ -1,0 +1,63 @@
+package shared
+
+import (
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
+	"rookery/jute"
+	"rookery/pipeline/request"
+)
+
+// Lookahead brings the znodes of the next few requests or txns into the processor's cache, so
+// that their cache misses overlap. Each stage has its own. Call a method before
+// each item, under the tree's lock; every so often it looks at those to come.
+type Lookahead struct {
+	paths tree.Lookahead
+	// loaded counts the items that have been looked at and not yet reached.
+	loaded int
+}
+
+// Reset comes before an item that does not follow the last one.
+func (l *Lookahead) Reset() { l.loaded = 0 }
+
+// Skip stands for a call before an item that needs no look.
+func (l *Lookahead) Skip() { l.loaded-- }
+
+// Requests takes length-prefixed frames, which may be malformed. It looks no further than an opcode in stop.
+func (l *Lookahead) Requests(t *tree.Tree, frames []byte, wanted, stop request.OpSet) {
+	l.loaded--
+	if l.loaded > 0 {
+		return
+	}
+	for l.loaded = 0; l.loaded < tree.LookaheadPaths; l.loaded++ {
+		op, end := request.Peek(frames)
+		if end == 0 || stop.Has(op) {
+			break
+		}
+		if wanted.Has(op) {
+			body := jute.NewDecoder(frames[request.LengthAndHeader:end])
+			l.paths.Add(t, body.Buffer())
+		}
+		frames = frames[end:]
+	}
+	l.paths.Load(t)
+}
+
+// Txns takes the packets of a batch.
+func (l *Lookahead) Txns(t *tree.Tree, packets []byte) {
+	l.loaded--
+	if l.loaded > 0 {
+		return
+	}
+	for l.loaded = 0; l.loaded < tree.LookaheadPaths && len(packets) > 0; l.loaded++ {
+		var payload []byte
+		_, payload, packets = txn.Split(packets)
+		if len(payload) < txn.HeaderSize {
+			break
+		}
+		d := jute.NewDecoder(payload[txn.HeaderSize-4:])
+		if request.PathWrites.Has(jute.Op(d.Int32())) {
+			l.paths.Add(t, d.Buffer())
+		}
+	}
+	l.paths.Load(t)
+}
