@@ -1,0 +1,244 @@
+package sim
+
+import (
+	"fmt"
+	"syscall"
+	"time"
+
+	"rookery/internal/monitor/figures"
+	"rookery/jute"
+)
+
+func (w *world) runStorm() {
+	w.repeatInStorm(w.scenario.faultPause, w.strikeServer)
+	w.repeatInStorm(w.scenario.faultPause, w.strikeClient)
+	if w.scenario.reconfig {
+		w.repeatInStorm(4*tick, w.reconfigure)
+	}
+	w.runFor(w.scenario.stormLength)
+}
+
+func (w *world) repeatInStorm(pause time.Duration, do func()) {
+	w.after(w.upTo(pause), func() {
+		if w.phase == storm {
+			do()
+			w.repeatInStorm(pause, do)
+		}
+	})
+}
+
+// duringStorm returns the end of a fault that lasts for d. None outlasts the storm.
+func (w *world) duringStorm(d time.Duration) instant {
+	if w.phase != storm {
+		return w.now + min(d, tick/4)
+	}
+	return min(w.now+d, w.scenario.stormLength)
+}
+
+// outage returns the end of a fault that may or may not be long enough for others to give up.
+func (w *world) outage() instant { return w.duringStorm(w.spread(16*tick, 4)) }
+
+// heal ends the faults that have no end of their own.
+func (w *world) heal() {
+	for _, s := range w.servers {
+		s.setCapacity(unlimited)
+		if s.instance != nil {
+			s.instance.disk.trap = nil
+		}
+	}
+	for _, c := range w.clients {
+		c.closeAbandoned()
+		c.isDeaf, c.flood = false, 0
+		c.speakAgain()
+	}
+}
+
+var serverFaults = []weighted[func(*world, *server)]{
+	{3, (*world).cutPower}, {3, (*world).cutPowerAtDiskOperation}, {1, (*world).cutAllPower},
+	{2, (*world).killProcess}, {3, (*world).restartInOrder},
+	{2, (*world).stall}, {1, (*world).jumpClock},
+	{2, (*world).stallDisk}, {1, (*world).failDisk}, {1, (*world).fillDisk},
+	{4, (*world).isolate}, {1, (*world).partition}, {2, (*world).cutOneWay}, {5, (*world).resetConnection},
+}
+
+// strikeServer aims at the leader more often than at the others, and mostly with requests in flight.
+func (w *world) strikeServer() {
+	victim, fault := oneOf(w.dice, w.servers...), byWeight(w.dice, serverFaults)
+	if w.chance(0.35) {
+		for _, s := range w.servers {
+			if s.status().Mode == figures.Leader {
+				victim = s
+			}
+		}
+	}
+	if w.chance(0.7) {
+		for _, c := range w.clients {
+			c.sendSome(w.IntN(3))
+		}
+	}
+	w.after(w.spread(8*time.Millisecond, 4), func() {
+		if w.phase == storm && victim.instance != nil {
+			fault(w, victim)
+		}
+	})
+}
+
+func (w *world) cutPower(s *server) {
+	w.count("power cut")
+	s.losePower()
+}
+
+func (w *world) cutAllPower(*server) {
+	w.count("power cut of every server")
+	for _, s := range w.servers {
+		s.losePower()
+	}
+}
+
+// cutPowerAtDiskOperation sometimes waits for the next start, so that it strikes during recovery or a sync with the leader.
+func (w *world) cutPowerAtDiskOperation(s *server) {
+	if w.chance(0.4) {
+		s.losePower()
+		w.cancel(&s.restart)
+		s.start()
+	}
+	in := s.instance
+	in.disk.fuse, in.disk.trap = 1+w.IntN(20), func() error {
+		w.count("power cut at a disk operation")
+		w.after(0, s.losePower)
+		in.sleep(time.Hour)
+		return nil
+	}
+}
+
+func (w *world) killProcess(s *server) {
+	w.count("process killed")
+	s.kill()
+}
+
+func (w *world) restartInOrder(s *server) {
+	w.logf("%v is told to stop", s)
+	s.instance.stop()
+}
+
+func (w *world) stall(s *server) {
+	s.instance.stalledUntil = max(s.instance.stalledUntil, w.outage())
+	w.logf("%v stalls until %v", s, s.instance.stalledUntil)
+}
+
+// jumpClock spares a server that has yet to choose its session ids. As in Java, those start from the clock.
+func (w *world) jumpClock(s *server) {
+	if s.instance.isListening {
+		s.instance.wallClockError += w.upTo(2*time.Hour) - time.Hour
+		w.logf("the clock of %v is off by %v", s, s.instance.wallClockError)
+	}
+}
+
+func (w *world) stallDisk(s *server) {
+	s.instance.disk.stalledUntil = w.outage()
+	w.logf("the disk of %v stalls until %v", s, s.instance.disk.stalledUntil)
+}
+
+func (w *world) failDisk(s *server) {
+	d := s.instance.disk
+	d.fuse, d.trap = 1+w.IntN(10), func() error {
+		w.logf("the disk of %v fails once", s)
+		w.count("disk error")
+		d.mayFail = true
+		return syscall.EIO
+	}
+}
+
+func (w *world) fillDisk(s *server) {
+	s.instance.disk.mayFail = true
+	s.setCapacity(s.image.Used() + w.Int64N(16<<10))
+	w.logf("the disk of %v is nearly full", s)
+	w.after(w.outage()-w.now, func() {
+		if w.phase == storm {
+			s.setCapacity(w.scenario.diskCapacity)
+		}
+	})
+}
+
+func (w *world) cut(from, to *machine, until instant) {
+	from.cutUntil[to] = max(from.cutUntil[to], until)
+}
+
+// isolate leaves a server its clients, who may then be served by one that the rest have given up on.
+func (w *world) isolate(s *server) {
+	until := w.outage()
+	if w.scenario.readOnly {
+		until = w.duringStorm(20 * tick)
+	}
+	w.logf("%v is cut off until %v", s, until)
+	for _, other := range w.servers {
+		w.cut(s.machine, other.machine, until)
+		w.cut(other.machine, s.machine, until)
+	}
+	// A leader then logs txns that no other server has, and must later drop them.
+	for _, c := range w.clients {
+		if c.isServed() && c.connection.server == s && w.chance(0.5) {
+			c.send(c.randomWrite())
+		}
+	}
+}
+
+func (w *world) partition(*server) {
+	sides, until := w.Uint64(), w.outage()
+	w.logf("the servers are split as %06b until %v", sides%64, until)
+	for i, a := range w.servers {
+		for j, b := range w.servers {
+			if sides>>i&1 != sides>>j&1 {
+				w.cut(a.machine, b.machine, until)
+			}
+		}
+	}
+}
+
+func (w *world) cutOneWay(s *server) {
+	to, until := oneOf(w.dice, w.servers...), w.outage()
+	if w.chance(0.5) {
+		s, to = to, s
+	}
+	w.logf("nothing gets from %v to %v until %v", s, to, until)
+	w.cut(s.machine, to.machine, until)
+}
+
+// resetConnection prefers a learner's link, whose loss starts the shortest kind of election.
+func (w *world) resetConnection(s *server) {
+	if p := s.instance.peer; p != nil && p.uplink != nil && p.uplink.cause == nil && w.chance(0.7) {
+		w.logf("the link from %v to its leader is reset", s)
+		p.uplink.socket.reset()
+		// The others write meanwhile, so that its held connections have something to miss.
+		until := w.duringStorm(w.upTo(tick))
+		for _, other := range w.servers {
+			w.cut(s.machine, other.machine, until)
+		}
+		w.after(5*time.Millisecond, func() { w.writeElsewhere(s) })
+	} else if len(s.machine.sockets) > 0 {
+		w.logf("a connection of %v is reset", s)
+		oneOf(w.dice, s.machine.sockets...).reset()
+	}
+}
+
+func (w *world) writeElsewhere(than *server) {
+	for _, c := range w.clients {
+		for range w.IntN(8) {
+			if w.phase == storm && c.isServed() && c.connection.server != than && c.habits.writes > 0 {
+				c.send(c.randomWrite())
+			}
+		}
+	}
+}
+
+// reconfigure makes a server a voter or an observer, or removes it. One that is removed keeps following and serving.
+func (w *world) reconfigure() {
+	operator, id := w.clients[0], oneOf(w.dice, w.servers...).id
+	change := operation{kind: jute.OpReconfig, joining: memberLine(id, w.chance(0.4))}
+	if w.chance(0.25) {
+		change = operation{kind: jute.OpReconfig, leaving: fmt.Sprint(id)}
+	}
+	if operator.isServed() {
+		operator.send(change)
+	}
+}
