@@ -3,6 +3,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -11,6 +12,30 @@ linters:
     - unconvert
     - unparam
     - usetesting
+  settings:
+    depguard:
+      rules:
+        # Everything below pipeline/: the stages, and the messages and memory that they share.
+        stages:
+          files:
+            - "**/pipeline/*/*.go"
+          list-mode: lax
+          allow:
+            - rookery/pipeline/message
+            - rookery/pipeline/request
+            - rookery/pipeline/shared
+            - rookery/internal/monitor/figures
+          deny:
+            - pkg: rookery/pipeline
+              desc: a stage imports no other stage and not the driver; send a message
+            - pkg: rookery/internal/config
+              desc: a stage takes its settings in its own Options
+            - pkg: rookery/internal/monitor
+              desc: a stage publishes figures, and does not show them
+            - pkg: rookery/quorum
+              desc: the driver talks to the quorum
+            - pkg: rookery/reactor/epoll
+              desc: a stage knows no socket
   exclusions:
     presets:
       - std-error-handling

@@ -2,7 +2,6 @@ package reactor
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"sync/atomic"
 
@@ -91,18 +90,6 @@ func (l *Loop) runTasks() {
 // HandOff says that the handler has woken another goroutine. If the loop then runs
 // out of work, its driver can give that one its thread, which is quicker than waking another.
 func (l *Loop) HandOff() { l.poller.HandOff() }
-
-// Receivers yields the receiver of each connection, in no fixed order. It runs on the loop, which
-// may do other work between yields; a connection that comes or goes meanwhile may be left out.
-func (l *Loop) Receivers() iter.Seq[Receiver] {
-	return func(yield func(Receiver) bool) {
-		for c := range l.conns {
-			if !yield(c.receiver) {
-				return
-			}
-		}
-	}
-}
 
 // oldestFirst returns the connections for which keep holds, in the order of their adoption. keep must change nothing.
 func oldestFirst[V any](conns map[*Conn]V, keep func(*Conn) bool) []*Conn {

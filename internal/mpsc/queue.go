@@ -65,14 +65,6 @@ func NewInbox[T any]() *Inbox[T] { return &Inbox[T]{ready: make(chan struct{}, 1
 // Push adds item and wakes the consumer.
 func (in *Inbox[T]) Push(item T) {
 	in.queue.Push(item)
-	in.Wake()
-}
-
-// Leave adds an item that can wait until something else wakes the consumer.
-func (in *Inbox[T]) Leave(item T) { in.queue.Push(item) }
-
-// Wake makes Ready deliver, with or without an item.
-func (in *Inbox[T]) Wake() {
 	select {
 	case in.ready <- struct{}{}:
 	default:

@@ -44,9 +44,10 @@ func TestEndlessCreatesStayWithinTheMemoryBudget(t *testing.T) {
 				for _, reply := range replies {
 					if reply.Code == jute.OK {
 						paths = append(paths, reply.Path)
-					} else if refused = true; reply.Code != jute.SystemError {
+					} else if reply.Code != jute.SystemError {
 						t.Fatalf("a create got %v", reply.Code)
 					}
+					refused = refused || reply.Code == jute.SystemError
 				}
 			}
 			withinBudget(fmt.Sprint("with ", len(paths), " znodes"))
