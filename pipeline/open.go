@@ -192,8 +192,10 @@ func (p *Pipeline) buildStages() (err error) {
 
 func (p *Pipeline) buildFrontends() {
 	c, clock, budget := p.options.Config, p.options.Scheduler, &p.state.Budget
+	sizes := p.options.Sizes
+	sizes.Admitted = cmp.Or(sizes.Admitted, max(budget.QueueLimit(reactor.DefaultAdmitted), 1))
 	p.reactors = reactor.NewGroup(reactor.Options{
-		Loops: len(p.state.Frontends), Now: clock.Now, Logger: p.options.Logger, Sizes: p.options.Sizes,
+		Loops: len(p.state.Frontends), Now: clock.Now, Logger: p.options.Logger, Sizes: sizes,
 		MaxConns: c.MaxCnxns, MaxConnsPerAddress: c.MaxClientCnxns,
 		MaxUnsent:          max(c.Limits.MaxUnsentBytes, 4*c.MaxBuffer),
 		MaxUnsentInAll:     max(budget.QueueLimit(c.Limits.MaxUnsentBytesInAll), 8*c.MaxBuffer),

@@ -56,10 +56,13 @@ type Sizes struct {
 	Releases int
 }
 
+// DefaultAdmitted is what a zero Sizes.Admitted stands for.
+const DefaultAdmitted = 16
+
 func (s Sizes) withDefaults() Sizes {
 	s.Read = cmp.Or(s.Read, 64<<10)
 	s.SmallInput = min(cmp.Or(s.SmallInput, 2<<10), s.Read)
-	s.Admitted = cmp.Or(s.Admitted, 16)
+	s.Admitted = cmp.Or(s.Admitted, DefaultAdmitted)
 	s.HighWater = cmp.Or(s.HighWater, 256<<10)
 	s.SmallOutput = min(cmp.Or(s.SmallOutput, 64<<10), s.HighWater)
 	s.Burst = cmp.Or(s.Burst, 16<<10)
