@@ -41,6 +41,20 @@ func (w *Worker) estimateSnapshot(t *tree.Tree) {
 	w.state.Space.SnapshotSize.Store(size + size/4)
 }
 
+// purgeIfDue runs the periodic purge and the check of the free space, each if its time has come.
+func (w *Worker) purgeIfDue() {
+	if w.stopped {
+		return
+	}
+	if w.now >= w.nextPurge {
+		w.purge()
+		w.nextPurge = w.now + w.options.PurgeInterval
+	}
+	if w.now >= w.nextCheck {
+		w.checkSpace()
+	}
+}
+
 // checkSpace purges if space is short.
 func (w *Worker) checkSpace() {
 	w.nextCheck = w.now + checkInterval

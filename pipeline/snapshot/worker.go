@@ -140,11 +140,8 @@ func (w *Worker) Step(now scheduler.Instant, out *Out) message.Progress {
 		return message.Idle
 	case w.room != nil:
 		w.makeRoom()
-	case now >= w.nextPurge:
-		w.purge()
-		w.nextPurge = now + w.options.PurgeInterval
-	case now >= w.nextCheck:
-		w.checkSpace()
+	case now >= w.Deadline():
+		w.purgeIfDue()
 	default:
 		return message.Idle
 	}
@@ -157,6 +154,7 @@ func (w *Worker) obey(command message.ForSnapshot) {
 	}
 	switch command := command.(type) {
 	case message.SnapshotDue:
+		w.purgeIfDue() // Under heavy writes a snapshot is always due, and would leave no Step for that.
 		w.beginDueSnapshot()
 	case message.SaveSnapshot:
 		w.beginAskedSnapshot(command)
