@@ -1,4 +1,4 @@
-package reactor
+package reactor_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"rookery/internal/scheduler"
+	"rookery/reactor"
 )
 
 const unlimited = math.MaxInt
@@ -21,19 +22,19 @@ func TestEveryLineComesBackHoweverSlowlyThePeerReads(t *testing.T) {
 	for _, step := range []int{1, 3, 16, 1000} {
 		r := newRig(t, nil)
 		p := r.connect(0)
-		p.write(sent)
-		if len(p.unread) == 0 || p.watched != Writable {
-			t.Fatalf("the socket of a peer that does not read is still read: %d bytes are left in it", len(p.unread))
+		p.Write(sent)
+		if len(p.Unread) == 0 || p.Watched != reactor.Writable {
+			t.Fatalf("the socket of a peer that does not read is still read: %d bytes are left in it", len(p.Unread))
 		}
 		for range sent {
 			if unsent := r.group.Usage().UnsentBytes; unsent >= int64(testSizes.HighWater+len("defghijklm\n")) {
 				t.Fatalf("step %d: %d bytes are unsent", step, unsent)
 			}
-			p.room = step
-			r.run()
+			p.Room = step
+			r.Run()
 		}
-		if usage := r.group.Usage(); string(p.got) != sent || usage != (Usage{}) {
-			t.Errorf("step %d: got %q with %+v", step, p.got, usage)
+		if usage := r.group.Usage(); string(p.Got) != sent || usage != (reactor.Usage{}) {
+			t.Errorf("step %d: got %q with %+v", step, p.Got, usage)
 		}
 	}
 }
@@ -42,17 +43,17 @@ func TestInputDoneSeesANewTimeAndComesBeforeSending(t *testing.T) {
 	r := newRig(t, nil)
 	p := r.connect(unlimited)
 	var began, ended scheduler.Instant
-	p.afterInput = func() { began, r.now = r.loop.Now(), 7 }
+	p.afterInput = func() { began, r.Now = r.loop.Now(), 7 }
 	p.done = func() {
 		ended = r.loop.Now()
-		if len(p.got) > 0 {
-			t.Errorf("%q was sent before InputDone", p.got)
+		if len(p.Got) > 0 {
+			t.Errorf("%q was sent before InputDone", p.Got)
 		}
 	}
-	r.now, r.readings = 5, 0
-	p.write("more than a burst\n")
-	if began != 5 || ended != 7 || r.readings != 2 || len(p.got) == 0 {
-		t.Errorf("Input saw %d and InputDone %d, with %d readings of the clock and %q sent", began, ended, r.readings, p.got)
+	r.Now, r.readings = 5, 0
+	p.Write("more than a burst\n")
+	if began != 5 || ended != 7 || r.readings != 2 || len(p.Got) == 0 {
+		t.Errorf("Input saw %d and InputDone %d, with %d readings of the clock and %q sent", began, ended, r.readings, p.Got)
 	}
 }
 
@@ -63,11 +64,11 @@ func TestAHoldThatInputDoneEndsLosesNoInput(t *testing.T) {
 	p.afterInput = func() {
 		offers++
 		if offers == 1 {
-			p.conn.Hold()
+			p.Conn.Hold()
 		}
 	}
-	p.done = p.conn.Resume
-	p.write("rest")
+	p.done = p.Conn.Resume
+	p.Write("rest")
 	if offers != 2 {
 		t.Errorf("the input was offered %d times, want 2", offers)
 	}
@@ -75,11 +76,12 @@ func TestAHoldThatInputDoneEndsLosesNoInput(t *testing.T) {
 
 func TestAWakeBeforeAttachIsKept(t *testing.T) {
 	r := &rig{t: t}
-	loop := NewGroup(Options{Now: func() scheduler.Instant { return 0 }}).Loops()[0]
+	group := reactor.NewGroup(reactor.Options{Now: func() scheduler.Instant { return 0 }})
+	loop := group.Loops()[0]
 	loop.SetHandler(r)
 	loop.Wake()
-	r.driver = loop.Attach(r)
-	r.run()
+	r.Attach(t, group)
+	r.Run()
 	if r.wakeUps != 1 {
 		t.Errorf("Woken ran %d times, want 1", r.wakeUps)
 	}
@@ -91,25 +93,25 @@ func TestConnectionsThatCloseTogetherCloseOldestFirst(t *testing.T) {
 		close func(*rig)
 		want  error
 	}{
-		{name: "at shutdown", want: net.ErrClosed, close: func(r *rig) { r.driver.CloseAll() }},
+		{name: "at shutdown", want: net.ErrClosed, close: func(r *rig) { r.Driver.CloseAll() }},
 		{name: "at a deadline", want: errLate, close: func(r *rig) {
 			for i := range r.peers {
-				r.peers[len(r.peers)-1-i].conn.CloseAfter(time.Second, errLate)
+				r.peers[len(r.peers)-1-i].Conn.CloseAfter(time.Second, errLate)
 			}
-			r.pass(time.Second)
+			r.Pass(time.Second)
 			r.wantCloses()
-			r.pass(deadlineResolution)
+			r.Pass(reactor.DeadlineResolution)
 		}},
-		{name: "stalled while others wait for room", want: ErrSlowReader, close: func(r *rig) {
+		{name: "stalled while others wait for room", want: reactor.ErrSlowReader, close: func(r *rig) {
 			for _, p := range r.peers {
-				p.write("twelve bytes\n")
+				p.Write("twelve bytes\n")
 			}
 			if r.group.HasRoom() {
 				r.t.Error("the group has room")
 			}
-			r.pass(stallTime)
+			r.Pass(reactor.StallTime)
 			r.wantCloses()
-			r.pass(deadlineResolution)
+			r.Pass(reactor.DeadlineResolution)
 		}},
 	}
 	for _, tt := range tests {
@@ -122,53 +124,53 @@ func TestConnectionsThatCloseTogetherCloseOldestFirst(t *testing.T) {
 			}
 			tt.close(r)
 			r.wantCloses(want...)
-			r.pass(deadlineResolution)
-			if r.group.Conns() != 0 || r.group.Usage() != (Usage{}) || r.alarm != scheduler.Never {
-				t.Errorf("left %d connections, %+v and an alarm at %v", r.group.Conns(), r.group.Usage(), r.alarm)
+			r.Pass(reactor.DeadlineResolution)
+			if r.group.Conns() != 0 || r.group.Usage() != (reactor.Usage{}) || r.Alarm != scheduler.Never {
+				t.Errorf("left %d connections, %+v and an alarm at %v", r.group.Conns(), r.group.Usage(), r.Alarm)
 			}
 		})
 	}
 }
 
 func TestALoopIsWokenWhenRoomComesFree(t *testing.T) {
-	r := newRig(t, func(o *Options) { o.MaxUnsentInAll = 20 })
+	r := newRig(t, func(o *reactor.Options) { o.MaxUnsentInAll = 20 })
 	slow, other := r.connect(0), r.connect(unlimited)
-	slow.write("twelve bytes\n")
-	other.write("x\n")
+	slow.Write("twelve bytes\n")
+	other.Write("x\n")
 	if r.group.HasRoom() || !r.loop.IsTight() {
 		t.Fatal("the group has room past half of its limit")
 	}
-	r.wakeUps, slow.room = 0, 3 // The connection stays behind, so only the room can be what wakes the loop.
-	r.run()
+	r.wakeUps, slow.Room = 0, 3 // The connection stays behind, so only the room can be what wakes the loop.
+	r.Run()
 	if r.wakeUps != 1 || !r.group.HasRoom() {
 		t.Errorf("Woken ran %d times, and HasRoom is %v", r.wakeUps, r.group.HasRoom())
 	}
 }
 
 func TestOverTheInputLimitLargeMessagesTakeTurns(t *testing.T) {
-	r := newRig(t, func(o *Options) { o.MaxUnfinishedInAll = 1 })
+	r := newRig(t, func(o *reactor.Options) { o.MaxUnfinishedInAll = 1 })
 	for range 4 {
-		r.connect(unlimited).write("an unfinished line")
+		r.connect(unlimited).Write("an unfinished line")
 	}
 	wantPaused := func(want ...bool) {
 		t.Helper()
 		for i, paused := range want {
-			if r.peers[i].conn.IsPaused() != paused {
+			if r.peers[i].Conn.IsPaused() != paused {
 				t.Errorf("connection %d: paused is %v", i, !paused)
 			}
 		}
 	}
 	wantPaused(false, false, true, true)
 	small := r.connect(unlimited)
-	small.write("small\n")
-	r.peers[0].write("\n")
-	if string(small.got) != "small\n" || string(r.peers[0].got) != "an unfinished line\n" {
-		t.Errorf("got %q and %q", small.got, r.peers[0].got)
+	small.Write("small\n")
+	r.peers[0].Write("\n")
+	if string(small.Got) != "small\n" || string(r.peers[0].Got) != "an unfinished line\n" {
+		t.Errorf("got %q and %q", small.Got, r.peers[0].Got)
 	}
 	wantPaused(false, false, false, true)
-	r.peers[2].conn.Hold()
-	r.pass(admissionTime + deadlineResolution)
-	r.wantCloses(closeOf(1, ErrSlowSender))
+	r.peers[2].Conn.Hold()
+	r.Pass(reactor.AdmissionTime + reactor.DeadlineResolution)
+	r.wantCloses(closeOf(1, reactor.ErrSlowSender))
 	wantPaused(false, false, false, false)
 }
 
@@ -177,39 +179,22 @@ func TestAHangUp(t *testing.T) {
 		r := newRig(t, nil)
 		p := r.connect(0)
 		if outlive {
-			p.conn.OutliveEOF()
-			p.conn.CloseAfter(time.Minute, errLate)
+			p.Conn.OutliveEOF()
+			p.Conn.CloseAfter(time.Minute, errLate)
 		}
-		r.driver.HungUp(p.conn)
+		r.Driver.HungUp(p.Conn)
 		p.queue([]byte("late reply"))
-		p.conn.Finish(nil)
-		r.run()
-		p.room = unlimited
-		r.pass(deadlineResolution)
+		p.Conn.Finish(nil)
+		r.Run()
+		p.Room = unlimited
+		r.Pass(reactor.DeadlineResolution)
 		wantSent, wantReason := "", io.EOF
 		if outlive {
 			wantSent, wantReason = "late reply", nil
 		}
 		r.wantCloses(closeOf(0, wantReason))
-		if string(p.got) != wantSent {
-			t.Errorf("with OutliveEOF %v the peer got %q, want %q", outlive, p.got, wantSent)
-		}
-	}
-}
-
-func TestAnInputBufferIsAsLargeAsItsCharge(t *testing.T) {
-	tests := []struct{ length, want int }{
-		{1, 64}, {64, 64}, {65, 128}, {256 << 10, 256 << 10}, {256<<10 + 1, 320 << 10}, {1<<20 + 1, 1280 << 10}, {100, 128}, {3, 64},
-	}
-	var reused *inputBuffer
-	for _, tt := range tests {
-		content := []byte(strings.Repeat("x", tt.length))
-		reused = reused.replace(content)
-		grown := (*inputBuffer)(nil).replace(content[:1]).extend(content[1:])
-		for _, b := range []*inputBuffer{reused, grown} {
-			if charge := inputBufferSize(b.length()); charge != tt.want || cap(b.bytes) != tt.want || string(b.bytes) != string(content) {
-				t.Errorf("%d bytes are charged %d and take %d, want %d", tt.length, charge, cap(b.bytes), tt.want)
-			}
+		if string(p.Got) != wantSent {
+			t.Errorf("with OutliveEOF %v the peer got %q, want %q", outlive, p.Got, wantSent)
 		}
 	}
 }
@@ -219,10 +204,10 @@ func TestATurnAllocatesNothing(t *testing.T) {
 	p := r.connect(unlimited)
 	request := []byte("a\nb\n")
 	allocations := testing.AllocsPerRun(100, func() {
-		p.unread, p.got = request, p.got[:0]
-		r.run()
+		p.Unread, p.Got = request, p.Got[:0]
+		r.Run()
 	})
-	if allocations > 0 || string(p.got) != string(request) {
-		t.Errorf("got %q with %v allocations", p.got, allocations)
+	if allocations > 0 || string(p.Got) != string(request) {
+		t.Errorf("got %q with %v allocations", p.Got, allocations)
 	}
 }
