@@ -1,0 +1,179 @@
+package frontend
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
+	"rookery/internal/mpsc"
+	"rookery/internal/testing/stagetest"
+	"rookery/internal/testing/zktest"
+	"rookery/jute"
+	"rookery/pipeline/message"
+	"rookery/pipeline/shared"
+)
+
+func TestAPauseTakesNoRequestsAndStillSends(t *testing.T) {
+	r := inService(t, madeA)
+	c := r.connect().watch(watchA)
+	c.send(setA)
+	r.tell(message.PauseClients{})
+	c.send(getA)
+	stagetest.Want(t, r.sentOn(), jute.OpSetData)
+	r.change(changedA)
+	r.reply(1)
+	c.want("changed /a", "1: OK at 0")
+
+	r.tell(message.HoldClients{}) // All its jobs were answered, so it is held.
+	c.wantClosed(nil)
+	c.want()
+	r.serve()
+	c.want("1: OK at 3")
+	r.Pass(time.Minute)
+	c.wantClosed(nil)
+	stagetest.Equal(t, "commands done", r.Out.Done, 4)
+}
+
+func TestUnansweredRequestsAreTheConnectionsUntilTheHold(t *testing.T) {
+	r := inService(t)
+	c, idle := r.connect(), r.connect()
+	c.send(setA, setA, getA)
+	opening := r.greet(jute.ConnectRequest{TimeoutMillis: timeoutMillis})
+	r.tell(message.PauseClients{})
+	r.reply(1)
+	c.wantClosed(nil)
+	kept := r.jobs.First()
+	stagetest.Equal(t, "owner", kept.owner.socket, c.Conn)
+	stagetest.Equal(t, "unanswered", string(kept.Unanswered), string(stagetest.Frames(setA, setA, getA)[len(stagetest.Frames(setA)):]))
+
+	r.tell(message.HoldClients{})
+	c.want("1: OK at 0")
+	c.wantClosed(message.ErrNotServing)
+	opening.wantClosed(message.ErrNotServing)
+	idle.wantClosed(nil)
+	stagetest.Equal(t, "credit in use", r.state.Credits.Reserved(), mpsc.Cost{})
+	stagetest.Equal(t, "sessions with a connection", r.state.Connections.Len(), 1)
+}
+
+// replaceTree gives the frontend another tree than the one that it has seen, as a SNAP does.
+func (r *rig) replaceTree(with *tree.Tree) {
+	r.post(func(c *shared.Contents, _ *message.Result) { c.Tree, c.Generation = with, c.Generation+1 })
+}
+
+func TestWhatEndsAHeldConnection(t *testing.T) {
+	const limit = timeoutMillis * time.Millisecond / 4
+	serveAs := func(service message.Service) func(*rig, *client) {
+		return func(r *rig, _ *client) { r.tell(message.ServeClients{Service: &service}) }
+	}
+	sendAfter := func(request zktest.Request) func(*rig, *client) {
+		return func(r *rig, c *client) {
+			r.serve()
+			c.send(request)
+		}
+	}
+	for _, tt := range []struct {
+		name string
+		then func(*rig, *client)
+		want error
+	}{
+		{"not a quarter of its timeout", func(r *rig, _ *client) { r.Pass(limit) }, nil},
+		{"any longer", func(r *rig, _ *client) { r.Pass(limit + deadlineSlack) }, message.ErrNotServing},
+		{"read-only service", serveAs(message.Service{Writes: message.WritesRefused}), message.ErrNotServing},
+		{"a leader that serves no client", serveAs(message.Service{Writes: message.WritesSequenced, RefusesClients: true}), message.ErrNotServing},
+		{"a tree older than it has seen", func(r *rig, _ *client) {
+			r.replaceTree(tree.New(tree.Options{}))
+			r.serve()
+		}, message.ErrNotServing},
+		{"the end of its session", func(r *rig, c *client) {
+			r.changeFor(c.session.Session, stagetest.CloseSession)
+			r.serve()
+		}, errSessionEnded},
+		{"its first write", sendAfter(setA), errOwnerUnknown},
+		{"not closeSession", sendAfter(zktest.CloseSession()), nil},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			r := inService(t)
+			c := r.connect()
+			r.holdAll()
+			tt.then(r, c)
+			c.wantClosed(tt.want)
+			c.want()
+		})
+	}
+	t.Run("CloseAll", func(t *testing.T) {
+		r := inService(t)
+		c := r.connect()
+		r.tell(message.PauseClients{}, message.HoldClients{CloseAll: true})
+		c.wantClosed(message.ErrNotServing)
+	})
+}
+
+func TestANewHandshakeWaitsOnlyForAYoungElection(t *testing.T) {
+	r := inService(t)
+	r.holdAll()
+	hasty := r.greet(jute.ConnectRequest{TimeoutMillis: 800})
+	patient := r.greet(jute.ConnectRequest{TimeoutMillis: timeoutMillis})
+	r.Pass(electionGrace)
+	hasty.wantClosed(message.ErrNotServing)
+	r.greet(jute.ConnectRequest{TimeoutMillis: timeoutMillis}).wantClosed(message.ErrNotServing)
+	stagetest.Want(t, r.sentOn())
+	r.serve()
+	r.decide(message.AcceptHandshake)
+	stagetest.Equal(t, "reply", patient.handshake(), "accepted")
+}
+
+// A frontend keeps the changes for held connections. If they are too many, or the tree has been replaced, it infers them from the tree.
+func TestEventsMissedDuringAnElection(t *testing.T) {
+	type ops = []txn.Op
+	madeB, deletedA := stagetest.Create("/b"), stagetest.Delete("/a")
+	persistent := zktest.AddWatch("/a", zktest.Persistent)
+	tests := []struct {
+		name    string
+		watch   zktest.Request
+		changes ops
+		want    []string
+		// unknown means that the tree alone cannot tell.
+		unknown bool
+	}{
+		{name: "a change of value", watch: watchA, changes: ops{changedA, changedA}, want: []string{"changed /a"}},
+		{name: "a change elsewhere", watch: watchA, changes: ops{madeB}},
+		{name: "a deletion", watch: watchA, changes: ops{deletedA}, want: []string{"deleted /a"}},
+		{name: "a node that came back", watch: watchA, changes: ops{deletedA, madeA}, want: []string{"deleted /a"}},
+		{name: "a new child", watch: zktest.GetChildren("/", true), changes: ops{madeB}, want: []string{"children of /"}},
+		{name: "a creation", watch: zktest.Exists("/b", true), changes: ops{madeB}, want: []string{"created /b"}},
+		{name: "a node that stayed away", watch: zktest.Exists("/b", true), changes: ops{changedA}},
+		{name: "a node that came and went", watch: zktest.Exists("/b", true), changes: ops{madeB, stagetest.Delete("/b")}, want: []string{"created /b"}, unknown: true},
+		{name: "a persistent watch on an unchanged node", watch: persistent, changes: ops{madeB}},
+		{name: "a persistent watch on a changed one", watch: persistent, changes: ops{changedA, changedA}, want: []string{"changed /a", "changed /a"}, unknown: true},
+		{name: "a recursive watch", watch: zktest.AddWatch("/", zktest.Recursive), changes: ops{madeB}, want: []string{"created /b"}, unknown: true},
+	}
+	for _, tt := range tests {
+		for _, how := range []string{"withheld", "too many", "new tree"} {
+			t.Run(tt.name+"/"+how, func(t *testing.T) {
+				r := inService(t, madeA)
+				c := r.connect().watch(tt.watch)
+				if how == "too many" {
+					r.state.Limits.Withheld = 0
+				}
+				r.holdAll()
+				r.change(tt.changes...)
+				if how == "new tree" { // No change of that tree is ever posted.
+					stagetest.Posted(r.state, 0)
+					r.post(func(c *shared.Contents, _ *message.Result) { c.Generation++ })
+				}
+				c.send(zktest.Ping())
+				r.settle()
+				c.want()
+				r.serve()
+				if tt.unknown && how != "withheld" {
+					c.wantClosed(errEventsUnknown)
+					c.want()
+				} else {
+					c.want(append(tt.want, fmt.Sprintf("-2: OK at %d", 2+len(tt.changes)))...)
+				}
+			})
+		}
+	}
+}
