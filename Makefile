@@ -3,7 +3,7 @@ LAST_RELEASE := 94a9a11
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-race test-interop test-upgrade test-kazoo test-patroni lint check bench dist
+.PHONY: build run test-server test test-race test-interop soak test-upgrade test-kazoo test-patroni lint check bench dist
 
 # The profile is not called default.pgo, or every test and check would compile everything twice.
 build:
@@ -12,17 +12,35 @@ build:
 run: build
 	bin/rookery serve
 
-test:
-	$(GO) test ./...
+# The process tests share one build of the server.
+test-server:
+	$(GO) build -buildvcs=false -o bin/test/rookery ./cmd/rookery
 
-# The simulator has one goroutine. These floods measure memory, which the detector multiplies.
+test test-interop soak: export ROOKERY_TEST_BINARY = $(CURDIR)/bin/test/rookery
+
+# The process tests mostly wait, so they start first and the other packages run beside them. `make check` runs vet.
+test: test-server
+	$(GO) test -vet=off -p 3 -parallel 8 ./test/fault ./server ./...
+
+# Only packages that start goroutines, or are shared by them. Of the tree and of storage, only the tests that do.
+# The two floods measure memory, which the detector multiplies.
+ONE_GOROUTINE := jute|watch|reactor|quorum/(wire|zab|zab/sim)|test/(sim|scale|internal/.*)|internal/(config|disk/.*|model/.*|tools/datadir)|loadgen/(report|results|workloads)
+
+test-race: export ROOKERY_TEST_BINARY = $(CURDIR)/bin/race/rookery
 test-race:
-	$(GO) test -race -vet=off -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' $$($(GO) list ./... | grep -v /quorum/zab/sim)
+	$(GO) build -buildvcs=false -race -o $(ROOKERY_TEST_BINARY) ./cmd/rookery
+	$(GO) test -race -vet=off -p 3 -parallel 4 -timeout 20m -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' \
+		./test/fault ./server $$($(GO) list ./... | grep -vE '^rookery/($(ONE_GOROUTINE))$$')
+	$(GO) test -race -vet=off -run 'TestTreeAndItsViews|TestAppendAlongside' ./internal/model/tree ./internal/disk/storage
 
 # Only packages with interop-tagged files, and in them only what the tag adds.
-test-interop:
+test-interop: test-server
 	test/install-peers.sh
 	GO=$(GO) test/run-interop.sh
+
+# The tests at full size and with new seeds, outside CI. SEED=N repeats a run.
+soak: test-server
+	GO=$(GO) test/soak.sh
 
 # Upgrades from the last release, which it builds from this repository's history.
 test-upgrade:
@@ -41,14 +59,14 @@ test-patroni:
 # The type check, and the cross-builds: the server for Linux, the tools for macOS and Windows too.
 # Those are thrown away, so they are not optimised.
 check:
-	$(GO) vet -tags interop,upgrade ./...
+	$(GO) vet -tags interop,upgrade,planted ./...
 	$(GO) build ./...
 	for target in linux/arm64 darwin/arm64 windows/amd64; do \
 		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -gcflags='all=-N -l -dwarf=false' ./... || exit 1; \
 	done
 
-# The compiler and the linters finish sooner with more memory. Tests keep the default.
-check lint: export GOGC = 400
+# The compiler, the linters and the tests finish sooner with more memory. The servers that tests start keep the default.
+check lint test test-race test-interop soak: export GOGC = 400
 
 lint: $(LINT)
 	$(LINT) run ./...

@@ -17,6 +17,7 @@ import (
 
 // ROOKERY_TEST_BUDGET_MIB=512 runs this at the size of a small container.
 func TestEndlessCreatesStayWithinTheMemoryBudget(t *testing.T) {
+	t.Parallel()
 	mebibytes, err := strconv.Atoi(cmp.Or(os.Getenv("ROOKERY_TEST_BUDGET_MIB"), "96"))
 	if err != nil {
 		t.Fatal(err)

@@ -9,28 +9,37 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"rookery/internal/testing/soak"
 	"rookery/internal/testing/tlstest"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
 )
 
-// memoryBudget is how much resident memory a server with the default limits may gain from one kind of misbehaviour.
-const memoryBudget = 256 << 20
+// memoryBudget is how much resident memory a server may gain from one kind of misbehaviour. A soak
+// run holds the default limits to the documented figure. A quick run lowers both, to need less traffic.
+var (
+	memoryBudget = soak.Size(128<<20, 256<<20)
+	bufferLimits = soak.Size([]string{
+		fmt.Sprint("rookery.maxUnsentBytes=", 16<<20), fmt.Sprint("rookery.maxUnsentBytesInAll=", 16<<20),
+		fmt.Sprint("rookery.maxUnfinishedBytesInAll=", 8<<20),
+	}, nil)
+)
 
 // bigSize is that of the data in /big.
 const bigSize = 500 << 10
 
-// many returns count, or a fifth under the race detector, which is slow and spoils the measure of memory anyway.
-func many(count int) int {
+// many returns the size of a flood. It is smaller under the race detector, which is slow and spoils the measure of memory anyway.
+func many(quick, full int) int {
 	if cluster.RaceDetector() {
-		return count / 5
+		return soak.Size(quick/3, full/5)
 	}
-	return count
+	return soak.Size(quick, full)
 }
 
 // port is a client port as a misbehaving client sees it.
@@ -90,7 +99,7 @@ func withstand(t *testing.T, misbehave func(port), settings ...string) {
 func withstandWithin(t *testing.T, budget int, misbehave func(port), settings ...string) {
 	t.Parallel()
 	// With one reactor the bystander shares a loop with the others.
-	settings = append(settings, "rookery.reactors=1")
+	settings = slices.Concat(settings, bufferLimits, []string{"rookery.reactors=1"})
 	t.Run("plain", func(t *testing.T) {
 		s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: settings})
 		standBy(s, budget, port{t: t, addr: s.Addr}, misbehave)

@@ -20,13 +20,14 @@ var (
 )
 
 func TestClientsThatNeverRead(t *testing.T) {
+	t.Parallel()
 	for name, misbehave := range map[string]func(port){
 		"small reads":                       neverRead(2, zktest.GetData("/p", false)),
-		"large reads":                       neverRead(many(100), largeRead),
+		"large reads":                       neverRead(many(25, 100), largeRead),
 		"small writes":                      neverRead(2, smallWrite),
 		"large writes":                      neverReadAfterLargeWrites,
 		"writes with large replies":         neverRead(2, zktest.Multi(slices.Repeat([]zktest.Request{smallWrite}, 1000)...)),
-		"large reads behind writes":         neverRead(many(100), smallWrite, largeRead),
+		"large reads behind writes":         neverRead(many(25, 100), smallWrite, largeRead),
 		"watches that they fire themselves": neverRead(2, zktest.GetData("/scratch", true), smallWrite),
 		"persistent watches":                neverReadEvents,
 	} {
@@ -40,7 +41,7 @@ func TestEveryKindOfFloodAtOnce(t *testing.T) {
 		var kinds sync.WaitGroup
 		defer kinds.Wait()
 		for name, misbehave := range map[string]func(port){
-			"reads": neverRead(many(100), smallWrite, largeRead), "writes": neverReadAfterLargeWrites,
+			"reads": neverRead(many(25, 100), smallWrite, largeRead), "writes": neverReadAfterLargeWrites,
 			"events": neverReadEvents, "frames": neverFinishFrames(frameLimit - 1),
 		} {
 			kinds.Go(func() { p.run(name, misbehave) })
@@ -86,14 +87,14 @@ func flood(conn *zktest.Client, requests []zktest.Request) error {
 
 func TestReadsOfGigabytes(t *testing.T) {
 	read := zktest.MultiRead(slices.Repeat([]zktest.Request{largeRead}, 4000)...)
-	withstand(t, func(p port) { wantRefused(p, slices.Repeat([]zktest.Request{read}, many(20))) })
+	withstand(t, func(p port) { wantRefused(p, slices.Repeat([]zktest.Request{read}, many(4, 20))) })
 }
 
-// neverReadAfterLargeWrites sends 300 MB. The kernel holds all the small replies, so only the disk can slow these clients.
+// neverReadAfterLargeWrites sends 15 MB from each client. The kernel holds all the small replies, so only the disk can slow these clients.
 func neverReadAfterLargeWrites(p port) {
 	write := zktest.SetData("/scratch", make([]byte, bigSize), jute.AnyVersion).AppendFrame(nil)
 	var writers sync.WaitGroup
-	conns := make([]*zktest.Client, many(20))
+	conns := make([]*zktest.Client, many(10, 20))
 	for i := range conns {
 		conns[i] = p.connect(time.Second)
 		writers.Go(func() {
@@ -108,10 +109,10 @@ func neverReadAfterLargeWrites(p port) {
 	}
 }
 
-// neverReadEvents causes 2 GB of notifications.
+// neverReadEvents causes 50 MB of notifications for each watcher.
 func neverReadEvents(p port) {
 	const changes = 1000
-	writer, watchers := p.connect(0), make([]*zktest.Client, many(40))
+	writer, watchers := p.connect(0), make([]*zktest.Client, many(10, 40))
 	path := writer.Create("/scratch/"+strings.Repeat("n", 50<<10), "", jute.Persistent)
 	for i := range watchers {
 		watchers[i] = p.connect(0)

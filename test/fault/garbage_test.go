@@ -175,6 +175,7 @@ func (t trickle) Write(b []byte) (int, error) {
 }
 
 func TestFramesNeverFinished(t *testing.T) {
+	t.Parallel()
 	t.Run("only announced", func(t *testing.T) { withstand(t, neverFinishFrames(0)) })
 	t.Run("all but a byte", func(t *testing.T) { withstand(t, neverFinishFrames(frameLimit-1)) })
 }
@@ -183,7 +184,7 @@ func TestFramesNeverFinished(t *testing.T) {
 func neverFinishFrames(size int) func(port) {
 	return func(p port) {
 		sent := append(jute.AppendInt32(nil, int32(frameLimit)), make([]byte, size)...)
-		conns := make([]*zktest.Client, many(400))
+		conns := make([]*zktest.Client, many(150, 400))
 		var senders sync.WaitGroup
 		defer senders.Wait()
 		for i := range conns {
@@ -200,7 +201,7 @@ func TestHandshakesNeverFinished(t *testing.T) {
 	hello := []byte("\x16\x03\x01\x3f\xff\x01\x00\x3f\xfb") // A TLS record announces a ClientHello of 16 KB.
 	withstand(t, func(p port) {
 		var conns []net.Conn
-		for range many(300) {
+		for range many(90, 300) {
 			silent, inConnect, inTLS := p.dialTCP(), p.dial(), p.dialTCP()
 			// These fail if the server has already hung up.
 			_, _ = inConnect.Write(connectFrame[:len(connectFrame)-1])

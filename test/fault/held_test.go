@@ -151,6 +151,7 @@ func heldWatches(root string) []heldWatch {
 func eventName(event jute.EventType, path string) string { return fmt.Sprint(event, " ", path) }
 
 func holdThroughSyncs(t *testing.T, others cluster.Kind) {
+	t.Parallel()
 	for sync, settings := range map[string][]string{"DIFF": nil, "SNAP": {"snapCount=200", "forceSnapshotSync=true"}} {
 		t.Run(sync, func(t *testing.T) {
 			t.Parallel()

@@ -50,6 +50,7 @@ func (p peerPort) announcing(id int64, length int32) []byte {
 }
 
 func TestBadInputOnThePeerPortsDisturbsNothing(t *testing.T) {
+	t.Parallel()
 	for _, withTLS := range []bool{false, true} {
 		t.Run(fmt.Sprint("TLS ", withTLS), func(t *testing.T) {
 			t.Parallel()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"rookery/internal/testing/soak"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
@@ -56,7 +57,7 @@ func TestACrowdThatReadsLargeRepliesIsServedInFull(t *testing.T) {
 			"a multiRead":           {zktest.MultiRead(slices.Repeat([]zktest.Request{largeRead}, 16)...)},
 		} {
 			p.run(name, func(p port) {
-				clients := make([]*zktest.Client, many(50))
+				clients := make([]*zktest.Client, many(12, 50))
 				for i := range clients {
 					clients[i] = p.connect(0)
 				}
@@ -79,7 +80,7 @@ func TestACrowdThatReadsLargeRepliesIsServedInFull(t *testing.T) {
 func TestClientsThatNeverReadGiveWayToOneThatDoes(t *testing.T) {
 	withstand(t, func(p port) {
 		createWideParent(p)
-		for range 12 {
+		for range soak.Size(4, 12) {
 			if err := p.connect(10 * zktest.Patience).Send(listWide); err != nil {
 				p.t.Fatal(err)
 			}

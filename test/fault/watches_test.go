@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"rookery/internal/testing/soak"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/server"
@@ -28,7 +29,7 @@ func liveHeap() int {
 // The server runs in this process, where its heap can be seen, so the test must not be parallel.
 func TestSpentWatchesLeaveNothingBehind(t *testing.T) {
 	const batch, slack = 1000, 4 << 20
-	cycles := 1_000_000
+	cycles := soak.Size(250_000, 1_000_000)
 	if cluster.RaceDetector() {
 		cycles /= 20
 	}

@@ -129,7 +129,8 @@ func command(kind Kind, configFile string, properties []string, plainJava bool) 
 		return nil, err
 	}
 	cmd := exec.Command(binary, "serve", configFile)
-	cmd.Env = append(os.Environ(), "JVMFLAGS=", "SERVER_JVMFLAGS="+strings.Join(flags, " "), "GORACE=atexit_sleep_ms=0")
+	// Tests measure the server's memory, so it does not inherit their GOGC.
+	cmd.Env = append(os.Environ(), "GOGC=", "JVMFLAGS=", "SERVER_JVMFLAGS="+strings.Join(flags, " "), "GORACE=atexit_sleep_ms=0")
 	return cmd, nil
 }
 
