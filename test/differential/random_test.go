@@ -75,6 +75,7 @@ func succeeding(ops ...jute.Op) []outcome {
 
 // Each profile runs on a standalone server and on one kind of ensemble. Three seeds in a row cover every pairing.
 func TestRandomRequestsGetJavasAnswers(t *testing.T) {
+	t.Parallel()
 	seed, alone, ensembles := workload.Seed(t), layouts[0], layouts[1:]
 	for i, profile := range profiles {
 		for _, subject := range []layout{alone, ensembles[(seed+uint64(i))%uint64(len(ensembles))]} {
@@ -91,6 +92,7 @@ func TestRandomRequestsGetJavasAnswers(t *testing.T) {
 
 // The first two profiles send every opcode between them, and the second has identities for the master to pass on.
 func TestRandomRequestsThroughAnObserverMaster(t *testing.T) {
+	t.Parallel()
 	seed := workload.Seed(t)
 	for i, profile := range profiles[:2] {
 		t.Run(profile.name, func(t *testing.T) {

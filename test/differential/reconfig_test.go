@@ -23,6 +23,7 @@ const (
 // Each story starts with three voters, led by the third. A story has at most one
 // change of leader, since the two kinds need not choose the same successor.
 func TestReconfigsGoAsInJava(t *testing.T) {
+	t.Parallel()
 	for name, story := range map[string]func(*reconfiguration){
 		"incremental changes, and the leader leaves":   changeIncrementally,
 		"whole memberships, and the leader is demoted": replaceMemberships,

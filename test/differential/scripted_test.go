@@ -63,6 +63,7 @@ var plays = []play{
 // These cases depend on clocks, ports or the handshake, so two sides cannot run
 // them in lockstep. Java alone and every layout with Rookery pass the same scripts instead.
 func TestScriptsPassOnBothKinds(t *testing.T) {
+	t.Parallel()
 	references := []layout{{serving: cluster.Java}, {serving: cluster.Java, leader: cluster.Java}}
 	for _, l := range slices.Concat(references, layouts) {
 		for _, p := range plays {

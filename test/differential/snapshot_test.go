@@ -16,6 +16,7 @@ import (
 )
 
 func TestEachKindReadsBothKindsCompressedSnapshots(t *testing.T) {
+	t.Parallel()
 	seed := workload.Seed(t)
 	for method, magic := range map[string]string{"gz": "\x1f\x8b", "snappy": "\x82SNAPPY\x00"} {
 		t.Run(method, func(t *testing.T) {

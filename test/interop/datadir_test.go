@@ -13,6 +13,7 @@ import (
 )
 
 func TestDataDirGoesBackAndForth(t *testing.T) {
+	t.Parallel()
 	for _, compression := range []string{"", "gz", "snappy"} {
 		t.Run("compression="+compression, func(t *testing.T) {
 			t.Parallel()
@@ -114,6 +115,7 @@ func (g garden) checkBehaviour(t *testing.T, s *cluster.Server) {
 
 // The other tests rest on digests agreeing. This one shows that they can disagree.
 func TestPlantedDigestIsNoticed(t *testing.T) {
+	t.Parallel()
 	for _, writer := range kinds {
 		t.Run("written by "+string(writer), func(t *testing.T) {
 			t.Parallel()

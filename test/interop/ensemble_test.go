@@ -95,6 +95,7 @@ func TestRollingSwapFromJavaAndBack(t *testing.T) {
 }
 
 func TestPasswordsStayJavasWhileAMemberIsJava(t *testing.T) {
+	t.Parallel()
 	for _, leading := range kinds {
 		t.Run(string(leading)+" leads", func(t *testing.T) {
 			t.Parallel()
@@ -112,6 +113,7 @@ func TestPasswordsStayJavasWhileAMemberIsJava(t *testing.T) {
 }
 
 func TestEachKindSyncsTheOther(t *testing.T) {
+	t.Parallel()
 	for _, leading := range kinds {
 		t.Run(string(leading)+" leads", func(t *testing.T) {
 			t.Parallel()
@@ -143,7 +145,9 @@ func TestEachKindSyncsTheOther(t *testing.T) {
 			leader, _ := e.Settle()
 			leader.Connect().Create("/missed", "", jute.Persistent)
 			rejoin("DIFF")
-			if !learner.HasLogged("/missed") {
+			if learner.Kind == cluster.Java { // It may serve before its log thread has written a DIFF (ZOOKEEPER-4646).
+				zktest.WaitFor(t, "Java to log what it missed", func() bool { return learner.HasLogged("/missed") })
+			} else if !learner.HasLogged("/missed") {
 				t.Errorf("%v has not logged what it missed", learner)
 			}
 			e.load.Continue()
@@ -223,6 +227,7 @@ func mixedPair(t *testing.T, leading cluster.Kind) (e *cluster.Ensemble, leader,
 
 // A follower whose tree is planted with a difference must notice it in the other kind's proposals.
 func TestFollowerChecksTheOtherKindsDigests(t *testing.T) {
+	t.Parallel()
 	for _, leading := range kinds {
 		t.Run(string(leading)+" leads", func(t *testing.T) {
 			t.Parallel()

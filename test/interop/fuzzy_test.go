@@ -42,7 +42,7 @@ func TestRookeryIsSyncedFromAFuzzySnapshot(t *testing.T) {
 		c.Create(fmt.Sprint("/ballast", i), string(make([]byte, 100<<10)), jute.Persistent)
 	}
 	load := workload.Start(t, e.Addrs()[1:], time.Millisecond)
-	zktest.WaitFor(t, "a fuzzy snapshot", func() bool {
+	provoke(t, "a fuzzy snapshot", func() bool {
 		learner.Kill()
 		learner.Start(cluster.Rookery)
 		e.Settle()
@@ -94,7 +94,7 @@ func snapshotUnderLoad(t *testing.T, kind cluster.Kind, count int, suits func(*t
 	}
 	began := s.Status().Zxid
 	var suitable []cluster.Snapshot
-	zktest.WaitFor(t, "snapshots under load", func() bool {
+	provoke(t, "snapshots under load", func() bool {
 		churn(t, s, random)
 		snapshots := s.Snapshots(began)
 		finished := snapshots[:max(0, len(snapshots)-1)]

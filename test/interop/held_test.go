@@ -19,6 +19,7 @@ type idler struct {
 }
 
 func TestIdleClientsDoNotNoticeTheLeadersDeath(t *testing.T) {
+	t.Parallel()
 	for _, leading := range kinds {
 		t.Run(string(leading)+" leads", func(t *testing.T) {
 			t.Parallel()

@@ -21,7 +21,6 @@ import (
 )
 
 func TestEachKindServesTheOthersObservers(t *testing.T) {
-	t.Parallel()
 	withEachKindLeading(t, workload.ObserverMasters)
 }
 
@@ -115,6 +114,7 @@ func TestMixedEnsembleHalfwayToTLSAndSASL(t *testing.T) {
 }
 
 func TestRookeryFollowsJavaThroughTheLastZxidOfAnEpoch(t *testing.T) {
+	t.Parallel()
 	const left = 1000
 	e := cluster.NewPeers(t, 3, 0, cluster.Config{})
 	rookery, leader := e.Servers[0], e.Servers[2]

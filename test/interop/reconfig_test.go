@@ -10,8 +10,12 @@ import (
 )
 
 func withEachKindLeading(t *testing.T, run func(t *testing.T, leads, other cluster.Kind)) {
+	t.Parallel()
 	for i, leads := range kinds {
-		t.Run(string(leads)+" leads", func(t *testing.T) { run(t, leads, kinds[1-i]) })
+		t.Run(string(leads)+" leads", func(t *testing.T) {
+			t.Parallel()
+			run(t, leads, kinds[1-i])
+		})
 	}
 }
 
@@ -22,5 +26,6 @@ func TestMixedEnsembleChangesRolesPortsAndWeights(t *testing.T) {
 }
 
 func TestMixedEnsembleAgreesOnGroups(t *testing.T) {
+	t.Parallel()
 	workload.GroupsDecide(t, cluster.Java, cluster.Rookery)
 }

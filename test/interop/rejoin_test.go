@@ -54,6 +54,7 @@ func rejoinOverOpenProposal(t *testing.T, e *cluster.Ensemble) (brokeOff bool) {
 }
 
 func TestJavaJoinsABusyRookeryLeaderAtTheFirstTry(t *testing.T) {
+	t.Parallel()
 	e := startSlowToCommit(t, cluster.Rookery)
 	if rejoinOverOpenProposal(t, e) {
 		t.Errorf("%v gave up a sync", e.Servers[0])
@@ -64,7 +65,7 @@ func TestRookeryReplacesAJavaFollowerThatLoggedTxnsTwice(t *testing.T) {
 	e := startSlowToCommit(t, cluster.Java)
 	follower := e.Servers[0]
 	follower.MismatchExpected = true // Java replays both copies.
-	zktest.WaitFor(t, "Java to log a txn again", func() bool {
+	provoke(t, "Java to log a txn again", func() bool {
 		return rejoinOverOpenProposal(t, e) && strings.Contains(follower.Log(), "FileTxnLog - Current zxid")
 	})
 

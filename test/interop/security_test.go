@@ -72,12 +72,13 @@ func TestAuditLogMatchesJavas(t *testing.T) {
 		c.Want(jute.NoNode, zktest.SetACL("/none", zktest.OpenACL, -1))
 		c.Want(jute.NoNode, zktest.Multi(zktest.Create("/m", nil, jute.Persistent), zktest.Delete("/none", -1)))
 		c.OK(zktest.CloseSession())
-		zktest.WaitFor(t, "the last event", func() bool { return strings.Contains(s.Log(), "operation=ephemeralZNodeDeletion") })
+		s.AwaitLog("operation=ephemeralZNodeDeletion")
+		s.AwaitLog("operation=serverStart") // Java may serve before it logs its start.
 		var lines []string
 		for _, match := range event.FindAllStringSubmatch(s.Log(), -1) {
 			lines = append(lines, session.ReplaceAllString(match[1], "session"))
 		}
-		slices.Sort(lines) // Java may serve before it logs its start.
+		slices.Sort(lines)
 		logs = append(logs, lines)
 	}
 	if !slices.Equal(logs[0], logs[1]) {
