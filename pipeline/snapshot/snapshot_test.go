@@ -83,10 +83,11 @@ func (r *rig) run(commands ...message.ForSnapshot) {
 	}
 }
 
-// due takes the trigger, as apply does before it sends the command.
-func (r *rig) due() message.ForSnapshot {
+// runDue takes the trigger and says that a snapshot is due, as apply does. The commands come right behind that.
+func (r *rig) runDue(commands ...message.ForSnapshot) {
 	r.state.NextSnapshot.Store(nil)
-	return message.SnapshotDue{}
+	r.Tell(message.SnapshotDue{})
+	r.run(commands...)
 }
 
 // change makes a change of history that must succeed.
@@ -121,7 +122,7 @@ func (r *rig) failWrites() {
 func TestRecovery(t *testing.T) {
 	t.Run("replays the log on the newest snapshot", func(t *testing.T) {
 		r := withTxns(t, Options{})
-		r.run(r.due())
+		r.runDue()
 		r.write(stagetest.Delete("/a"))
 		_, reset := start(t, r.disk.Crash(1), Options{})
 		stagetest.Want(t, []int64{int64(reset.Tree.Zxid()), reset.Replayed.Txns}, 4, 1)
@@ -153,27 +154,27 @@ func TestADueSnapshot(t *testing.T) {
 		then func(*rig)
 		want []string
 	}{
-		{"is written", func(r *rig) { r.run(r.due()) }, []string{"0", "3"}},
+		{"is written", func(r *rig) { r.runDue() }, []string{"0", "3"}},
 		{"is skipped if a new trigger has been set", func(r *rig) { r.run(message.SnapshotDue{}) }, []string{"0"}},
 		{"is skipped while apply has another tree", func(r *rig) {
 			former := tree.New(tree.Options{})
 			former.Rebase(2)
 			r.reset(&message.Reset{Tree: former, Replayed: message.LogVolume{Txns: 9}})
-			r.run(r.due())
+			r.runDue()
 		}, []string{"0"}},
 		{"is skipped if a member has applied nothing since it loaded", func(r *rig) {
 			restarted, _ := start(r.t, r.disk.Crash(1), Options{Member: true})
 			*r = *restarted
-			r.run(r.due())
+			r.runDue()
 		}, []string{"0"}},
 		{"is abandoned for a stop", func(r *rig) {
 			r.write(stagetest.SetData("/a", strings.Repeat("x", 512<<10))) // It looks for a stop only between two parts.
-			r.run(r.due(), message.StopSnapshots{})
+			r.runDue(message.StopSnapshots{})
 			stagetest.Equal(r.t, "failed snapshots", r.Figures().FailedSnapshots, 0)
 		}, []string{"0"}},
 		{"can fail without stopping the server", func(r *rig) {
 			r.failWrites()
-			r.run(r.due())
+			r.runDue()
 			stagetest.Equal(r.t, "failed snapshots", r.Figures().FailedSnapshots, 1)
 		}, []string{"0"}},
 	} {
@@ -189,7 +190,7 @@ func TestADueSnapshot(t *testing.T) {
 
 func TestTheNextSnapshotIsDueInTheSecondHalfOfSnapCount(t *testing.T) {
 	r := withTxns(t, Options{SnapCount: 100, SnapSizeLimitBytes: 1000})
-	r.run(r.due())
+	r.runDue()
 	if next := r.state.NextSnapshot.Load(); next.Since.Txns != 3 || next.After.Txns < 50 || next.After.Txns >= 100 || next.AfterBytes < 500 || next.AfterBytes >= 1000 {
 		t.Errorf("the trigger is %+v", next)
 	}
@@ -233,7 +234,7 @@ func TestChangesOfHistory(t *testing.T) {
 	})
 	t.Run("a cut below the tree loads it again, and removes later snapshots", func(t *testing.T) {
 		r := withTxns(t, Options{})
-		r.run(r.due())
+		r.runDue()
 		stagetest.Equal(t, "zxid", r.change(message.Truncate{Zxid: 2}).Tree.Zxid(), 2)
 		r.wantSnapshots("0")
 		wantAfterPowerCut(r, 2, message.SnapSync{})
@@ -275,9 +276,9 @@ func TestChangesOfHistory(t *testing.T) {
 func TestPurges(t *testing.T) {
 	withSnapshots := func(t *testing.T, options Options) *rig {
 		r := withTxns(t, options)
-		r.run(r.due())
+		r.runDue()
 		r.write(stagetest.Delete("/a"))
-		r.run(r.due())
+		r.runDue()
 		return r
 	}
 	t.Run("come at purgeInterval", func(t *testing.T) {

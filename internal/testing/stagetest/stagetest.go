@@ -19,7 +19,7 @@ import (
 // Session is the session of a test that needs only one, and TimeoutMillis is long enough that it never expires.
 const (
 	Session       jute.SessionID = 7
-	TimeoutMillis                = 3_600_000
+	TimeoutMillis int32          = 3_600_000
 )
 
 // NewState returns the shared memory of a server with two frontends and the usual limits.
@@ -52,7 +52,7 @@ func Job(requests ...zktest.Request) *message.Job {
 
 // Handshake returns the request that a frontend makes of a createSession or a resume.
 func Handshake(op jute.Op) zktest.Request {
-	return zktest.Request{Op: op, Body: jute.AppendInt32(nil, int32(TimeoutMillis))}
+	return zktest.Request{Op: op, Body: jute.AppendInt32(nil, TimeoutMillis)}
 }
 
 // Must ends the test at an error.
