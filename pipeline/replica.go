@@ -25,6 +25,7 @@ type replica struct {
 	mu                sync.Mutex
 	accepted, current jute.Epoch
 	incomplete        bool
+	origin            replication.Origin
 }
 
 func newReplica(p *Pipeline) (*replica, error) {
@@ -32,8 +33,12 @@ func newReplica(p *Pipeline) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
+	origin, err := p.store.Origin()
+	if err != nil {
+		return nil, err
+	}
 	incomplete, err := p.store.Incomplete()
-	return &replica{p: p, accepted: accepted, current: current, incomplete: incomplete}, err
+	return &replica{p: p, accepted: accepted, current: current, incomplete: incomplete, origin: origin}, err
 }
 
 // isSound is false if the tree may be worse than stale: if it is new, or has lost what its clients once saw here.
@@ -71,7 +76,7 @@ func (r *replica) SetIncomplete(incomplete bool) error {
 }
 
 // set changes the disk first, so that no promise is made that a restart would forget.
-func set[T jute.Epoch | bool](r *replica, held *T, store func(T) error, value T) error {
+func set[T jute.Epoch | bool | replication.Origin](r *replica, held *T, store func(T) error, value T) error {
 	if err := store(value); err != nil {
 		return err
 	}

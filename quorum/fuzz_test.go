@@ -70,7 +70,7 @@ func FuzzPeerPackets(f *testing.F) {
 		packet(nil, wire.Diff, 0, nil), packet(nil, wire.Trunc, 0, nil), wire.AppendSignature(append(packet(nil, wire.Snap, start, nil), 1, 2, 3, 4)),
 	} {
 		following := slices.Concat(
-			packet(nil, wire.LeaderInfo, start, wire.LeaderInfoData()), opening,
+			packet(nil, wire.LeaderInfo, start, wire.LeaderInfoData(wire.OriginOffer{})), opening,
 			packet(nil, wire.NewLeader, start, []byte(fuzzedMembers)), packet(nil, wire.UpToDate, -1, nil),
 			packet(nil, wire.Inform, start+1, txnPayload(start+1, nil)), packet(nil, wire.Sync, 0, nil),
 			packet(nil, wire.Revalidate, -1, wire.RevalidationData(1, true)), packet(nil, wire.Ping, 0, nil),

@@ -43,6 +43,7 @@ type memory struct {
 	accepted, current jute.Epoch
 	incomplete        bool
 	keyring           replication.Keyring
+	origin            replication.Origin
 	onLogged          func(jute.Zxid)
 	onProgress        func()
 	config            string
@@ -128,6 +129,20 @@ func (m *memory) SetKeyring(keyring replication.Keyring) error {
 }
 
 func (m *memory) PrepareKeyring(keyring *replication.Keyring) { keyring.Secret[0] = 1 }
+
+func (m *memory) Origin() replication.Origin {
+	defer m.locked()()
+	return m.origin
+}
+
+func (m *memory) SetOrigin(origin replication.Origin) error {
+	defer m.locked()()
+	m.origin = origin
+	return m.diskErr
+}
+
+func (m *memory) NewOriginID() replication.OriginID { return 1 }
+func (m *memory) SetAsideAtInstall()                {}
 
 func (m *memory) add(zxid jute.Zxid, payload []byte) {
 	sum := crc32.Update(m.log[len(m.log)-1].Sum, crc32.IEEETable, payload)

@@ -138,6 +138,7 @@ type Replica interface {
 	Disk
 	Service
 	Keys
+	Origins
 }
 
 // Leader is the quorum as the sequence stage sees it. One goroutine calls it,

@@ -22,13 +22,16 @@ type LearnerInfo struct {
 	// ExactTruncate says that the learner cuts its history exactly where TRUNC says, or else asks for a SNAP. Rookery
 	// always sets it. A Java learner does not, and cuts exactly only if that txn is in its log.
 	ExactTruncate bool
+	// Last is the end of the learner's history, and Origin is that history's. They are sent only with ExactTruncate.
+	Last   jute.Zxid
+	Origin replication.Origin
 }
 
 // Encode returns the packet's data.
 func (info LearnerInfo) Encode() []byte {
 	b := jute.AppendInt64(jute.AppendInt32(jute.AppendInt64(nil, info.ID), protocolVersion), info.ConfigVersion)
 	if info.ExactTruncate {
-		b = jute.AppendInt32(b, exactTruncateMark)
+		b = append(jute.AppendInt64(jute.AppendInt32(b, exactTruncateMark), info.Last), info.Origin.Encode()...)
 	}
 	return b
 }
@@ -43,12 +46,17 @@ func ParseLearnerInfo(data []byte) (LearnerInfo, error) {
 		return info, fmt.Errorf("%w: the learner's greeting is not that of ZooKeeper 3.5 or later", ErrMalformed)
 	}
 	info.ExactTruncate = d.Int32() == exactTruncateMark
+	if info.ExactTruncate {
+		info.Last = jute.Zxid(d.Int64())
+		info.Origin = replication.ParseOrigin(d.Rest())
+	}
 	return info, nil
 }
 
 // LeaderInfoData returns the data of LEADERINFO.
-func LeaderInfoData() []byte {
-	return jute.AppendInt32(jute.AppendInt32(nil, protocolVersion), keyringMark)
+func LeaderInfoData(offer OriginOffer) []byte {
+	b := jute.AppendInt32(jute.AppendInt32(nil, protocolVersion), keyringMark)
+	return append(jute.AppendBool(b, offer.Serving), offer.Encode()...)
 }
 
 // AlreadyAccepted stands in for the currentEpoch in the ACKEPOCH of a learner

@@ -18,6 +18,7 @@ type broadcaster struct {
 	*Node
 	phase     phase
 	epoch     jute.Epoch
+	origin    replication.Origin
 	nextPing  Instant
 	sequencer replication.Sequencer
 	confirmation
@@ -49,7 +50,8 @@ func (n *Node) activeBroadcaster() *broadcaster {
 
 func (s *broadcaster) sendLeaderInfo(to *learner) {
 	to.stage = leaderInfoSent
-	s.Host.Send(to.link, wire.Message{Type: wire.LeaderInfo, Zxid: jute.NewZxid(s.epoch, 0), Data: wire.LeaderInfoData()})
+	offer := wire.OriginOffer{Origin: s.origin, Serving: s.phase == broadcasting}
+	s.Host.Send(to.link, wire.Message{Type: wire.LeaderInfo, Zxid: jute.NewZxid(s.epoch, 0), Data: wire.LeaderInfoData(offer)})
 }
 
 func (s *broadcaster) sendUpToDate(to *learner) {

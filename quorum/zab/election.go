@@ -36,8 +36,8 @@ type election struct {
 
 	resendAt, decideAt Instant
 	resendEvery        time.Duration
-	// abstaining is true while an incomplete server withholds its vote (see incomplete.go). explained is true once it
-	// has logged why.
+	// abstaining is true while the server withholds its vote (see incomplete.go and origin.go). explained is true once
+	// an incomplete server has logged why.
 	abstaining, explained bool
 	// votedForLeader is true if the Node's own vote was part of the quorum that ended the election. It is false if the
 	// Node found a leader that others had already elected.
@@ -230,6 +230,7 @@ func (n *Node) Notify(from membership.ServerID, notification wire.Notification) 
 		p.lookingUntil = n.now + lookingTimeout
 	}
 	*p = peer{id: from, latest: notification, latestAt: n.now, heard: true, lookingUntil: p.lookingUntil}
+	n.noteEmptyVoter(p)
 	n.noteHistory(p)
 	if n.stopped {
 		return
@@ -381,6 +382,7 @@ func (n *Node) endElection() {
 // agree on it.
 func (n *Node) enterService() {
 	n.vote.Epoch, n.failedJoins, n.wantSnapshot = int64(n.current), 0, false
+	n.outsider = outsider{}
 	n.changedAt = n.now
 	n.Logger.Info("serving", "role", n.State().String(), "leader", int64(n.vote.Leader), "epoch", n.vote.Epoch)
 	n.sendVoteToLooking()

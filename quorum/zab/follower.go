@@ -38,11 +38,6 @@ const (
 	askForSnapZxid jute.Zxid = -2
 )
 
-// errStandaloneHistory refuses a TRUNC in epoch 0. A standalone server acknowledged all of those txns to its clients,
-// so no leader may take one back.
-var errStandaloneHistory = errors.New("the ensemble began without the data that this server held when it was standalone; " +
-	"to keep that data, stop the others, empty them, and start this one first; to give it up, empty this one")
-
 // follower is the Node while it follows or observes.
 type follower struct {
 	*Node
@@ -58,6 +53,7 @@ type follower struct {
 	epoch            jute.Epoch
 	service          replication.Learner
 	sharesKeyring    bool
+	offer            wire.OriginOffer
 
 	// appended is the last txn given to the log, durable or not. Until NEWLEADER, committed is provisional: another
 	// leader may still take those txns back with TRUNC.
@@ -88,7 +84,7 @@ func (f *follower) dial() {
 	if f.isObserver() {
 		kind = wire.ObserverInfo
 	}
-	info := wire.LearnerInfo{ID: f.ID, ConfigVersion: f.Members.Version, ExactTruncate: true}
+	info := wire.LearnerInfo{ID: f.ID, ConfigVersion: f.Members.Version, ExactTruncate: true, Last: f.appended, Origin: f.Replica.Origin()}
 	f.send(wire.Message{Type: kind, Zxid: jute.NewZxid(f.accepted, 0), Data: info.Encode()})
 }
 
@@ -132,8 +128,11 @@ func (f *follower) leave(cause error) {
 	} else {
 		f.failedJoins++
 	}
-	if errors.Is(cause, errReconfigDisabled) || errors.Is(cause, errStandaloneHistory) {
+	if errors.Is(cause, errReconfigDisabled) {
 		f.Logger.Error("cannot follow the leader", "peer", int64(f.leader), "reason", cause.Error())
+	}
+	if errors.Is(cause, errStandaloneHistory) || errors.Is(cause, errOtherOrigin) {
+		f.reportOnce("cannot follow the leader", f.leader, cause)
 	}
 	if f.master != f.leader {
 		f.startElection(fmt.Errorf("left observer master %d: %w", f.master, cause))
@@ -159,7 +158,7 @@ func (f *follower) receive(m *wire.Message) error {
 	case m.Type == wire.Revalidate && f.stage == upToDate:
 		return f.receiveRevalidation(m)
 	case m.Type == wire.LeaderInfo && f.stage == infoSent && m.Zxid > 0:
-		f.sharesKeyring = wire.OffersKeyring(m.Data)
+		f.sharesKeyring, f.offer = wire.OffersKeyring(m.Data), wire.ParseOriginOffer(m.Data)
 		return f.acceptEpoch(m.Zxid.Epoch())
 	case m.Type == wire.Keyring && f.stage >= newLeaderAcked:
 		return f.takeKeyring(m.Data)
@@ -216,6 +215,12 @@ func (f *follower) receiveRevalidation(m *wire.Message) error {
 
 // acceptEpoch handles LEADERINFO, and answers with ACKEPOCH.
 func (f *follower) acceptEpoch(epoch jute.Epoch) error {
+	if err := f.checkOffer(); err != nil {
+		return err
+	}
+	if epoch < f.current {
+		f.noteEarlierEpoch(epoch)
+	}
 	// An observer counts in no quorum, so it may go back from an epoch that it accepted but that was never established.
 	if epoch < f.current || (epoch < f.accepted && !f.isObserver()) {
 		return fmt.Errorf("its epoch %d is below the accepted epoch %d", epoch, f.accepted)
@@ -256,6 +261,19 @@ func (f *follower) beginSync(m *wire.Message) error {
 	if m.Type == wire.Trunc && m.Zxid < f.appended && f.appended.Epoch() == 0 {
 		return errStandaloneHistory
 	}
+	// A leader syncs only once a quorum has accepted its epoch, so its origin now reaches that far.
+	if f.offer.ID != 0 {
+		f.offer.Through = f.epoch
+	}
+	if err := f.checkOffer(); err != nil {
+		return err
+	}
+	if m.Type == wire.Snap && mayHaveBegunAnew(f.offer.Origin, f.Replica.Origin(), f.appended) {
+		// The old origin stays until the snapshot is in place, so that a crash in between leads to a SNAP again.
+		f.Replica.SetAsideAtInstall()
+	} else if ok := f.storeOrigin(f.offer.Origin); !ok {
+		return nil
+	}
 	if f.appended == replication.NoHistory {
 		if ok := f.storeIncomplete(true); !ok {
 			return nil
@@ -265,6 +283,9 @@ func (f *follower) beginSync(m *wire.Message) error {
 	if m.Type != wire.Diff {
 		if err := f.replaceHistory(m); err != nil {
 			return err
+		}
+		if ok := f.storeOrigin(f.offer.Origin); !ok {
+			return nil
 		}
 		f.publishConfig()
 	}

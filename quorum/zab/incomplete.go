@@ -69,6 +69,9 @@ func (n *Node) otherVoters() []*peer {
 func (n *Node) mayLackAckedTxns() bool { return n.incomplete && n.isVoter() }
 
 func (n *Node) mustAbstain() bool {
+	if n.staysOut && n.isVoter() {
+		return true
+	}
 	return n.mayLackAckedTxns() && slices.ContainsFunc(n.otherVoters(), func(p *peer) bool { return !n.takesPart(p) })
 }
 
@@ -108,7 +111,7 @@ func (n *Node) mayVoteFor(vote wire.Vote) bool {
 
 // explainAbstention logs, once, why the election is stuck. Only an absent server or the operator can end that wait.
 func (n *Node) explainAbstention() {
-	if n.abstaining && !n.explained && n.now-n.changedAt > lookingTimeout {
+	if n.abstaining && !n.staysOut && !n.explained && n.now-n.changedAt > lookingTimeout {
 		n.explained = true
 		n.Logger.Warn("this server may lack acknowledged writes, so it votes only if every voter takes part; " +
 			"start the others, or to go on without their data, create the file initialize in dataLogDir and restart")

@@ -33,6 +33,8 @@ type leader struct {
 	wanted round
 	// ownSyncs are the unanswered syncs of this server's own clients. The limit on requests in flight bounds them.
 	ownSyncs []ownSync
+	// strangers are the voters whose histories have another origin. See origin.go.
+	strangers []membership.ServerID
 }
 
 func newLeader(n *Node) *leader {
@@ -114,11 +116,16 @@ func (l *leader) chooseEpoch() bool {
 		}
 	}
 	l.epoch, l.phase = highest+1, proposingEpoch
+	l.origin = l.chooseOrigin()
 	return l.storeAcceptedEpoch(l.epoch) && l.stampVersion()
 }
 
 // offerEpoch sends LEADERINFO to a learner. It reports whether the Node still leads.
 func (l *leader) offerEpoch(to *learner) bool {
+	if err := checkOrigins(l.origin, to.Origin, to.Last); err != nil {
+		l.sendLeaderInfo(to) // The learner refuses it, and tells its operator why.
+		return l.noteStranger(to.ID, err)
+	}
 	// A voter may have accepted a later epoch from a leader that never established it. It cannot follow this epoch, so
 	// this leader starts over with a higher one. But if the voter's history is itself from a later epoch, this ensemble
 	// has lost data that the voter holds, and the voter is left to refuse.
@@ -160,7 +167,8 @@ func (l *leader) epochAccepted(from *learner, m *wire.Message) (err error) {
 func (l *leader) beginEpoch() bool {
 	l.phase = synchronising
 	l.Replica.Commit(l.proposed)
-	return l.flush() && l.storeCurrentEpoch(l.epoch)
+	l.origin.Through = l.epoch
+	return l.flush() && l.storeCurrentEpoch(l.epoch) && l.storeOrigin(l.origin)
 }
 
 // admit sends UPTODATE to a learner that has acknowledged NEWLEADER, once every txn in its tree is committed.

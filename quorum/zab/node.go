@@ -118,6 +118,7 @@ type Node struct {
 	incomplete        bool
 
 	election
+	outsider
 	// learners are the links accepted, oldest first.
 	learners []*learner
 	// At most one of these is set. Neither is while looking.
@@ -159,6 +160,9 @@ func Start(config Config, now Instant) *Node {
 		// A standalone server's zxid can overflow into the epoch bits, so its history may be in an epoch that was never
 		// accepted.
 		n.accepted = max(n.accepted, last.Epoch())
+	}
+	if ok := n.dropLeftoverOrigin(); !ok {
+		return n
 	}
 	n.incomplete = n.Replica.Incomplete()
 	if n.Initialized {

@@ -22,7 +22,7 @@ type observerMaster struct {
 
 func newObserverMaster(f *follower, relay *observerRelay) *observerMaster {
 	r := &observerMaster{broadcaster: newBroadcaster(f.Node, f.appended), relay: relay, heldFrom: f.appended}
-	r.phase, r.epoch, r.sequencer = broadcasting, f.epoch, relay
+	r.phase, r.epoch, r.origin, r.sequencer = broadcasting, f.epoch, f.Replica.Origin(), relay
 	r.committed, r.logged = f.committed, f.Replica.History().Last()
 	return r
 }

@@ -72,7 +72,7 @@ func (s *broadcaster) chooseSync(to *learner, history replication.History, share
 		longest /= javaDiffDivisor
 	}
 	switch {
-	case shared < 0, s.diffFailed[to.ID], countAbove(history, shared) > longest:
+	case shared < 0, s.diffFailed[to.ID], countAbove(history, shared) > longest, mayHaveBegunAnew(s.origin, to.Origin, to.Last):
 		return wire.Snap
 	case shared == to.last, to.last.Counter() == 0:
 		// A zxid with counter 0 stands for the history with which an established epoch began. The leader's history

@@ -10,20 +10,24 @@ import (
 )
 
 // Install durably replaces the whole history with a leader's snapshot, at full speed. After a crash in the middle of
-// it, Recover finds either the old files or snap. The old files are deleted, unless they are damaged or were written by
-// a standalone server: those are set aside.
+// it, Recover finds either the old files or snap. The old files are deleted, unless they are damaged, were written by
+// a standalone server, or SetAsideAtInstall was called: those are set aside.
 func (s *Store) Install(snap Snapshot) error {
 	s.dirMu.Lock()
 	defer s.dirMu.Unlock()
+	asked := s.setAsideNext.Swap(false)
 	if s.damaged.Load() {
 		return s.replace(snap, afterDamage)
 	}
 	// A standalone server's txns are of epoch 0. An ensemble that began without it has no other copy of them.
-	if last := s.History().Last(); last > 0 && last.Epoch() == 0 {
+	if last := s.History().Last(); asked || (last > 0 && last.Epoch() == 0) {
 		return s.replace(snap, byRestore)
 	}
 	return s.replace(snap, byLeader)
 }
+
+// SetAsideAtInstall makes the next Install set the old files aside.
+func (s *Store) SetAsideAtInstall() { s.setAsideNext.Store(true) }
 
 func (s *Store) replace(snap Snapshot, how replacement) error {
 	if err := s.failed(); err != nil {

@@ -279,3 +279,19 @@ func TestALeadersSnapshotSetsAStandaloneHistoryAside(t *testing.T) {
 		t.Errorf("set aside %v, %v; want the log and its snapshot", kept, err)
 	}
 }
+
+func TestOnlyTheNextInstallSetsAsideOnRequest(t *testing.T) {
+	d := newDisk(t)
+	s, _ := d.start()
+	must(t, s.Install(&ledger{zxid: epoch1 + 1}))
+	s.SetAsideAtInstall()
+	must(t, s.Install(&ledger{zxid: epoch1 + 2}))
+	must(t, s.Install(&ledger{zxid: epoch1 + 3}))
+	kept, err := d.fs.List(filepath.Join(dataDir, "replaced.100000002"))
+	if err != nil || !slices.Contains(kept, "snapshot.100000001") {
+		t.Errorf("set aside %v, %v; want the first snapshot", kept, err)
+	}
+	if kept, _ := d.fs.List(filepath.Join(dataDir, "replaced.100000003")); len(kept) > 0 {
+		t.Errorf("the next install set aside %v too", kept)
+	}
+}

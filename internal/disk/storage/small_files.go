@@ -6,12 +6,14 @@ import (
 	"path/filepath"
 
 	"rookery/internal/disk/vfs"
+	"rookery/internal/replication"
 )
 
 // These lie beside the snapshots. Java ignores them.
 const (
 	incompleteName = "incomplete"
 	keyringName    = "sessionSecret"
+	originName     = "origin"
 )
 
 const incompleteText = "This server may lack writes that its ensemble has acknowledged. It removes this file once a leader has caught it up.\n"
@@ -52,6 +54,17 @@ func (s *Store) LoadKeyring() ([]byte, error) {
 // SaveKeyring durably stores up to 256 bytes that only the server's user may read.
 func (s *Store) SaveKeyring(content []byte) error {
 	return s.fail(s.writeSmallFile(keyringName, content, s.fs.CreatePrivate))
+}
+
+// Origin returns what SetOrigin stored, or the zero Origin if the file is missing or damaged.
+func (s *Store) Origin() (replication.Origin, error) {
+	content, err := s.readSmallFile(filepath.Join(s.snapDir, originName))
+	return replication.ParseOrigin(content), unlessMissing(err)
+}
+
+// SetOrigin returns once the value is durable.
+func (s *Store) SetOrigin(origin replication.Origin) error {
+	return s.fail(s.writeSmallFile(originName, origin.Encode(), s.fs.Create))
 }
 
 // writeSmallFile durably replaces a file beside the snapshots, whole or not at all.

@@ -123,11 +123,12 @@ type Store struct {
 	locks           []io.Closer
 	initialized     bool
 
-	appender    appender
-	roll        atomic.Bool
-	damaged     atomic.Bool   // From Recover's ErrDamaged until the history is replaced.
-	temps       atomic.Uint64 // Numbers the temporary snapshot files.
-	smallFileMu sync.Mutex
+	appender     appender
+	roll         atomic.Bool
+	damaged      atomic.Bool   // From Recover's ErrDamaged until the history is replaced.
+	setAsideNext atomic.Bool   // From SetAsideAtInstall until that Install.
+	temps        atomic.Uint64 // Numbers the temporary snapshot files.
+	smallFileMu  sync.Mutex
 
 	// dirMu is held to add a snapshot or to remove any file. Append never takes it.
 	dirMu   sync.Mutex

@@ -105,7 +105,7 @@ func TestChoiceOfSync(t *testing.T) {
 	}{
 		{"behind", func(s *scene) *server { s.behind(s.b, int(s.longestDiff)); return s.b }, wire.Diff},
 		{"too far behind", func(s *scene) *server { s.behind(s.b, int(s.longestDiff)+1); return s.b }, wire.Snap},
-		{"Java too far behind", func(s *scene) *server { s.b.likeJava = true; s.behind(s.b, int(s.longestDiff)/2); return s.b }, wire.Snap},
+		{"Java too far behind", func(s *scene) *server { s.behind(s.b, int(s.longestDiff)/2); s.b.likeJava = true; return s.b }, wire.Snap},
 		{"behind the log", func(s *scene) *server { s.behind(s.b, 1); s.a.disk.purge(); return s.b }, wire.Snap},
 		{"ahead", func(s *scene) *server { return diverge(s, 0) }, wire.Trunc},
 		{"diverged", func(s *scene) *server { return diverge(s, 1) }, wire.Trunc},

@@ -22,6 +22,9 @@ type disk struct {
 	accepted, current jute.Epoch
 	incomplete        bool
 	keyring           replication.Keyring
+	origin            replication.Origin
+	// setAside is the history that was last kept when a snapshot replaced it.
+	setAside *entry
 
 	appended, committed, applied *entry
 	writing                      bool

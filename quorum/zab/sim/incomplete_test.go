@@ -162,6 +162,8 @@ func TestStandaloneHistoryIsNotTruncatedByAnEnsembleThatBeganWithoutIt(t *testin
 	w := newWorld(1, three)
 	s, old := &scene{world: w, t: t}, w.server(1)
 	kept := old.standalone()
+	// With leaders that send no origin, only the TRUNC shows what has happened.
+	w.hasStranger, w.server(2).likeJava, w.server(3).likeJava = true, true, true
 	w.server(2).boot()
 	w.server(3).boot()
 	s.settle()

@@ -239,6 +239,7 @@ func (e *end) send(m wire.Message) {
 	if m.Type == wire.LeaderInfo && (e.server.likeJava || e.far.server.likeJava) {
 		m.Data = m.Data[:4]
 	}
+	e.hideOrigins(&m)
 	if m.Type == wire.Keyring && e.far.server.likeJava {
 		w.failf("%w: server %d sends %v to Java", errProtocol, e.server.id, m.Type)
 	}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"log/slog"
 	"math"
 	"time"
 
@@ -29,6 +30,9 @@ type server struct {
 	// likeJava hides that this server truncates exactly and shares a keyring, so the others treat it as they do Java.
 	likeJava  bool
 	wantsJava bool
+	// downgraded hides only that it knows origins. alarms are the reasons that it has given for staying out.
+	downgraded bool
+	alarms     []string
 	// wiped lasts from the loss of its disk until it serves again.
 	wiped, initialized bool
 
@@ -77,6 +81,9 @@ func (s *server) boot() {
 	s.life++
 	s.disk.reload()
 	s.booting, s.alarm = true, math.MaxInt64
+	if w.stormy {
+		s.downgraded = w.chance(w.downgrades)
+	}
 	var store replication.ConfigStore
 	s.members, s.proposal = s.files.load()
 	if w.reconfigurable {
@@ -87,7 +94,8 @@ func (s *server) boot() {
 	s.node = zab.Start(zab.Config{
 		ID: s.id, Members: s.members, Next: s.proposal, Store: store, Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
 		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp, ObserverMasters: w.observerMasters,
-		Initialized: s.initialized, JavaPasswords: s.wantsJava, Replica: replica{s.disk, service{s}}, Host: host{s}, Logger: w.logger(s.id),
+		Initialized: s.initialized, JavaPasswords: s.wantsJava, Replica: replica{s.disk, service{s}}, Host: host{s},
+		Logger: slog.New(alarmHandler{w.logger(s.id).Handler(), s}),
 	}, w.now)
 	s.booting = false
 	s.post(func() {})

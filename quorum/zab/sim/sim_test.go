@@ -39,7 +39,7 @@ func storm(seed uint64, planted bug) *world {
 	w := newWorld(seed, shapes[seed%uint64(len(shapes))])
 	w.bug, w.stormy = planted, true
 	w.longestDiff, w.nearlyCaughtUp = 5<<w.rand.IntN(8), 1<<w.rand.IntN(6)
-	w.observerMasters = w.chance(0.4)
+	w.observerMasters, w.downgrades = w.chance(0.4), 0.2*float64(w.rand.IntN(3))
 	if w.chance(0.2) {
 		w.epochLength = 1 + w.rand.Uint32N(40)
 	}
@@ -227,6 +227,7 @@ func TestSimulation(t *testing.T) {
 	for _, what := range []string{
 		"DIFF", "TRUNC", "SNAP", "SYNC", "own sync", "passwords keyed", "passwords java", "wiped", "rollover", "truncate too far", "unreadable log", "cut between disk steps",
 		"reconfig", "reconfig finished by a later leader", "told of a successor", "INFORMANDACTIVATE",
+		"origin replaced", "set aside",
 		"held client answered", "held through SNAP", "held through TRUNC",
 		"relayed DIFF", "relayed SNAP", "relayed SYNC", "relayed INFORMANDACTIVATE",
 	} {

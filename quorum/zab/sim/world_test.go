@@ -62,6 +62,10 @@ type world struct {
 	// stormy turns on long delays, lost votes and faults in the middle of a handshake.
 	stormy bool
 	bug    bug
+	// downgrades is the chance that a server which starts in a storm ignores origins until its next start.
+	downgrades float64
+	// hasStranger is true if some server's history really began apart from the others'.
+	hasStranger bool
 
 	lastLink replication.LinkID
 	txns     map[jute.Zxid]*entry
