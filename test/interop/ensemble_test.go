@@ -117,7 +117,8 @@ func TestEachKindSyncsTheOther(t *testing.T) {
 	for _, leading := range kinds {
 		t.Run(string(leading)+" leads", func(t *testing.T) {
 			t.Parallel()
-			e := startLoaded(t, leading)
+			// Java joins while sessions are open, and could not check passwords that Rookery had keyed.
+			e := startLoadedWith(t, leading, cluster.Config{RookerySettings: []string{"rookery.sessionPasswords=java"}})
 			learner := e.strandProposal("/stranded", leading)
 			rejoin := func(want string) {
 				t.Helper()

@@ -211,7 +211,8 @@ func TestMonitoringAMixedEnsemble(t *testing.T) {
 		wantOutput(t, exec.Command("/usr/bin/python3", "-c", script, leader.Addr), "(3, 9, 5)")
 	})
 	t.Run("zktop", func(t *testing.T) {
-		cmd := exec.Command("script", "-qfc", "zktop --servers "+leader.Addr+","+ours.Addr, os.DevNull) // It needs a terminal.
+		// zktop needs a terminal. That takes it out of the process group that the test kills, and it would spin once the terminal had gone.
+		cmd := exec.Command("script", "-qfc", "exec setpriv --pdeathsig KILL zktop --servers "+leader.Addr+","+ours.Addr, os.DevNull)
 		cmd.Env = append(os.Environ(), "TERM=xterm", "LINES=24", "COLUMNS=120")
 		screen := startDialog(t, cmd).process
 		_, port, _ := strings.Cut(leader.Addr, ":")
