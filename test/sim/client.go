@@ -25,8 +25,9 @@ type client struct {
 
 	// While isDeaf it reads nothing. While isSilent it does nothing at all.
 	isDeaf, isSilent bool
-	// flood is how many more requests it sends as fast as its socket takes them.
-	flood int
+	// floodLeft is how many more requests it sends as fast as its socket takes them, and floodWrites the share of writes in them.
+	floodLeft   int
+	floodWrites float64
 	// versions and created are what it has learnt of the tree, so that its conditional writes often succeed.
 	versions map[string]int32
 	created  []string
@@ -155,7 +156,7 @@ func (c *client) leave(keepOpen bool) {
 	if c.session != nil && (c.session.isClosing || conn.isReadOnly) {
 		c.session = nil
 	}
-	c.connection, c.flood = nil, 0
+	c.connection, c.floodLeft = nil, 0
 	w.set(&c.alarm, w.now+w.upTo(tick/2))
 }
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -9,11 +10,12 @@ import (
 
 var clientFaults = []weighted[func(*client)]{
 	{4, (*client).move}, {6, (*client).moveAheadOfItsWrites}, {3, (*client).stopReading},
-	{2, (*client).fallSilent}, {2, (*client).closeSession}, {1, (*client).startFlood}, {1, (*client).loseNetwork},
+	{2, (*client).fallSilent}, {2, (*client).closeSession}, {1, (*client).floodBriefly}, {1, (*client).loseNetwork},
+	{1, (*client).abandonHandshake}, {2, (*client).getStuckWithOthers},
 }
 
 func (w *world) strikeClient() {
-	if c := oneOf(w.dice, w.clients...); c.isServed() {
+	if c := oneOf(w.dice, w.clients...); c.isServed() && !c.isDeaf {
 		byWeight(w.dice, clientFaults)(c)
 	}
 }
@@ -51,6 +53,30 @@ func (c *client) moveAheadOfItsWrites() {
 	c.moveNow(true)
 }
 
+// abandonHandshake leaves a connection open on which it has sent only a part of the connect request.
+func (c *client) abandonHandshake() {
+	c.moveNow(false)
+	c.connection.allowance = c.world.IntN(len(c.connection.unsent))
+	c.connection.flush()
+	c.leave(true)
+}
+
+// getStuckWithOthers has several clients stop just short of the end of a large write, which their servers must hold meanwhile.
+func (c *client) getStuckWithOthers() {
+	w, until := c.world, c.world.outage()
+	for _, other := range w.clients {
+		if conn := other.connection; other.isServed() && conn.server == c.connection.server {
+			w.logf("%s gets stuck in a request until %v", other.name, until)
+			other.send(operation{kind: jute.OpSetData, path: "/b", version: jute.AnyVersion, data: other.uniqueValue(w.scenario.largestValue)})
+			conn.allowance = len(conn.unsent) - 1
+			w.after(until-w.now, func() {
+				conn.allowance = math.MaxInt
+				other.wake()
+			})
+		}
+	}
+}
+
 // stopReading goes on pinging, and asks for more than the socket holds.
 func (c *client) stopReading() {
 	w := c.world
@@ -61,7 +87,8 @@ func (c *client) stopReading() {
 	for range w.IntN(min(120, 200<<10/len(large.data))) {
 		c.send(operation{kind: jute.OpGetData, path: large.path})
 	}
-	w.after(w.duringStorm(w.spread(24*tick, 3))-w.now, func() {
+	// A server takes two seconds to decide that a reader has stalled.
+	w.after(oneOf(w.dice, w.outage(), w.duringStorm(15*tick))-w.now, func() {
 		c.isDeaf = false
 		c.wake()
 	})
@@ -109,11 +136,7 @@ func (c *client) closeSession() {
 	c.send(operation{kind: jute.OpCloseSession})
 }
 
-func (c *client) startFlood() {
-	c.world.logf("%s floods", c.name)
-	c.flood = 150
-	c.wake()
-}
+func (c *client) floodBriefly() { c.flood(150) }
 
 func (c *client) loseNetwork() {
 	w, until := c.world, c.world.outage()

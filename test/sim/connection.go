@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"math"
 
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
@@ -19,6 +20,8 @@ type connection struct {
 
 	unsent, input   []byte
 	sentAt, heardAt instant
+	// allowance is how many more bytes it writes before it gets stuck.
+	allowance int
 	// requests are in the order sent, and the first answered of them have their replies.
 	requests []*request
 	answered int
@@ -52,7 +55,7 @@ type request struct {
 
 func newConnection(c *client, to *server) *connection {
 	w := c.world
-	conn := &connection{client: c, server: to, sentAt: w.now, heardAt: w.now, handshake: exchange{sentAt: w.now, floor: w.highestSeen}}
+	conn := &connection{client: c, server: to, sentAt: w.now, heardAt: w.now, allowance: math.MaxInt, handshake: exchange{sentAt: w.now, floor: w.highestSeen}}
 	conn.socket = c.machine.dial(to.machine, w.scenario.clientWindow, to.acceptClient)
 	conn.socket.onReady = c.wake
 	return conn
@@ -73,7 +76,8 @@ func (c *connection) send(r *request, encoded zktest.Request) {
 
 // flush leaves it to receive to notice an error.
 func (c *connection) flush() {
-	n, _ := c.socket.write(c.unsent)
+	n, _ := c.socket.write(c.unsent[:min(len(c.unsent), c.allowance)])
+	c.allowance -= n
 	c.unsent = c.unsent[:copy(c.unsent, c.unsent[n:])]
 }
 
@@ -96,7 +100,7 @@ func (c *connection) receive() error {
 			// Replies point into their frames, so these bytes are never used again.
 			c.input = rest
 			c.receiveFrame(frame)
-			if c.client.connection != c || w.violation != nil {
+			if c.client.connection != c {
 				return nil
 			}
 		}

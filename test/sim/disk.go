@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -20,8 +21,11 @@ type disk struct {
 	// trap, if set, is called in place of the operation that takes fuse to zero, and gives its error.
 	trap func() error
 	fuse int
-	// mayFail means that it has failed or been small, so that the server has a reason to stop.
-	mayFail bool
+}
+
+// isDiskError reports whether err comes from one of the disk's faults. Nothing else may make a server complain or stop.
+func isDiskError(err error) bool {
+	return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ENOSPC)
 }
 
 func newDisk(image *memfs.FS, p *process) *disk {

@@ -10,8 +10,9 @@
 //	server.go, instance.go         a machine, and a server's process on it
 //
 // A run (run.go) begins with a storm, in which clients (client.go, workload.go) work while faults strike
-// (faults.go, client_faults.go). Then the faults stop, and all must recover and be served promptly. The seed chooses
-// everything, also the shape of the ensemble and limits so small that they are reached (scenario.go).
+// (faults.go, client_faults.go). Then the faults stop, and all must recover and be served promptly, also
+// beside a flood (flood.go). The seed chooses everything, the shape of the ensemble included, and
+// shrinks the limits so that they are reached (scenario.go).
 //
 // At the end the servers have agreed on one history of txns (history.go). The check_ files replay it in a
 // simple model (model.go), and hold against that every reply and event that any client has had.

@@ -10,10 +10,15 @@ import (
 )
 
 func (w *world) runStorm() {
-	w.repeatInStorm(w.scenario.faultPause, w.strikeServer)
+	if w.scenario.serverFaults {
+		w.repeatInStorm(w.scenario.faultPause, w.strikeServer)
+	}
 	w.repeatInStorm(w.scenario.faultPause, w.strikeClient)
 	if w.scenario.reconfig {
 		w.repeatInStorm(4*tick, w.reconfigure)
+	}
+	if w.scenario.readOnly {
+		w.after(3*tick, func() { w.cutOff(oneOf(w.dice, w.servers...), w.duringStorm(20*tick)) })
 	}
 	w.runFor(w.scenario.stormLength)
 }
@@ -48,7 +53,7 @@ func (w *world) heal() {
 	}
 	for _, c := range w.clients {
 		c.closeAbandoned()
-		c.isDeaf, c.flood = false, 0
+		c.isDeaf, c.floodLeft = false, 0
 		c.speakAgain()
 	}
 }
@@ -58,13 +63,13 @@ var serverFaults = []weighted[func(*world, *server)]{
 	{2, (*world).killProcess}, {3, (*world).restartInOrder},
 	{2, (*world).stall}, {1, (*world).jumpClock},
 	{2, (*world).stallDisk}, {1, (*world).failDisk}, {1, (*world).fillDisk},
-	{4, (*world).isolate}, {1, (*world).partition}, {2, (*world).cutOneWay}, {5, (*world).resetConnection},
+	{4, (*world).isolate}, {2, (*world).deposeUnnoticed}, {1, (*world).partition}, {2, (*world).cutOneWay}, {5, (*world).resetConnection},
 }
 
 // strikeServer aims at the leader more often than at the others, and mostly with requests in flight.
 func (w *world) strikeServer() {
 	victim, fault := oneOf(w.dice, w.servers...), byWeight(w.dice, serverFaults)
-	if w.chance(0.35) {
+	if w.chance(0.4) {
 		for _, s := range w.servers {
 			if s.status().Mode == figures.Leader {
 				victim = s
@@ -144,13 +149,11 @@ func (w *world) failDisk(s *server) {
 	d.fuse, d.trap = 1+w.IntN(10), func() error {
 		w.logf("the disk of %v fails once", s)
 		w.count("disk error")
-		d.mayFail = true
 		return syscall.EIO
 	}
 }
 
 func (w *world) fillDisk(s *server) {
-	s.instance.disk.mayFail = true
 	s.setCapacity(s.image.Used() + w.Int64N(16<<10))
 	w.logf("the disk of %v is nearly full", s)
 	w.after(w.outage()-w.now, func() {
@@ -164,21 +167,49 @@ func (w *world) cut(from, to *machine, until instant) {
 	from.cutUntil[to] = max(from.cutUntil[to], until)
 }
 
-// isolate leaves a server its clients, who may then be served by one that the rest have given up on.
-func (w *world) isolate(s *server) {
-	until := w.outage()
-	if w.scenario.readOnly {
-		until = w.duringStorm(20 * tick)
-	}
-	w.logf("%v is cut off until %v", s, until)
+func (w *world) cutOff(s *server, until instant) {
 	for _, other := range w.servers {
 		w.cut(s.machine, other.machine, until)
 		w.cut(other.machine, s.machine, until)
 	}
+}
+
+// isolate leaves a server its clients, who may then be served by one that the rest have given up on.
+func (w *world) isolate(s *server) {
+	until := w.outage()
+	w.logf("%v is cut off until %v", s, until)
+	w.cutOff(s, until)
 	// A leader then logs txns that no other server has, and must later drop them.
 	for _, c := range w.clients {
 		if c.isServed() && c.connection.server == s && w.chance(0.5) {
 			c.send(c.randomWrite())
+		}
+	}
+}
+
+// deposeUnnoticed cuts a leader off, and only its learners notice at once. So for a while there
+// are two leaders, and the old one must answer no sync. Its clients do not write, which would hold their syncs up.
+func (w *world) deposeUnnoticed(s *server) {
+	if s.status().Mode != figures.Leader {
+		return
+	}
+	w.count("leader deposed without its knowledge")
+	until := w.duringStorm((syncLimit + 1) * tick)
+	w.logf("%v is deposed, and cut off until %v", s, until)
+	w.cutOff(s, until)
+	for _, other := range w.servers {
+		if p := other.listener(); p != nil && p.uplink != nil && p.uplink.socket.far.machine == s.machine {
+			p.uplink.socket.reset()
+		}
+	}
+	for _, c := range w.clients {
+		if c.isServed() && c.connection.server == s {
+			w.set(&c.urge, until)
+			w.after(2*tick+w.upTo(tick), func() {
+				if w.phase == storm && c.isServed() {
+					c.send(operation{kind: jute.OpSync, path: "/"})
+				}
+			})
 		}
 	}
 }

@@ -30,7 +30,6 @@ type instance struct {
 func startInstance(s *server) *instance {
 	in := &instance{process: newProcess(s.world), server: s}
 	in.disk, in.logger, in.changed = newDisk(s.image, in.process), slog.New(logHandler{in}), in.newSignal()
-	in.disk.mayFail = s.capacity != unlimited
 	in.Go(func() {
 		in.main()
 		in.world.after(0, func() {
@@ -102,8 +101,8 @@ func (in *instance) stop() {
 func (in *instance) fail(cause error) {
 	switch w := in.world; {
 	case in.dead:
-	case !in.disk.mayFail:
-		w.failf("%w: %v stops, and its disk is sound: %w", errService, in.server, cause)
+	case !isDiskError(cause):
+		w.failf("%w: %v stops: %w", errService, in.server, cause)
 	default:
 		w.logf("%v stops: %v", in.server, cause)
 		w.count("server stopped by its disk")

@@ -45,7 +45,14 @@ func (w *world) addCounts(family string, counts []figures.Count) {
 // logHandler counts a server's log messages, and takes an error for a violation unless the disk explains it.
 type logHandler struct{ instance *instance }
 
+// preemptionLevel lets a planted fault open a gap in the middle of a Step, by logging at that level.
+const preemptionLevel slog.Level = -100
+
 func (h logHandler) Enabled(_ context.Context, level slog.Level) bool {
+	if level == preemptionLevel {
+		h.instance.Yield()
+		return false
+	}
 	return !h.instance.dead && (level >= slog.LevelInfo || h.instance.world.logs != nil)
 }
 
@@ -56,7 +63,12 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 	in, w := h.instance, h.instance.world
 	path := "log: " + record.Message
 	var details strings.Builder
+	isExplained := false
 	for attr := range record.Attrs {
+		if attr.Key == "error" {
+			err, _ := attr.Value.Any().(error)
+			isExplained = isDiskError(err)
+		}
 		if attr.Key == "sync" || attr.Key == "mode" {
 			path += " " + attr.Value.String()
 		}
@@ -66,7 +78,7 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 	}
 	w.count(path)
 	w.logf("%v: %v %s%s", in.server, record.Level, record.Message, &details)
-	if record.Level >= slog.LevelError && !in.disk.mayFail {
+	if record.Level >= slog.LevelError && !isExplained {
 		w.failf("%w: %v logs the error %q%s", errService, in.server, record.Message, &details)
 	}
 	return nil

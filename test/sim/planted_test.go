@@ -4,6 +4,7 @@ package sim
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +18,85 @@ type plantedFault struct {
 	name, file, sound, faulty string
 }
 
-var plantedFaults = []plantedFault{}
+// gap is a statement at which a goroutine may lose its processor. The simulator has no such
+// place in the middle of a Step, so a fault that is a race within one must bring its own.
+var gap = fmt.Sprintf("state.Logger.Log(nil, %d, \"\")\n", preemptionLevel)
+
+var plantedFaults = []plantedFault{
+	{
+		name: "the log is not synced", file: "internal/disk/storage/logfile.go",
+		sound: "err := l.file.Sync()", faulty: "var err error",
+	},
+	{
+		name: "txnlog takes a failed write for durable", file: "pipeline/txnlog/txnlog.go",
+		sound: "s.disk.Append(group); err != nil", faulty: "s.disk.Append(group); false",
+	},
+	{
+		name: "apply sends a reply before its event", file: "pipeline/apply/txns.go",
+		sound:  "s.result.AddChanges(x.Zxid, s.effects.Changes)\n\ts.answerTxn()",
+		faulty: "s.answerTxn()\n\ts.result.AddChanges(x.Zxid, s.effects.Changes)",
+	},
+	{
+		name: "apply reads the commit watermark after its inbox", file: "pipeline/apply/apply.go",
+		sound:  "s.committed = s.state.Watermarks.Committed.Get()\n\ts.taken = s.inbox.Drain(s.taken)",
+		faulty: "s.taken = s.inbox.Drain(s.taken)\n\ts." + gap + "s.committed = s.state.Watermarks.Committed.Get()",
+	},
+	{
+		name: "sequence keeps a write after its session has moved", file: "pipeline/sequence/requests.go",
+		sound: "status := s.sessions.Check(id, link)", faulty: "status := s.sessions.Check(id, link)\nif status == jute.SessionMoved { return jute.OK }",
+	},
+	{
+		name: "sequence does not hear its own clients", file: "pipeline/sequence/sessions.go",
+		sound: "s.touch(s.state.TakeTouches(&s.state.Heard, s.now))", faulty: "",
+	},
+	{
+		name: "forward keeps a write of a connection that has been replaced", file: "pipeline/forward/forward.go",
+		sound: "job.Dropped = job.Conn.Superseded.Load()", faulty: "",
+	},
+	{
+		name: "a job reaches apply after its proposal", file: "pipeline/pipeline.go",
+		sound:  "p.giveToApply(out.Jobs) // First, so that each job is there when its txns commit.\n\tfor _, verdict",
+		faulty: "defer p.giveToApply(append([]*message.Job(nil), out.Jobs...))\n\tfor _, verdict",
+	},
+	{
+		name: "apply is not woken when a frontend has caught up", file: "pipeline/pipeline.go",
+		sound: "if out.CaughtUp {", faulty: "if false {",
+	},
+	{
+		name: "a stage that has just blocked misses its wake-up", file: "pipeline/runner.go",
+		sound: "progress == message.Blocked && !wasBlocked", faulty: "false && !wasBlocked",
+	},
+	{
+		name: "a frontend reads the tree before it has sent the events", file: "pipeline/frontend/frontend.go",
+		sound: "contents := f.state.Tree.ReadInOrder(f.own, func() { f.deliverResults(func() {}) })", faulty: "f." + gap + "contents := f.state.Tree.Read()",
+	},
+	{
+		name: "a frontend loses the events of its held connections", file: "pipeline/frontend/hold.go",
+		sound: "h.missed.Changes = append(h.missed.Changes, change)", faulty: "",
+	},
+	{
+		name: "a frontend takes a stale write from a held connection", file: "pipeline/frontend/hold.go",
+		sound: "c.heldThroughElection = !isLocal", faulty: "_ = isLocal",
+	},
+	{
+		name: "a flood jumps the line for credit", file: "pipeline/frontend/waiters.go",
+		sound: "c := w.round[0]\n\t\tw.round[0], w.round = nil, w.round[1:]",
+		faulty: "w.round, w.next = append(w.round, w.next...), nil\n" +
+			"c := w.round[len(w.round)-1]\nw.round = w.round[:len(w.round)-1]",
+	},
+	{
+		name: "snapshot keeps the tree after a TRUNC", file: "pipeline/snapshot/history.go",
+		sound: "if zxid < w.state.Watermarks.Applied.Get() {", faulty: "if false {",
+	},
+	{
+		name: "role leaves old jobs with apply", file: "pipeline/role/steps.go",
+		sound: "m.out.ToApply = message.StopAnswering{}", faulty: "m.out.ToApply = message.CatchUp{}",
+	},
+	{
+		name: "a leader answers a sync without its quorum", file: "quorum/zab/confirm.go",
+		sound: "if !l.isQuorum(hasEchoed) {", faulty: "if false && !l.isQuorum(hasEchoed) {",
+	},
+}
 
 var firstViolation = regexp.MustCompile(`seed \d+: .{0,200}`)
 

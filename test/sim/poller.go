@@ -136,7 +136,9 @@ func (s *polledSocket) hasHungUp() bool {
 	return s.interest != 0 && (s.failure != nil || s.ended && (s.arrived == 0 || s.interest&reactor.Readable == 0))
 }
 
+// Send may lose the processor, as any system call may. A reactor that called it under the tree's lock would stop the simulator.
 func (s *polledSocket) Send(b []byte) (int, error) {
+	s.poller.instance.Yield()
 	n, err := s.write(b)
 	s.poller.owed += time.Duration(n) * costOfSending
 	if err == nil && n < len(b) {

@@ -44,7 +44,11 @@ func (p *process) NewLock() scheduler.Lock { return &lock{process: p} }
 // No sync.Mutex may be held at any of these, since a goroutine that waited for it would stop the simulator.
 func (p *process) Yield() {
 	if w := p.world; w.running != nil && !p.dead && w.chance(w.scenario.preemption) {
-		p.sleep(p.running().delay())
+		pause := p.running().delay()
+		if w.phase == storm && w.chance(0.2) { // Long enough for a sync of the log, or a round trip.
+			pause = w.spread(4*time.Millisecond, 3)
+		}
+		p.sleep(pause)
 	}
 }
 

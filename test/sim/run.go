@@ -27,8 +27,6 @@ const (
 	// promptly bounds the wait for a reply while nothing else goes on. Pings, and all timers
 	// but the sequence stage's, are further apart than that, so they seldom hide a wake-up that was lost.
 	promptly = 40 * time.Millisecond
-	// besideFlood bounds it while another client floods the same server, for several times as long.
-	besideFlood = 75 * time.Millisecond
 )
 
 // simulate runs one seed. The world that it returns has the violation, if there was one.
@@ -96,7 +94,7 @@ func (w *world) serveEveryClient() bool {
 	for _, c := range w.clients {
 		// With short epochs, a write by each client might always use one up.
 		if w.scenario.epochLength == 0 || w.phase == recovery {
-			c.send(operation{kind: jute.OpSetData, path: "/b", version: jute.AnyVersion, data: c.uniqueValue(0)})
+			c.send(c.smallWrite("/b"))
 		}
 		last = append(last, c.send(operation{kind: jute.OpSync, path: "/"}))
 	}
@@ -138,42 +136,6 @@ func (w *world) expectReply(r *request, limit time.Duration) {
 func (s *scenario) transferTime() time.Duration {
 	windows := 1 + s.largestValue/min(s.clientWindow, s.serverWindow, s.linkWindow)
 	return 3 * (time.Duration(windows-1)*2*time.Millisecond + time.Duration(s.largestValue)*costOfReading)
-}
-
-func (w *world) floodBesideBystander() {
-	flooder, bystander := w.clients[0], w.clients[1]
-	if !w.promisesService() || w.scenario.diskCapacity != unlimited || !w.chance(0.15) {
-		return
-	}
-	// A server turns away a client that has seen more than it has. A local session cannot move, and begins anew.
-	w.runFor(promptly)
-	bystander.leave(false)
-	bystander.connect(flooder.connection.server)
-	for range 2 {
-		if !w.runUntil(promptly, bystander.isServed) && bystander.connection == nil {
-			bystander.connect(flooder.connection.server)
-		}
-	}
-	if !bystander.isServed() {
-		w.failf("%w: %s cannot move", errService, bystander.name)
-		return
-	}
-	w.logf("%s floods %v", flooder.name, flooder.connection.server)
-	w.expectReply(flooder.send(operation{kind: jute.OpSetData, path: "/a", version: jute.AnyVersion, data: flooder.uniqueValue(0)}), promptly)
-	flooder.flood = 1500
-	flooder.wake()
-	began := w.now
-	for w.violation == nil && (flooder.flood > 0 || flooder.connection.unanswered() > 0) {
-		o := operation{kind: jute.OpExists, path: "/b"}
-		if w.chance(0.5) {
-			o = operation{kind: jute.OpSetData, path: "/b", version: jute.AnyVersion, data: bystander.uniqueValue(0)}
-		}
-		w.expectReply(bystander.send(o), besideFlood)
-		w.runFor(w.upTo(20 * time.Millisecond))
-	}
-	if w.now-began > 3*besideFlood {
-		w.count("bystander served during a long flood")
-	}
 }
 
 // finish has every client see the end of the history, so that each event is due, and then checks all that has happened.

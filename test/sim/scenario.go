@@ -51,10 +51,10 @@ type scenario struct {
 
 	clients, largestValue int
 	persistentWatches     bool
-	// floodWrites is the share of writes in a flood.
-	floodWrites float64
 	// A fault comes within faultPause of the one before, until stormLength has passed.
 	stormLength, faultPause time.Duration
+	// serverFaults is false in some seeds, since a restart or an election also frees a stage that is stuck.
+	serverFaults bool
 }
 
 func randomScenario(d dice) scenario {
@@ -66,8 +66,8 @@ func randomScenario(d dice) scenario {
 		fragmentation: oneOf(d, 0, 0.05, 0.3), preemption: oneOf(d, 0.02, 0.1, 0.3),
 		clientWindow: oneOf(d, 512, 4<<10, 64<<10), serverWindow: oneOf(d, 512, 4<<10, 64<<10), linkWindow: oneOf(d, 2<<10, 256<<10),
 		clients: 3 + d.IntN(4), largestValue: oneOf(d, 20, 20, 300, 3000), persistentWatches: d.chance(0.6),
-		floodWrites: oneOf(d, 0, 0.1, 0.5),
-		stormLength: oneOf[time.Duration](d, 8, 12, 20) * tick, faultPause: oneOf[time.Duration](d, 1, 2, 4) * tick,
+		serverFaults: d.chance(0.8),
+		stormLength:  oneOf[time.Duration](d, 8, 12, 20) * tick, faultPause: oneOf[time.Duration](d, 1, 2, 4) * tick,
 	}
 	if d.chance(0.75) {
 		s.chooseEnsemble(d)
@@ -75,11 +75,16 @@ func randomScenario(d dice) scenario {
 	if d.chance(0.12) {
 		s.epochLength = 20 + d.Uint32N(150)
 	}
-	if d.chance(0.08) {
-		s.diskCapacity, s.largestValue, s.snapCount = oneOf[int64](d, 160<<10, 256<<10), 16<<10, 10000
-		s.clientWindow, s.serverWindow, s.linkWindow = 64<<10, 64<<10, 256<<10
-	}
 	s.chooseLimits(d)
+	// Some limits are reached only if several choices fall together.
+	switch {
+	case d.chance(0.1):
+		s.favourFullDisks(d)
+	case !s.serverFaults && d.chance(0.4):
+		s.favourSlowReaders()
+	case s.isStandalone() && d.chance(0.4):
+		s.favourSlowSenders()
+	}
 	return s
 }
 
@@ -136,22 +141,43 @@ func (s *scenario) chooseLimits(d dice) {
 	c.HandshakeTimeout = 5 * tick
 	c.MaxRequestsInFlight = oneOf(d, 1, 4, 64)
 	shrink(&c.MaxRequestsInFlightInAll, 2, 16)
-	shrink(&c.MaxUnfinishedBytesInAll, 1)
 
 	s.sizes = reactor.Sizes{Read: oneOf(d, 128, 1<<10, 4<<10), Chunk: oneOf(d, 256, 4<<10)}
 	shrink(&s.sizes.Burst, 1, 512)
-	shrink(&s.sizes.Flush, 1, 1<<10)
+	shrink(&s.sizes.Flush, 1, 1, 1<<10)
 	shrink(&s.sizes.Releases, 1)
-	shrink(&s.sizes.SmallInput, 128)
+	if d.chance(0.5) {
+		s.sizes.SmallInput, s.sizes.Admitted, c.MaxUnfinishedBytesInAll = 128, 1, 1
+	}
 	if d.chance(0.6) {
 		// As on a real server, a client that reads is paused long before it would be closed.
 		s.sizes.HighWater, s.sizes.SmallOutput, s.sizes.LeastProgress = oneOf(d, 512, 5*s.maxBuffer()), oneOf(d, 100, 256), 256
 		c.MaxUnsentBytes = 32<<10 + 64*s.largestValue
 		c.MaxUnsentBytesInAll = oneOf(d, 1, 1, 64<<10)
 	}
-	if s.diskCapacity != unlimited {
-		s.sizes.Read, s.sizes.SmallInput = 16<<10, 0
-	}
+}
+
+// favourFullDisks has the log outgrow a small disk several times, with no snapshot but those that space asks for.
+func (s *scenario) favourFullDisks(d dice) {
+	s.diskCapacity, s.largestValue, s.snapCount = oneOf[int64](d, 256<<10, 384<<10), 16<<10, 10000
+	s.clientWindow, s.serverWindow, s.linkWindow = 64<<10, 64<<10, 256<<10
+	s.sizes.Read, s.sizes.SmallInput, s.clientLimits.MaxUnsentBytes = 16<<10, 2<<10, 2<<20
+	s.serverFaults = d.chance(0.5)
+}
+
+// favourSlowSenders gives one reactor more clients with large requests than it lets finish at once.
+func (s *scenario) favourSlowSenders() {
+	s.reactors, s.clients, s.largestValue, s.clientLimits.MaxUnsentBytes = 1, 6, 3000, 512<<10
+	s.sizes.SmallInput, s.sizes.Admitted, s.clientLimits.MaxUnfinishedBytesInAll = 128, 1, 1
+}
+
+// favourSlowReaders lets one client that stops reading take all the room for output. Its
+// pings still arrive, so it keeps its session for as long as the server takes to close it.
+func (s *scenario) favourSlowReaders() {
+	s.stormLength, s.largestValue, s.clientWindow, s.serverWindow = max(s.stormLength, 20*tick), 1000, 512, 64<<10
+	s.sizes.Read, s.sizes.HighWater, s.sizes.SmallOutput, s.sizes.LeastProgress = 4<<10, 5*s.maxBuffer(), 100, 256
+	s.sizes.SmallInput, s.clientLimits.MaxUnfinishedBytesInAll = 2<<10, 1<<20
+	s.clientLimits.MaxUnsentBytes, s.clientLimits.MaxUnsentBytesInAll = 128<<10, 1
 }
 
 // maxBuffer is small, since the limits on output and input cannot be below a few times it.

@@ -2,12 +2,14 @@ package sim
 
 import (
 	"flag"
+	"fmt"
 	"io"
 	"maps"
 	"os"
 	"runtime/debug"
 	"slices"
 	"testing"
+	"time"
 )
 
 const defaultSeeds = 400
@@ -38,9 +40,15 @@ func TestSimulation(t *testing.T) {
 	if *logs {
 		out = os.Stdout
 	}
-	reached := map[string]int{}
+	reached, seedsThatReached := map[string]int{}, map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		// A goroutine that waits for a sync.Mutex stops them all. The stacks show who holds it.
+		watchdog := time.AfterFunc(time.Minute, func() {
+			debug.SetTraceback("all")
+			panic(fmt.Sprintf("seed %d hangs", seed))
+		})
 		w := simulate(seed, out)
+		watchdog.Stop()
 		if w.violation != nil {
 			t.Errorf("seed %d: %v\nreplay it with: go test ./test/sim -run TestSimulation -seed %d -seeds 1 -logs", seed, w.violation, seed)
 			if !*keepGoing {
@@ -50,10 +58,11 @@ func TestSimulation(t *testing.T) {
 		w.reached["steps"] = w.steps
 		for path, count := range w.reached {
 			reached[path] += count
+			seedsThatReached[path] += min(count, 1)
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(reached)) {
-		t.Logf("%9d %s", reached[path], path)
+		t.Logf("%9d times in %5d seeds: %s", reached[path], seedsThatReached[path], path)
 	}
 	for _, path := range rarePaths {
 		if reached[path] == 0 && *seeds >= defaultSeeds {
@@ -70,8 +79,8 @@ var rarePaths = []string{
 	"disk error", "server stopped by its disk", "client gave up on a silent server",
 	// Back-pressure.
 	"partial write to a client", "learner paused the leader's link", "bystander served during a long flood",
-	"pause: own_requests", "pause: server_load", "pause: election", "pause: unread_output",
-	"limit: connection_in_flight", "limit: server_in_flight", "limit: server_unsent",
+	"pause: own_requests", "pause: server_load", "pause: election", "pause: unread_output", "pause: unfinished_input",
+	"limit: connection_in_flight", "limit: server_in_flight", "limit: server_unsent", "limit: handshake_time", "limit: unsent_output",
 	// Connections and watches.
 	"disconnect: client_closed", "disconnect: election", "disconnect: not_serving", "disconnect: session_ended", "disconnect: session_moved",
 	"event missed between two connections", "events withheld from a held connection", "events inferred for a held connection",
@@ -82,7 +91,7 @@ var rarePaths = []string{
 	// The quorum.
 	"log: syncing with the leader DIFF", "log: syncing with the leader TRUNC", "log: syncing with the leader SNAP",
 	"txns that were logged and never committed", "observer turned to a follower", "reconfig",
-	"epoch used up", "standalone counter carried into the epoch",
+	"leader deposed without its knowledge", "epoch used up", "standalone counter carried into the epoch",
 	// The disk.
 	"log: wrote a snapshot", "log: purged old snapshots and logs", "log: removing an empty txn log",
 	"log: cannot write a snapshot; the log still holds everything", "rookery_space_purges_total", "rookery_space_waits_total",

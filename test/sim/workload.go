@@ -25,7 +25,7 @@ const longestTimeout = 12 * tick
 func randomHabits(w *world) habits {
 	return habits{
 		timeout:        oneOf(w.dice, 5*tick, 8*tick, longestTimeout),
-		pause:          oneOf[time.Duration](w.dice, 1, 2, 4) * tick / 2,
+		pause:          oneOf[time.Duration](w.dice, 1, 1, 3) * tick / 2,
 		burst:          oneOf(w.dice, 1, 2, 4, 8, 24),
 		writes:         oneOf(w.dice, 0, 0.2, 0.5, 0.5, 0.9),
 		allowsReadOnly: w.scenario.readOnly && w.chance(0.7),
@@ -42,6 +42,7 @@ const (
 	containerPath = "/c"
 	// mostUnanswered keeps a client whose server is stuck from piling up requests.
 	mostUnanswered = 48
+	rushInterval   = tick * 3 / 4
 )
 
 func (c *client) onUrge() {
@@ -49,7 +50,12 @@ func (c *client) onUrge() {
 	if w.phase != storm {
 		return
 	}
-	w.set(&c.urge, w.now+w.upTo(c.habits.pause))
+	// A request takes so much less time than a pause that clients would seldom meet, so most of them wait for the same instants.
+	next := w.now + w.upTo(c.habits.pause)
+	if w.chance(0.8) {
+		next = next.Truncate(rushInterval) + rushInterval + w.spread(4*time.Millisecond, 3)
+	}
+	w.set(&c.urge, next)
 	c.sendSome(1 + w.IntN(c.habits.burst))
 }
 
@@ -65,7 +71,7 @@ func (c *client) randomOperation() operation {
 	switch w := c.world; {
 	case !w.chance(c.habits.writes):
 		return c.randomRead()
-	case w.chance(0.15):
+	case w.chance(0.2):
 		return operation{kind: jute.OpSync, path: "/"}
 	case w.chance(0.15):
 		multi := operation{kind: jute.OpMulti}
@@ -149,13 +155,6 @@ func (c *client) uniqueValue(size int) []byte {
 	return value
 }
 
-// continueFlood keeps the socket full.
-func (c *client) continueFlood() {
-	for w := c.world; c.flood > 0 && c.isServed() && len(c.connection.unsent) <= w.scenario.clientWindow; c.flood-- {
-		if w.chance(w.scenario.floodWrites) {
-			c.send(operation{kind: jute.OpSetData, path: "/a", version: jute.AnyVersion, data: c.uniqueValue(100)})
-		} else {
-			c.send(operation{kind: jute.OpGetData, path: "/a"})
-		}
-	}
+func (c *client) smallWrite(path string) operation {
+	return operation{kind: jute.OpSetData, path: path, version: jute.AnyVersion, data: c.uniqueValue(0)}
 }
