@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"rookery/internal/testing/memfs"
+	"rookery/internal/testing/soak"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
@@ -55,7 +56,8 @@ func TestAPowerCutAtAnyFileOperationLosesNoAcknowledgedWrite(t *testing.T) {
 		return nil
 	})
 
-	const rounds, depth = 12, 4
+	const depth = 4
+	rounds := soak.Size(6, 12)
 	extra := settings{"snapCount": "10", "autopurge.purgeInterval": "1", "dataLogDir": "/log"}
 	next := 1
 	for life := range 2 { // The second start recovers, and purges.

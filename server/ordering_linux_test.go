@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"rookery/internal/testing/soak"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
@@ -15,7 +16,7 @@ import (
 // checkPipelining has each client send a long random mix without waiting. Every read must
 // show that client's last write before it, and every event must come where it belongs.
 func checkPipelining(t *testing.T, clients []*zktest.Client) {
-	const requests = 6000
+	requests := soak.Size(2000, 6000)
 	var running sync.WaitGroup
 	for seed, c := range clients {
 		path := c.Create("/own", "0", jute.PersistentSequential)
@@ -75,7 +76,7 @@ func checkPipelining(t *testing.T, clients []*zktest.Client) {
 
 // checkEventsPrecedeTheirChange has readers race a writer on other connections.
 func checkEventsPrecedeTheirChange(t *testing.T, writer *zktest.Client, readers []*zktest.Client) {
-	const writes = 1500
+	writes := soak.Size(600, 1500)
 	writer.Create("/raced", "0", jute.Persistent)
 	var running sync.WaitGroup
 	for _, c := range readers {

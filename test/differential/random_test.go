@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"rookery/internal/testing/soak"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
@@ -20,7 +21,7 @@ import (
 type profile struct {
 	name     string
 	settings []string
-	// rounds is for a standalone server. An ensemble gets fewer.
+	// rounds is for a standalone server in a soak run. A quick run and an ensemble get fewer.
 	rounds int
 	// acls draws ACLs other than the open one; sasl gives the servers a JAAS file.
 	acls, sasl bool
@@ -119,9 +120,9 @@ func compare(t *testing.T, subject layout, g *generator) {
 	}
 	r := &run{pair: newPair(t, subject, config), g: g, admin: &client{twin: twin{name: "admin"}}}
 	r.openAdmin()
-	rounds := g.rounds
+	rounds := soak.Size(min(g.rounds, 4), g.rounds)
 	if g.ensemble {
-		rounds = max(1, rounds/4)
+		rounds = max(1, g.rounds/4)
 	}
 	for round := range rounds {
 		r.round(fmt.Sprint("/round", round), round == rounds-1)
