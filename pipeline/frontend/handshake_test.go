@@ -162,4 +162,14 @@ func TestALocalSessionsFirstEphemeral(t *testing.T) {
 		stagetest.Want(t, []bool{r.Out.Jobs[0].Local, r.Out.Jobs[2].Local}, true, false)
 		stagetest.Equal(t, "local sessions", r.state.Local.Len(), 0)
 	})
+	t.Run("closes the connection with no second connect reply if the upgrade is refused", func(t *testing.T) {
+		r := inService(t)
+		r.state.Local.Enable(time.Second)
+		r.options.UpgradeSessions = true
+		c := r.connect()
+		c.send(ephemeral)
+		r.decide(message.RefuseHandshake)
+		c.want()
+		c.wantClosed(errSessionMoved)
+	})
 }

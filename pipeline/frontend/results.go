@@ -80,7 +80,11 @@ func (c *connection) act(d *message.Delivery, content []byte) {
 	case message.AcceptHandshake:
 		c.acceptHandshake()
 	case message.RefuseHandshake:
-		c.refuseHandshake(errSessionEnded)
+		if c.phase == opening {
+			c.refuseHandshake(errSessionEnded)
+		} else { // An observer master has refused the upgrade of a local session. Its client expects no connect reply.
+			c.socket.Finish(errSessionMoved)
+		}
 	case message.SessionEnded:
 		if c.phase != opening { // A handshake in flight is about to be refused, which tells the client more.
 			c.socket.Finish(errSessionEnded)
