@@ -54,6 +54,13 @@ func (c *checker) replay(x *loggedTxn) error {
 	switch {
 	case x.Type == jute.OpCreateSession:
 		return c.beginSession(x)
+	case x.Type == jute.OpError && x.Cxid == 0 && c.world.scenario.upgradeSessions:
+		// An observer master refuses the upgrade of a local session that has tried to move, as it would any write.
+		_, err := c.writerOf(x)
+		if err == nil && outcomeOf(x) != jute.SessionMoved {
+			err = fmt.Errorf("%w: an upgrade ends in %v", errWrongTxn, outcomeOf(x))
+		}
+		return err
 	case x.Type == jute.OpDeleteContainer:
 		return c.reapContainer(x)
 	case x.Type == jute.OpCloseSession && x.Cxid == 0:

@@ -42,10 +42,12 @@ func (c *client) moveNow(keepOpen bool) {
 	c.connect(to)
 }
 
-// moveAheadOfItsWrites leaves writes in the network or in the server, to arrive when the session has moved on.
-func (c *client) moveAheadOfItsWrites() {
+func (c *client) moveAheadOfItsWrites() { c.moveAheadOfWrites(c.world.spread(2*tick, 9)) }
+
+// moveAheadOfWrites leaves writes in the network for a while, to arrive when the session has moved on.
+func (c *client) moveAheadOfWrites(delay time.Duration) {
 	w, conn := c.world, c.connection
-	conn.socket.heldUntil = w.duringStorm(w.spread(2*tick, 9))
+	conn.socket.heldUntil = w.duringStorm(delay)
 	for range 1 + w.IntN(3) {
 		c.send(c.randomWrite())
 	}

@@ -63,7 +63,7 @@ var serverFaults = []weighted[func(*world, *server)]{
 	{2, (*world).killProcess}, {3, (*world).restartInOrder},
 	{2, (*world).stall}, {1, (*world).jumpClock},
 	{2, (*world).stallDisk}, {1, (*world).failDisk}, {1, (*world).fillDisk},
-	{4, (*world).isolate}, {2, (*world).deposeUnnoticed}, {1, (*world).partition}, {2, (*world).cutOneWay}, {5, (*world).resetConnection},
+	{4, (*world).isolate}, {2, (*world).deposeUnnoticed}, {3, (*world).electBehindAMove}, {1, (*world).partition}, {2, (*world).cutOneWay}, {5, (*world).resetConnection},
 }
 
 // strikeServer aims at the leader more often than at the others, and mostly with requests in flight.
@@ -212,6 +212,24 @@ func (w *world) deposeUnnoticed(s *server) {
 			})
 		}
 	}
+}
+
+// electBehindAMove has writes arrive on an old connection after the leader that saw their session move has gone.
+func (w *world) electBehindAMove(s *server) {
+	if s.status().Mode != figures.Leader {
+		return
+	}
+	for _, c := range w.clients {
+		if c.isServed() && !c.isDeaf && c.connection.server != s {
+			c.moveAheadOfWrites(2*tick + w.upTo(tick))
+		}
+	}
+	in := s.instance
+	w.after(tick/2, func() {
+		if w.phase == storm && !in.dead {
+			w.restartInOrder(s)
+		}
+	})
 }
 
 func (w *world) partition(*server) {

@@ -13,10 +13,15 @@ const floodLength = 2000
 // floodBesideBystander has some clients flood one server, while another sends it one request at a time.
 // That one may have to wait for a few turns of each flooder, but never for the flood.
 func (w *world) floodBesideBystander() {
-	if !w.promisesService() || w.scenario.diskCapacity != unlimited || !w.chance(0.15) {
+	// A flood is costly to simulate, and tells the most where one connection may take all of the server's credit.
+	likelihood, limits := 0.08, &w.scenario.clientLimits
+	if limits.MaxRequestsInFlight > limits.MaxRequestsInFlightInAll {
+		likelihood = 0.5
+	}
+	if !w.promisesService() || w.scenario.diskCapacity != unlimited || !w.chance(likelihood) {
 		return
 	}
-	bystander, flooders := w.clients[0], w.clients[1:min(len(w.clients), 2+w.IntN(3))]
+	bystander, flooders := w.clients[0], w.clients[1:min(len(w.clients), 3+w.IntN(2))]
 	// A server turns away a client that has seen more than it has.
 	w.runFor(promptly)
 	for _, c := range flooders {
@@ -64,7 +69,7 @@ func (w *world) bring(c *client, to *server) {
 func (c *client) flood(requests int) {
 	w := c.world
 	w.logf("%s floods %v", c.name, c.connection.server)
-	c.floodLeft, c.floodWrites = requests, oneOf(w.dice, 0, 0, 0.1, 0.5)
+	c.floodLeft, c.floodWrites = requests, oneOf(w.dice, 0, 0.1, 0.1, 0.5)
 	if c.floodWrites == 0 {
 		c.send(operation{kind: jute.OpAddWatch, path: "/a"})
 	}
