@@ -45,6 +45,8 @@ for target; do
 	echo "building $name"
 	GOOS=$os GOARCH=$arch "$go" build -trimpath -pgo=cmd/rookery/serve.pgo -ldflags='-s -w' -o "$work/$name/" ./cmd/rookery
 	cp -r --parents ./*.md docs deploy/monitoring deploy/kubernetes "$work/$name/"
+	# A package holds no source, so links to it become plain text.
+	sed -i -E 's#\[([^]]*)\]\([^)]*\.go\)#\1#g' "$work/$name/CONTRIBUTING.md"
 	GOOS=$os GOARCH=$arch deploy/notices.sh >"$work/$name/NOTICES"
 	tar -C "$work" --owner=0 --group=0 --sort=name -czf "$dist/$name.tar.gz" "$name"
 	[ "$os" != linux ] || build_deb "$work/$name" "$arch"
