@@ -24,7 +24,7 @@ test: test-server
 
 # Only packages that start goroutines, or are shared by them. Of the tree and of storage, only the tests that do.
 # The two floods measure memory, which the detector multiplies.
-ONE_GOROUTINE := jute|watch|reactor|quorum/(wire|zab|zab/sim)|test/(sim|scale|internal/.*)|internal/(config|disk/.*|model/.*|tools/datadir)|loadgen/(report|results|workloads)
+ONE_GOROUTINE := jute|watch|reactor|quorum/(wire|zab|zab/sim)|test/(sim|layout|scale|internal/.*)|internal/(config|disk/.*|model/.*|tools/datadir)|loadgen/(report|results|workloads)
 
 test-race: export ROOKERY_TEST_BINARY = $(CURDIR)/bin/race/rookery
 test-race:

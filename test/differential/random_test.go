@@ -122,7 +122,7 @@ func compare(t *testing.T, subject layout, g *generator) {
 	r.openAdmin()
 	rounds := soak.Size(min(g.rounds, 4), g.rounds)
 	if g.ensemble {
-		rounds = max(1, g.rounds/4)
+		rounds = max(1, soak.Size(min(g.rounds/4, 2), g.rounds/2))
 	}
 	for round := range rounds {
 		r.round(fmt.Sprint("/round", round), round == rounds-1)
