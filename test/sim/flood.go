@@ -11,7 +11,6 @@ import (
 const floodLength = 2000
 
 // floodBesideBystander has some clients flood one server, while another sends it one request at a time.
-// That one may have to wait for a few turns of each flooder, but never for the flood.
 func (w *world) floodBesideBystander() {
 	// A flood is costly to simulate, and tells the most where one connection may take all of the server's credit.
 	likelihood, limits := 0.08, &w.scenario.clientLimits
@@ -36,8 +35,7 @@ func (w *world) floodBesideBystander() {
 		c.flood(floodLength / len(flooders))
 	}
 
-	const turns = 4
-	began, limit := w.now, promptly+time.Duration(turns*len(flooders)*w.scenario.sizes.Read)*costOfReading
+	began, limit := w.now, w.scenario.waitBeside(len(flooders))
 	isFlooding := func(c *client) bool { return c.floodLeft > 0 || c.connection.unanswered() > 0 }
 	for w.violation == nil && slices.ContainsFunc(flooders, isFlooding) {
 		w.expectReply(bystander.send(oneOf(w.dice, operation{kind: jute.OpExists, path: "/b"}, bystander.smallWrite("/b"))), limit)
@@ -49,6 +47,18 @@ func (w *world) floodBesideBystander() {
 	if w.now-began > 3*limit {
 		w.count("bystander served during a long flood")
 	}
+}
+
+// waitBeside bounds a bystander's wait by the server's limits, and not by the length of the flood.
+// It waits for a few reads of each flooder's socket, and behind the requests that they have in flight.
+func (s *scenario) waitBeside(flooders int) time.Duration {
+	const reads = 4
+	wait := promptly + time.Duration(reads*flooders*s.sizes.Read)*costOfReading
+	if l := &s.limits; min(l.ApplySteps, l.ApplyBytes, l.BatchBytes, l.BatchJobs) == 1 { // Each request then takes a wake-up of its own.
+		each, all := s.clientLimits.MaxRequestsInFlight, s.clientLimits.MaxRequestsInFlightInAll
+		wait += time.Duration(min(flooders*each, all+each)) * time.Millisecond
+	}
+	return wait
 }
 
 // bring moves a client to a server. A local session cannot move, so its client needs a second attempt, with a new one.
