@@ -14,8 +14,11 @@ const (
 	OpResumeLocal jute.Op = -101
 )
 
-// LengthSize is the size of a frame's length, and LengthAndHeader that of the length, the xid and the opcode.
-const LengthSize, LengthAndHeader = 4, 12
+// The sizes of a frame's length, and of that with the xid and the opcode.
+const (
+	LengthSize      = 4
+	LengthAndHeader = 12
+)
 
 // Request is a request whose body has not been decoded.
 type Request struct {
