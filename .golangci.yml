@@ -49,4 +49,5 @@ run:
   build-tags:
     - interop
     - upgrade
+    - planted
   allow-parallel-runners: true

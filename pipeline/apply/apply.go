@@ -172,11 +172,12 @@ func (s *Stage) applySome() {
 	for steps := 0; steps < limits.ApplySteps && len(s.out.Audit) < limits.ApplySteps && len(s.result.Bytes) < limits.ApplyBytes; steps++ {
 		if s.isRequestReady() {
 			s.answerRequest()
-		} else if s.isTxnReady() {
-			s.applyTxn()
-		} else {
+			continue
+		}
+		if !s.isTxnReady() {
 			break
 		}
+		s.applyTxn()
 	}
 	if zxid := s.contents.Zxid(); zxid != applied.Get() {
 		applied.Set(zxid)
