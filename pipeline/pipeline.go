@@ -140,7 +140,7 @@ func (p *Pipeline) stepLog() message.Progress {
 	return progress
 }
 
-// stepApply leaves the waking of the frontends to its caller if that is the only one.
+// stepApply wakes no frontend if it runs on the server's only reactor, which delivers the Results next anyway.
 func (p *Pipeline) stepApply(onReactor bool) message.Progress {
 	out := &p.apply.out
 	progress := p.apply.stage.Step(p.options.Scheduler.Now(), out)

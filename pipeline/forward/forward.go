@@ -56,7 +56,7 @@ func (s *Stage) Step(out *Out) message.Progress {
 			return message.More
 		}
 		job := s.waiting.Pop()
-		job.Dropped = job.Conn.Superseded.Load()
+		job.Dropped = job.Conn.Superseded.Load() // Its client has resumed, and may already have looked.
 		if !job.Dropped {
 			out.Packets = s.appendPackets(out.Packets, job)
 		}

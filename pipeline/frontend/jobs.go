@@ -12,7 +12,7 @@ import (
 var jobBuffers bytebufferpool.Pool
 
 // job is a message.Job and what only its frontend needs of it. The frontend keeps it from the
-// first request until the last reply, so that no change of role can lose an unanswered request.
+// first request until the last reply, so the unanswered requests are still here when the server's role has ended.
 type job struct {
 	message.Job
 	owner *connection

@@ -120,7 +120,8 @@ func (c *connection) write(out []byte, r request.Request, frame []byte) ([]byte,
 			return out, err
 		}
 	}
-	// A client that has asked to close its session never resumes it, so that request cannot be stale.
+	// The session may have moved during the election, and its write would take it back. A
+	// client that has asked to close its session never resumes it, so that request cannot be stale.
 	if c.heldThroughElection && r.Op != jute.OpCloseSession {
 		return out, errOwnerUnknown
 	}
