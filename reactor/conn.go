@@ -33,8 +33,8 @@ type Conn struct {
 	socket   Socket
 	tls      *TLSSession // Nil on a plain connection.
 	remote   netip.AddrPort
-	// serial is the connection's place in the order in which its loop adopted them.
-	serial uint64
+	// index is its place in its loop's conns.
+	index  int
 	reason error
 
 	input
@@ -90,7 +90,7 @@ func (c *Conn) release() {
 		c.sayGoodbye()
 	}
 	c.socket.Close(c.reason)
-	delete(l.conns, c)
+	l.forget(c)
 	delete(l.deadlines, c)
 	c.dropInput()
 	c.receiver.Closed(c.reason)

@@ -39,7 +39,7 @@ func (l *Loop) setAlarm() {
 
 func (l *Loop) checkDeadlines() {
 	now := l.group.Now()
-	for _, c := range oldestFirst(l.deadlines, func(c *Conn) bool { return c.halfClosed || now > l.deadlines[c].at }) {
+	for _, c := range inFixedOrder(l.deadlines, func(c *Conn) bool { return c.halfClosed || now > l.deadlines[c].at }) {
 		if due := l.deadlines[c]; now > due.at {
 			c.Close(due.reason)
 		} else {

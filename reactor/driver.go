@@ -64,9 +64,8 @@ func (l *Loop) Attach(poller Poller) Driver {
 // Adopt starts to serve a connection that Group.Admit has allowed.
 func (d Driver) Adopt(socket Socket, arrival Arrival) *Conn {
 	l := d.loop
-	l.adopted++
-	c := &Conn{loop: l, socket: socket, serial: l.adopted, remote: arrival.Remote, tls: arrival.TLS, probe: arrival.Probe}
-	l.conns[c] = struct{}{}
+	c := &Conn{loop: l, socket: socket, index: len(l.conns), remote: arrival.Remote, tls: arrival.TLS, probe: arrival.Probe}
+	l.conns = append(l.conns, c)
 	l.readClock()
 	c.receiver = l.handler.Open(c)
 	if c.tls != nil {
@@ -143,7 +142,7 @@ func (d Driver) IsWoken() bool { return d.loop.woken.Load() }
 // CloseAll closes and releases every connection.
 func (d Driver) CloseAll() {
 	l := d.loop
-	for _, c := range oldestFirst(l.conns, func(*Conn) bool { return true }) {
+	for _, c := range l.conns {
 		c.Close(net.ErrClosed)
 	}
 	l.writer.flush() // Nothing may be sent once a socket is closed.

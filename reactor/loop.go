@@ -20,11 +20,10 @@ type Loop struct {
 	handler Handler
 	now     scheduler.Instant
 
-	// conns, backlogged and deadlines have no order. Whatever acts on several of their members uses oldestFirst.
-	conns      map[*Conn]struct{}
+	conns []*Conn
+	// backlogged and deadlines have no order. Whatever acts on several of their members uses inFixedOrder.
 	backlogged map[*Conn]struct{}
 	deadlines  map[*Conn]deadline
-	adopted    uint64
 	alarmSet   bool
 
 	readBuffer []byte
@@ -53,7 +52,7 @@ func newLoop(group *Group) *Loop {
 	sizes := group.options.Sizes
 	return &Loop{
 		group: group, sizes: sizes, allowance: sizes.HighWater, readBuffer: make([]byte, sizes.Read),
-		conns: map[*Conn]struct{}{}, backlogged: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
+		backlogged: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
 	}
 }
 
@@ -91,16 +90,23 @@ func (l *Loop) runTasks() {
 // out of work, its driver can give that one its thread, which is quicker than waking another.
 func (l *Loop) HandOff() { l.poller.HandOff() }
 
-// oldestFirst returns the connections for which keep holds, in the order of their adoption. keep must change nothing.
-func oldestFirst[V any](conns map[*Conn]V, keep func(*Conn) bool) []*Conn {
+// inFixedOrder returns the connections for which keep holds, in the order that they have in Loop.conns. keep must change nothing.
+func inFixedOrder[V any](conns map[*Conn]V, keep func(*Conn) bool) []*Conn {
 	var kept []*Conn
 	for c := range conns {
 		if keep(c) {
 			kept = append(kept, c)
 		}
 	}
-	slices.SortFunc(kept, func(a, b *Conn) int { return cmp.Compare(a.serial, b.serial) })
+	slices.SortFunc(kept, func(a, b *Conn) int { return cmp.Compare(a.index, b.index) })
 	return kept
+}
+
+// forget moves the last connection into c's place.
+func (l *Loop) forget(c *Conn) {
+	last := l.conns[len(l.conns)-1]
+	l.conns[c.index], last.index = last, c.index
+	l.conns = slices.Delete(l.conns, len(l.conns)-1, len(l.conns))
 }
 
 func (l *Loop) settleLater(c *Conn) {

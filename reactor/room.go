@@ -70,10 +70,10 @@ func (c *Conn) hasStalled(now scheduler.Instant) bool {
 // behind leaves out the largest message, since a peer cannot be blamed for the size of one.
 func (c *Conn) behind() int { return c.waiting() - c.largest }
 
-// culprits returns the connections of which guilty holds, furthest behind first and then oldest first.
+// culprits returns the connections of which guilty holds, furthest behind first.
 // Each is first given the chance to take more, since a busy loop may not have offered it any.
 func (l *Loop) culprits(guilty func(*Conn) bool) (found []*Conn) {
-	for _, c := range oldestFirst(l.backlogged, guilty) {
+	for _, c := range inFixedOrder(l.backlogged, guilty) {
 		c.sendBacklog()
 		if c.backlog != nil && guilty(c) {
 			found = append(found, c)

@@ -53,11 +53,11 @@ type connection struct {
 	javaPassword bool
 	// admitted is false until the client has the identities that the server requires.
 	admitted bool
-	// who is never changed in place, since jobs share it.
-	who []auth.Identity
-	// whoBytes is charged for each write: a learner sends who with it, and an auth ACL copies who into its txn.
-	whoBytes int
-	sasl     *auth.SASL
+	// effort is that of its rarer requests since it last gave way to other connections.
+	effort effort
+	// who is never changed in place, since jobs and other connections share it.
+	who  []auth.Identity
+	sasl *auth.SASL
 
 	watcher watch.Watcher[*connection]
 	// promisedWatches is the memory kept for the watches of its reads in flight.
@@ -65,21 +65,20 @@ type connection struct {
 	// restoring is nil unless the input continues a large setWatches.
 	restoring *restoration
 
-	// job gathers the requests that are being taken now. inFlight counts those and all that have been sent on.
-	job      *job
+	// inFlight counts its requests in jobs, the one that is being gathered included.
 	inFlight mpsc.Cost
 	// largestWrite is the size of the largest write in flight, whose value a read may return.
-	largestWrite int
+	largestWrite int32
+	// whoBytes is charged for each write: a learner sends who with it, and an auth ACL copies who into its txn.
+	whoBytes int32
 	// creating is the size of the writes in flight that may add to a list of children.
 	creating int
-	// effort is that of its rarer requests since it last gave way to other connections.
-	effort effort
-	counts connectionCounts
+	counts   connectionCounts
 }
 
 // Open takes a new connection, as a reactor.Handler does.
 func (f *Frontend) Open(socket *reactor.Conn) reactor.Receiver {
-	c := &connection{f: f, socket: socket, who: []auth.Identity{auth.IPIdentity(socket.RemoteAddr().Addr())}}
+	c := &connection{f: f, socket: socket, who: f.hosts.identityOf(socket.RemoteAddr().Addr())}
 	c.Frontend, c.watcher.Owner, c.counts.established = f.index, c, f.loop.Now()
 	if free := len(f.freeSlots); free > 0 {
 		c.Slot, f.freeSlots = f.freeSlots[free-1], f.freeSlots[:free-1]

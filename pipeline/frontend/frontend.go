@@ -67,6 +67,7 @@ type Frontend struct {
 	// slots has each connection at its Slot, and nil at the free ones.
 	slots     []*connection
 	freeSlots []int32
+	hosts     recentHosts
 	// service is nil while requests are not being taken. hold is set between two Services.
 	service *message.Service
 	paused  pause

@@ -32,16 +32,17 @@ func (c *connection) mayAddToJob() bool {
 		c.keepWaiting(forReplies)
 		return false
 	}
-	return c.job != nil || c.awaitCredit()
+	return f.batch.job != nil || c.awaitCredit()
 }
 
 // addToJob copies in a request. extra is the memory that it will take beside its frame.
 func (c *connection) addToJob(frame []byte, extra int) {
-	if c.job == nil {
-		c.job = &job{owner: c, frames: jobBuffers.Get(), began: c.f.batch.began}
-		c.job.Job = message.Job{Conn: &c.Conn, From: c.socket.RemoteAddr().Addr(), Who: c.who, Local: c.Local.Load()}
+	b := &c.f.batch
+	if b.job == nil {
+		b.job = &job{owner: c, frames: jobBuffers.Get(), began: b.began}
+		b.job.Job = message.Job{Conn: &c.Conn, From: c.socket.RemoteAddr().Addr(), Who: c.who, Local: c.Local.Load()}
 	}
-	j, size := c.job, int64(len(frame)+extra)
+	j, size := b.job, int64(len(frame)+extra)
 	j.frames.B = jute.AppendBuffer(j.frames.B, frame)
 	j.cost.Items++
 	j.cost.Bytes += size
@@ -51,11 +52,11 @@ func (c *connection) addToJob(frame []byte, extra int) {
 
 // sendJob sends on the requests that have been gathered, if any.
 func (c *connection) sendJob() {
-	f, j := c.f, c.job
+	f, j := c.f, c.f.batch.job
 	if j == nil {
 		return
 	}
-	c.job, j.Unanswered = nil, j.frames.B
+	f.batch.job, j.Unanswered = nil, j.frames.B
 	f.state.Credits.Reserve(j.cost)
 	f.jobs.Push(j)
 	f.Out.Jobs = append(f.Out.Jobs, &j.Job)

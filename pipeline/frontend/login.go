@@ -3,17 +3,32 @@ package frontend
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 
 	"rookery/internal/security/auth"
 	"rookery/jute"
 	"rookery/pipeline/request"
 )
 
+// recentHosts lets the connections from one host share the identity that they all begin with.
+type recentHosts [256]struct {
+	address netip.Addr
+	who     []auth.Identity
+}
+
+func (h *recentHosts) identityOf(address netip.Addr) []auth.Identity {
+	host := &h[address.As16()[15]]
+	if host.who == nil || host.address != address {
+		host.address, host.who = address, []auth.Identity{auth.IPIdentity(address)}
+	}
+	return host.who
+}
+
 func (c *connection) identify(who []auth.Identity) {
 	const lengths = 8
 	c.who, c.whoBytes = who, 0
 	for _, id := range who {
-		c.whoBytes += lengths + len(id.Scheme) + len(id.ID)
+		c.whoBytes += int32(lengths + len(id.Scheme) + len(id.ID))
 	}
 }
 

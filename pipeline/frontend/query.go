@@ -9,7 +9,7 @@ import (
 )
 
 // effort measures the work of the rarer requests, in znodes visited or the like. A few bytes can ask for a walk of the whole tree.
-type effort int32
+type effort uint16
 
 const (
 	// mostEffort is about a millisecond's worth. After it a connection gives way to the others, and frees the tree's lock.
@@ -21,7 +21,7 @@ const (
 	multiReadFrames = 16
 )
 
-func (c *connection) spend(work int) { c.effort += effort(min(work, int(mostEffort))) }
+func (c *connection) spend(work int) { c.effort = effort(min(int(c.effort)+work, int(mostEffort))) }
 
 // query is dispatch for the rarer requests, of a connection that has nothing in flight.
 func (c *connection) query(out []byte, r request.Request) ([]byte, error) {

@@ -49,7 +49,7 @@ func (c *connection) mayFollowWrites(r request.Request) (replySize, watchSize in
 func (c *connection) addReadToJob(frame []byte, replySize, watchSize int) {
 	if c.mayAddToJob() {
 		c.addToJob(frame, replySize)
-		c.job.promisedWatches += watchSize
+		c.f.batch.job.promisedWatches += watchSize
 		c.promiseWatches(watchSize)
 	}
 }
@@ -64,7 +64,7 @@ func (c *connection) expectedReply(r request.Request, enough int) int {
 	t, d := c.f.reader.Tree, jute.NewDecoder(r.Body)
 	path := d.Buffer()
 	if r.Op == jute.OpGetData {
-		return headerAndStat + max(c.largestWrite, t.DataSizeBound(path))
+		return headerAndStat + max(int(c.largestWrite), t.DataSizeBound(path))
 	}
 	size := headerAndStat + c.creating
 	if id := t.Find(path); id != 0 {

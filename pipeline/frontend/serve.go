@@ -12,6 +12,8 @@ import (
 // batch describes the requests that are being taken from one connection, in one call of Input.
 type batch struct {
 	began scheduler.Instant
+	// job gathers those that are sent on. It is nil until there is one.
+	job *job
 	// tight means that so much output is unsent that a large reply may have to wait.
 	tight bool
 	// keepTogether sends all of its reads on with its writes.
@@ -128,13 +130,13 @@ func (c *connection) write(out []byte, r request.Request, frame []byte) ([]byte,
 	if !c.mayAddToJob() {
 		return out, nil
 	}
-	c.addToJob(frame, c.whoBytes)
-	c.largestWrite = max(c.largestWrite, len(frame))
+	c.addToJob(frame, int(c.whoBytes))
+	c.largestWrite = max(c.largestWrite, int32(len(frame)))
 	switch {
 	case r.Op == jute.OpCloseSession:
 		c.phase = closing
 	case r.Op == jute.OpMulti, txn.IsCreate(r.Op):
-		c.job.creating += len(frame)
+		c.f.batch.job.creating += len(frame)
 		c.creating += len(frame)
 	}
 	return out, nil

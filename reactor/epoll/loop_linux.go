@@ -33,6 +33,10 @@ type loop struct {
 	poll     *poller
 	ended    chan struct{}
 
+	// All sockets share onReceived, which saves each a closure. reading is the one that it is about.
+	onReceived func(n int) error
+	reading    *reactor.Conn
+
 	// leaving sends the goroutine back to netpoll, which reuses freed operators and yields before it waits.
 	leaving  bool
 	breather yield.Breather

@@ -19,9 +19,12 @@ type socket struct {
 }
 
 func (l *loop) adopt(fd int, arrival reactor.Arrival) {
+	if l.onReceived == nil {
+		l.onReceived = l.received
+	}
 	op := l.poll.Alloc()
 	s := &socket{loop: l, operator: op, fd: fd}
-	op.FD, op.Inputs, op.InputAck, op.OnWrite, op.OnHup = fd, s.lendReadBuffer, s.received, s.writable, s.hungUp
+	op.FD, op.Inputs, op.InputAck, op.OnHup = fd, s.lendReadBuffer, l.onReceived, s.hungUp
 	s.conn = l.driver.Adopt(s, arrival)
 }
 
@@ -43,6 +46,9 @@ func (s *socket) Send(b []byte) (int, error) {
 // and reading with writing, so for any other change the socket is removed and added again.
 func (s *socket) Watch(old, wanted reactor.Interest) error {
 	poll := s.loop.poll
+	if wanted&reactor.Writable != 0 && s.operator.OnWrite == nil {
+		s.operator.OnWrite = s.writable // Only now, since it takes memory and most sockets never fill.
+	}
 	var err error
 	if old&wanted&reactor.Readable == 0 {
 		if old != 0 {
@@ -75,6 +81,7 @@ func (s *socket) Close(reason error) {
 }
 
 func (s *socket) lendReadBuffer(vectors [][]byte) [][]byte {
+	s.loop.reading = s.conn
 	vectors[0] = s.loop.driver.ReadBuffer(s.conn)
 	if vectors[0] == nil {
 		return nil
@@ -82,8 +89,9 @@ func (s *socket) lendReadBuffer(vectors [][]byte) [][]byte {
 	return vectors[:1]
 }
 
-func (s *socket) received(n int) error {
-	s.loop.driver.Received(s.conn, n)
+// received directly follows the lendReadBuffer of the same socket.
+func (l *loop) received(n int) error {
+	l.driver.Received(l.reading, n)
 	return nil
 }
 
