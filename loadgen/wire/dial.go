@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -21,6 +22,9 @@ import (
 
 // ErrAuthFailed is final: no other server would accept the credentials.
 var ErrAuthFailed = errors.New("the server refused the digest credentials")
+
+var errNoSession = errors.New("the server closed the connection without granting a session: it has no quorum, " +
+	"it differs on TLS (see --tls), or maxClientCnxns (60 for each address by default) is reached; set maxClientCnxns=0 in its zoo.cfg or add --source addresses")
 
 // Dialer opens sessions on one ensemble. It is safe for concurrent use.
 type Dialer struct {
@@ -34,6 +38,8 @@ type Dialer struct {
 	Sources []net.IP
 
 	dials atomic.Uint64
+	// firstClosed has, by index, when a server first closed a new session's connection.
+	firstClosed sync.Map
 }
 
 // Conn is a connection whose handshake is done. Nothing has been read past it.
@@ -67,7 +73,7 @@ func (d *Dialer) tryInTurn(ctx context.Context, first int, resume clientproto.Se
 	for {
 		var failures []error
 		for i := range d.Servers {
-			conn, err := d.dial(ctx, (first+i)%len(d.Servers), resume)
+			conn, err := d.dialOnceCaughtUp(ctx, (first+i)%len(d.Servers), resume)
 			if err == nil && i > 0 {
 				conn.Refusal = &Refusal{Server: first % len(d.Servers), Err: failures[0]}
 			}
@@ -82,6 +88,24 @@ func (d *Dialer) tryInTurn(ctx context.Context, first int, resume clientproto.Se
 		}
 		// A pause in proportion to the wait adds at most 2% to a measured outage.
 		if err := Sleep(ctx, min(max(waited/50, time.Millisecond), time.Second)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// dialOnceCaughtUp gives a server one short while in which to catch up with the tree that has just been
+// built through another. Until it has, it turns a new session away, which would then load the others instead.
+func (d *Dialer) dialOnceCaughtUp(ctx context.Context, server int, resume clientproto.Session) (*Conn, error) {
+	const patience, pause = 2 * time.Second, 5 * time.Millisecond
+	for {
+		conn, err := d.dial(ctx, server, resume)
+		if !errors.Is(err, errNoSession) || resume.ID != 0 || resume.LastZxid == 0 || len(d.Servers) == 1 {
+			return conn, err
+		}
+		if since, _ := d.firstClosed.LoadOrStore(server, time.Now()); time.Since(since.(time.Time)) > patience {
+			return nil, err
+		}
+		if err := Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 	}
@@ -140,8 +164,7 @@ func withRemedy(err error) error {
 	case errors.Is(err, syscall.EADDRNOTAVAIL), errors.Is(err, syscall.EADDRINUSE):
 		return fmt.Errorf("%w; one source address has about 28,000 ports, so name several that this machine owns with --source", err)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-		return errors.New("the server closed the connection without granting a session: it has no quorum, " +
-			"it differs on TLS (see --tls), or maxClientCnxns (60 for each address by default) is reached; set maxClientCnxns=0 in its zoo.cfg or add --source addresses")
+		return errNoSession
 	}
 	return err
 }
