@@ -14,6 +14,11 @@ func (r *replica) Origin() replication.Origin {
 }
 
 func (r *replica) SetOrigin(origin replication.Origin) error {
+	extended := r.Origin()
+	extended.Through = max(extended.Through, origin.Through)
+	if origin.ID != 0 && origin == extended {
+		return set(r, &r.origin, r.p.store.ExtendOrigin, origin)
+	}
 	return set(r, &r.origin, r.p.store.SetOrigin, origin)
 }
 

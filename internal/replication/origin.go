@@ -51,7 +51,7 @@ func ParseOrigin(encoded []byte) Origin {
 type Origins interface {
 	// Origin returns what SetOrigin last stored.
 	Origin() Origin
-	// SetOrigin returns once the value is durable.
+	// SetOrigin returns once the value is durable. The exception is a later Through alone, which a power cut may take back.
 	SetOrigin(Origin) error
 	// NewOriginID draws a random ID.
 	NewOriginID() OriginID

@@ -62,6 +62,17 @@ func (s *Store) Origin() (replication.Origin, error) {
 	return replication.ParseOrigin(content), unlessMissing(err)
 }
 
+// ExtendOrigin stores an origin that differs from the last only in reaching a later epoch. It does not
+// sync, which keeps elections short: a power cut can only bring back the last, which is still true.
+func (s *Store) ExtendOrigin(origin replication.Origin) error {
+	s.smallFileMu.Lock()
+	defer s.smallFileMu.Unlock()
+	if err := s.failed(); err != nil {
+		return err
+	}
+	return s.fail(s.overwrite(filepath.Join(s.snapDir, originName), origin.Encode(), false))
+}
+
 // SetOrigin returns once the value is durable.
 func (s *Store) SetOrigin(origin replication.Origin) error {
 	return s.fail(s.writeSmallFile(originName, origin.Encode(), s.fs.Create))
