@@ -31,7 +31,7 @@ func (d *lossDetector) startOver(agrees bool) { *d = lossDetector{lastAgreed: ag
 
 // noteTxn takes each txn before it is applied to a tree whose zxid is last.
 func (d *lossDetector) noteTxn(last jute.Zxid, x *txn.Txn, payload []byte) {
-	if d.suspect.Before == 0 && (x.Zxid != last+1 || txn.MayBorrowZxid(payload)) {
+	if d.suspect.Before == 0 && (x.Zxid != last+1 || x.Type == jute.OpError && txn.MayBorrowZxid(payload)) {
 		d.suspect = LostTxnsError{After: last, Before: x.Zxid}
 	}
 	for i := range x.Ops {

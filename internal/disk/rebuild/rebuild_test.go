@@ -81,3 +81,19 @@ func TestReplayTellsLostTxnsFromOtherMismatches(t *testing.T) {
 		})
 	}
 }
+
+func TestReplayingATxnAllocatesNothing(t *testing.T) {
+	rebuilt := rebuild.New(tree.Options{}, nil)
+	op := txn.Op{Type: jute.OpSetData, Path: []byte("/"), Data: []byte("value")}
+	header, payload := txn.Header{Type: op.Type}, []byte(nil)
+	allocations := testing.AllocsPerRun(100, func() {
+		header.Zxid++
+		payload = op.Append(header.Append(payload[:0]))
+		if err := rebuilt.Replay(payload, true); err != nil {
+			t.Fatal(err)
+		}
+	})
+	if allocations != 0 {
+		t.Errorf("%v allocations for each txn", allocations)
+	}
+}
