@@ -26,11 +26,14 @@ test: test-server
 # The two floods measure memory, which the detector multiplies.
 ONE_GOROUTINE := jute|watch|reactor|quorum/(wire|zab|zab/sim)|test/(sim|layout|scale|internal/.*)|internal/(config|disk/.*|model/.*|tools/datadir)|loadgen/(report|results|workloads)
 
+# Of the process tests, CI takes one for each part that has goroutines of its own, and `make soak` takes all.
+RACE_FAULTS := $(if $(ROOKERY_TEST_SOAK),.,KilledLeaders|FrozenLeaders|HeldConnectionsUnderLoad|GrowsAndShrinks|ServeObservers|ClientTLS|AuditLog|SnapshotTaken|PeerPorts|OnlyAbandoned|KeysPasswords)
+
 test-race: export ROOKERY_TEST_BINARY = $(CURDIR)/bin/race/rookery
 test-race:
 	$(GO) build -buildvcs=false -race -o $(ROOKERY_TEST_BINARY) ./cmd/rookery
-	$(GO) test -race -vet=off -p 3 -parallel 4 -timeout 20m -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' \
-		./test/fault ./server $$($(GO) list ./... | grep -vE '^rookery/($(ONE_GOROUTINE))$$')
+	$(GO) test -race -vet=off -parallel 4 -timeout 20m -run '$(RACE_FAULTS)' -skip 'TestClientsThatNeverRead|TestEveryKindOfFloodAtOnce' ./test/fault
+	$(GO) test -race -vet=off -p 3 -parallel 4 -timeout 20m ./server $$($(GO) list ./... | grep -vE '^rookery/(test/fault|$(ONE_GOROUTINE))$$')
 	$(GO) test -race -vet=off -run 'TestTreeAndItsViews|TestAppendAlongside' ./internal/model/tree ./internal/disk/storage
 
 # Only packages with interop-tagged files, and in them only what the tag adds.

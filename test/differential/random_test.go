@@ -74,13 +74,16 @@ func succeeding(ops ...jute.Op) []outcome {
 	return outcomes
 }
 
-// Each profile runs on a standalone server and on one kind of ensemble. Three seeds in a row cover every pairing.
+// leastRoundsForAnEnsemble keeps the short profiles, whose servers take longer to start than to test, to a standalone server in a quick run.
+const leastRoundsForAnEnsemble = 4
+
+// Each profile runs on a standalone server and on one kind of ensemble. Three soak runs with seeds in a row cover every pairing.
 func TestRandomRequestsGetJavasAnswers(t *testing.T) {
 	t.Parallel()
 	seed, alone, ensembles := workload.Seed(t), layouts[0], layouts[1:]
 	for i, profile := range profiles {
 		for _, subject := range []layout{alone, ensembles[(seed+uint64(i))%uint64(len(ensembles))]} {
-			if profile.localSessions && subject == alone {
+			if profile.localSessions && subject == alone || profile.rounds < soak.Size(leastRoundsForAnEnsemble, 0) && subject != alone {
 				continue
 			}
 			t.Run(subject.String()+"/"+profile.name, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"rookery/internal/testing/soak"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 	"rookery/test/internal/cluster"
@@ -64,7 +65,8 @@ var plays = []play{
 // them in lockstep. Java alone and every layout with Rookery pass the same scripts instead.
 func TestScriptsPassOnBothKinds(t *testing.T) {
 	t.Parallel()
-	references := []layout{{serving: cluster.Java}, {serving: cluster.Java, leader: cluster.Java}}
+	// The references check only the scripts, and an ensemble of Java servers is slow to start.
+	references := []layout{{serving: cluster.Java}, {serving: cluster.Java, leader: cluster.Java}}[:soak.Size(1, 2)]
 	for _, l := range slices.Concat(references, layouts) {
 		for _, p := range plays {
 			if !p.fits(l) {
