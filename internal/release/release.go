@@ -4,7 +4,7 @@ package release
 import "runtime/debug"
 
 // Number is also the version of the packages that make dist builds.
-const Number = "0.2.0"
+const Number = "0.3.0"
 
 // Commit returns the start of the commit that the program was built from, or "" if that is not known.
 func Commit() string {
