@@ -35,6 +35,8 @@ type Options struct {
 	Threads int
 	// StartAt, if set, is when the warm-up begins. Sessions are opened before it.
 	StartAt time.Time
+	// AwaitStart, if set, takes the place of StartAt. It is called once the sessions are open, and the warm-up begins when it returns.
+	AwaitStart func(context.Context) error
 	// Progress, if set, hears of each phase and each measured second, one call at a time.
 	Progress func(Progress)
 	// OnBoundary, if set, is called as the measurement begins and again as it ends.
@@ -241,6 +243,9 @@ func (r *runner) serverResult(index int, summary results.Summary, totals engine.
 }
 
 func (r *runner) awaitStart(ctx context.Context) error {
+	if r.AwaitStart != nil {
+		return r.AwaitStart(ctx)
+	}
 	if r.StartAt.IsZero() {
 		return nil
 	}

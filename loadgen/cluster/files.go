@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"rookery/internal/launch"
 )
 
+// Java's own backlog is 50, which makes sessions that reconnect together wait for TCP to try again.
 const commonSettings = "tickTime=2000\ninitLimit=30\nsyncLimit=10\nmaxClientCnxns=0\nclientPortAddress=127.0.0.1\n" +
-	"admin.enableServer=false\n4lw.commands.whitelist=*\ndataDir=data\n"
+	"admin.enableServer=false\n4lw.commands.whitelist=*\ndataDir=data\nclientPortListenBacklog=4096\n"
 
 // writeFiles gives each server its zoo.cfg and myid, and its key stores if it has a secure port.
 func (c *Cluster) writeFiles() error {
@@ -38,7 +40,8 @@ func (c *Cluster) settings(m *member) string {
 	text := fmt.Sprintf("%sclientPort=%d\n", commonSettings, m.ClientPort)
 	if len(c.members) > 1 {
 		for i, peer := range c.members {
-			text += peer.Line(i+1, "participant") + "\n"
+			line, _, _ := strings.Cut(peer.Line(i+1, "participant"), ";") // ZooKeeper 3.4 takes no client address here.
+			text += line + "\n"
 		}
 	}
 	if c.config.Secure {
