@@ -7,15 +7,16 @@ import (
 	"log/slog"
 	"net/http"
 
+	"rookery/internal/adminsocket"
 	"rookery/internal/config"
 	"rookery/internal/monitor/admin"
 	"rookery/internal/monitor/figures"
 	"rookery/internal/monitor/metrics"
 )
 
-// httpPorts are the AdminServer and the Prometheus endpoint. Either is nil while off.
+// httpPorts are the AdminServer, the Prometheus endpoint and the admin socket. Each is nil while off.
 type httpPorts struct {
-	admin, metrics *admin.Listener
+	admin, metrics, socket *admin.Listener
 }
 
 func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger *slog.Logger) (err error) {
@@ -51,11 +52,29 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 		}
 		logger.Info("serving metrics", "address", h.metrics.Addr())
 	}
+	return h.openSocket(monitor, &settings.Admin, logger)
+}
+
+func (h *httpPorts) openSocket(monitor *admin.Monitor, settings *config.Admin, logger *slog.Logger) error {
+	if settings.Socket == "" {
+		return nil
+	}
+	const advice = "set rookery.adminSocket to a path on a local file system, or to none"
+	switch bound, err := adminsocket.Listen(settings.Socket); {
+	case err == nil:
+		h.socket = admin.Port{Handler: http.HandlerFunc(monitor.ServeSocket), IdleTimeout: settings.IdleTimeout, Logger: logger}.Serve(bound)
+		logger.Info("the admin socket is listening", "path", settings.Socket)
+	case settings.SocketAsked:
+		h.close()
+		return fmt.Errorf("admin socket: %w; %s", err, advice)
+	default: // A shared folder can hold the data, and no socket.
+		logger.Warn("running without the admin socket; "+advice, "error", err)
+	}
 	return nil
 }
 
 func (h *httpPorts) close() {
-	for _, listener := range []*admin.Listener{h.admin, h.metrics} {
+	for _, listener := range []*admin.Listener{h.admin, h.metrics, h.socket} {
 		if listener != nil {
 			listener.Close()
 		}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/panjf2000/ants/v2"
 
@@ -50,6 +51,7 @@ type Server struct {
 	monitor  *admin.Monitor
 	commands *ants.Pool
 	http     httpPorts
+	logLevel atomic.Pointer[slog.Level] // See leveledHandler.
 
 	serving    chan struct{} // Closed when it first takes sessions.
 	servedOnce sync.Once
@@ -89,10 +91,11 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 		runtime.GOMAXPROCS(2)
 	}
 	s := &Server{settings: settings, logger: logger, serving: make(chan struct{}), stopping: make(chan struct{}), done: make(chan struct{})}
+	s.logger = slog.New(leveledHandler{logger.Handler(), &s.logLevel})
 	if err := s.open(fs); err != nil {
 		return nil, err
 	}
-	if err := s.http.open(s.monitor, settings, logger); err != nil {
+	if err := s.http.open(s.monitor, settings, s.logger); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	leave, err := s.takeRole()
@@ -114,6 +117,7 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 // open recovers the data and opens the client ports.
 func (s *Server) open(fs vfs.FS) (err error) {
 	s.monitor = admin.NewMonitor(&s.source, s.settings, s.logger)
+	s.monitor.Offer(s.actions())
 	s.commands, err = newCommandPool()
 	if err != nil {
 		return err

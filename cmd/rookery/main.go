@@ -53,6 +53,7 @@ func newRootCommand() *cobra.Command {
 	})
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddCommand(newBenchCommand(), newShellCommand(), newStatusCommand(), newDataCommand(), newVersionCommand())
+	root.AddCommand(newAdminCommand())
 	for _, newCommand := range platformCommands {
 		root.AddCommand(newCommand())
 	}

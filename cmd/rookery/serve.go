@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"rookery/internal/config"
 	"rookery/internal/release"
 	"rookery/server"
 )
@@ -97,5 +99,6 @@ func serveOptions(args []string) (server.Options, error) {
 		"clientPortAddress":      "127.0.0.1",
 		"clientPort":             "2181",
 		"4lw.commands.whitelist": "ruok,srvr,isro",
+		"rookery.adminSocket":    filepath.Join(localDataDir, config.AdminSocketName),
 	}}, nil
 }

@@ -193,7 +193,7 @@ func Read(file string, overrides map[string]string, getenv func(string) string) 
 	}
 	for _, step := range []func() error{
 		r.applyKeys, r.checkStartScripts, r.finishStorage, r.finishSessions, r.finishLimits, r.finishPasswords, r.finishMembers,
-		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.warnOfIdleTLS, r.checkJVMTLSRules,
+		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.finishAdminSocket, r.warnOfIdleTLS, r.checkJVMTLSRules,
 		r.readJAAS, r.finishClientLogins, r.finishPeerLogins, r.finishAuth, r.finishAudit,
 	} {
 		if err := step(); err != nil {

@@ -154,7 +154,7 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 			Names: defaultNames, X509SuperUser: "CN=root",
 		},
 		Shown: got.Shown, Audit: true, AuditFile: "audit.log", Metrics: Metrics{Address: "127.0.0.1:71"},
-		Admin: Admin{Address: "[::1]:81", Asked: true, Pprof: true, CommandURL: "/zk", IdleTimeout: 82 * ms, RateLimit: 83 * ms},
+		Admin: Admin{Socket: "data/admin.sock", Address: "[::1]:81", Asked: true, Pprof: true, CommandURL: "/zk", IdleTimeout: 82 * ms, RateLimit: 83 * ms},
 		Ensemble: &Ensemble{
 			Members: got.Ensemble.Members, File: "zoo.cfg", MinVoters: 2, InitLimit: 10, SyncLimit: 5,
 			ListenOnAllIPs: true, TCPKeepAlive: true, ConnectTimeout: 70 * ms, ObserverMasterPort: 2191,

@@ -27,6 +27,9 @@ type Admin struct {
 	// TLS is nil for plain HTTP. With PortUnification, plain HTTP is accepted too.
 	TLS             *tlsconf.Source
 	PortUnification bool
+	// Socket is the path of the admin socket, or "" for none. SocketAsked is false if that is only the default.
+	Socket      string
+	SocketAsked bool
 }
 
 // Metrics holds the settings of the Prometheus endpoint.
@@ -61,6 +64,7 @@ func httpKeys() []key {
 		{"admin.snapshot.enabled", "true", guard, boolean(func(r *reader) *bool { return &r.Admin.Snapshot })},
 		{"admin.restore.enabled", "true", guard, boolean(func(r *reader) *bool { return &r.Admin.Restore })},
 		{"rookery.pprof", "false", guard | eitherFlag, boolean(func(r *reader) *bool { return &r.Admin.Pprof })},
+		{adminSocketKey, "", guard | eitherFlag, path(func(r *reader) *string { return &r.Admin.Socket })},
 		{"admin.forceHttps", "false", guard, boolean(func(r *reader) *bool { return &r.adminHTTPS })},
 		{"admin.portUnification", "false", guard, boolean(func(r *reader) *bool { return &r.Admin.PortUnification })},
 		{"admin.needClientAuth", "false", guard, boolean(func(r *reader) *bool { return &r.adminClientAuth })},

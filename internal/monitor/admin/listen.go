@@ -58,6 +58,11 @@ func (p Port) Listen() (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.Serve(bound), nil
+}
+
+// Serve takes over a listener that is bound already.
+func (p Port) Serve(bound net.Listener) *Listener {
 	var listener net.Listener = impatientListener{netutil.LimitListener(bound, descriptors.ForStrangers(maxHTTPConns)), p.IdleTimeout}
 	if p.TLS != nil && p.AllowPlain {
 		listener = unify(listener, p.TLS)
@@ -75,7 +80,7 @@ func (p Port) Listen() (*Listener, error) {
 		defer close(ended)
 		_ = server.Serve(listener) // It retries what can be retried, and so ends only when closed.
 	}()
-	return &Listener{server, ended}, nil
+	return &Listener{server, ended}
 }
 
 // impatientListener's connections fail once their peer has stopped reading, since an answer holds memory until it is sent.

@@ -15,6 +15,7 @@ import (
 	"rookery/internal/monitor/figures"
 	"rookery/internal/release"
 	"rookery/internal/replication"
+	"rookery/internal/security/audit"
 )
 
 // version leads with the ZooKeeper release whose behaviour Rookery has, since callers gate features on those digits.
@@ -56,6 +57,7 @@ type Source interface {
 	Files() (figures.Files, error)
 	ResetStats()
 	ResetConnectionStats()
+	Audit(audit.Event)
 	Backups
 }
 
@@ -65,6 +67,7 @@ type Monitor struct {
 	config  *config.Config
 	logger  *slog.Logger
 	started time.Time
+	actions []Action
 
 	peer      atomic.Pointer[func() replication.Status]
 	traceMask atomic.Int64

@@ -41,6 +41,7 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	profile, profiling := strings.CutPrefix(path, pprofPath)
 	name, commanded := strings.CutPrefix(path, settings.CommandURL+"/")
+	action, acting := strings.CutPrefix(path, OwnPath)
 	switch {
 	case path == ReadyPath:
 		m.ServeReady(w, r)
@@ -50,6 +51,8 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		serveProfile(w, r, profile)
+	case acting && action != "" && (!commanded || findCommand(name) == nil): // admin.commandURL may be anything.
+		m.serveRemoteAction(w, r, action)
 	case path == settings.CommandURL, commanded && name == "":
 		m.listCommands(w)
 	case commanded:
@@ -66,13 +69,19 @@ func (m *Monitor) listCommands(w http.ResponseWriter) {
 	}
 }
 
+func findCommand(name string) *command {
+	if index := slices.IndexFunc(commands, func(c command) bool { return slices.Contains(c.names, name) }); index >= 0 {
+		return &commands[index]
+	}
+	return nil
+}
+
 func (m *Monitor) serveCommand(w http.ResponseWriter, r *http.Request, name string) {
-	index := slices.IndexFunc(commands, func(c command) bool { return slices.Contains(c.names, name) })
-	if index < 0 {
+	c := findCommand(name)
+	if c == nil {
 		respond(w, name, nil, fmt.Errorf("Unknown command: %s", name)) //nolint:staticcheck // Java's words.
 		return
 	}
-	c := &commands[index]
 	name, methods := c.names[0], []string{http.MethodGet, http.MethodHead}
 	if c.traits&posted != 0 {
 		methods = []string{http.MethodPost}

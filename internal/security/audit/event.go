@@ -24,6 +24,9 @@ const (
 	Reconfig        Operation = "reconfig"
 	DeleteEphemeral Operation = "ephemeralZNodeDeletionOnSessionCloseOrExpire"
 
+	// Admin is Rookery's own: an action of `rookery admin`.
+	Admin Operation = "admin"
+
 	serverStart Operation = "serverStart"
 	serverStop  Operation = "serverStop"
 	// eventsDropped is Rookery's own. It marks a gap in the log.
@@ -40,6 +43,8 @@ type Event struct {
 	NodeType  string
 	ACL       []jute.ACL
 	Failed    bool
+	// Action and Arguments are those of an Admin event.
+	Action, Arguments string
 
 	dropped uint64
 }
@@ -84,6 +89,8 @@ func (e *Event) appendLine(b []byte, now time.Time) []byte {
 	b = appendField(b, "znode=", e.Path)
 	b = appendField(b, "znode_type=", e.NodeType)
 	b = appendField(b, "acl=", aclText(e.ACL))
+	b = appendField(b, "action=", e.Action)
+	b = appendField(b, "arguments=", e.Arguments)
 	if e.dropped > 0 {
 		b = appendField(b, "count=", strconv.FormatUint(e.dropped, 10))
 	}

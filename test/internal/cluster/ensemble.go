@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -52,7 +51,7 @@ func StartLedBy(t testing.TB, config Config, leader Kind, followers ...Kind) *En
 func (s *Server) GrowTo(voters int) *Ensemble {
 	s.t.Helper()
 	e := newEnsemble(s.t, voters, 0, s.Config)
-	s.must(os.CopyFS(e.Servers[0].DataDir, os.DirFS(s.DataDir)))
+	s.copyDataTo(e.Servers[0])
 	for _, member := range e.Servers {
 		member.Start(s.Kind)
 		zktest.WaitFor(s.t, member.String()+" to look for a leader", func() bool { return strings.Contains(member.Log(), "role=looking") })

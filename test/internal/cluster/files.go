@@ -130,6 +130,13 @@ func (s *Server) KeepOnly(keep Snapshot) {
 func (s *Server) Clone() *Server {
 	s.t.Helper()
 	clone := NewServer(s.t, s.Config)
-	s.must(os.CopyFS(clone.DataDir, os.DirFS(s.DataDir)))
+	s.copyDataTo(clone)
 	return clone
+}
+
+// copyDataTo drops the admin socket that a killed server leaves, which CopyFS refuses.
+func (s *Server) copyDataTo(other *Server) {
+	s.t.Helper()
+	s.must(os.RemoveAll(filepath.Join(s.DataDir, "admin.sock")))
+	s.must(os.CopyFS(other.DataDir, os.DirFS(s.DataDir)))
 }
