@@ -41,6 +41,8 @@ type Options struct {
 	Digest Credentials
 	// SASL logs in with SASL DIGEST-MD5.
 	SASL Credentials
+	// Kerberos, if set, logs in with SASL GSSAPI. It cannot be combined with SASL.
+	Kerberos *Kerberos
 	// AllowReadOnly also accepts a server that has no quorum and serves only
 	// reads. A session opened there stays there, and expires when that ends.
 	AllowReadOnly bool
@@ -92,6 +94,9 @@ func Connect(ctx context.Context, servers string, options Options) (*Client, err
 	options.MaxRequestBytes = cmp.Or(options.MaxRequestBytes, defaultMaxRequest)
 	if millis := options.SessionTimeout.Milliseconds(); millis < 1 || millis > math.MaxInt32 {
 		return nil, fmt.Errorf("%w: the session timeout is %v; want 1 ms to 24 days", ErrBadArguments, options.SessionTimeout)
+	}
+	if options.Kerberos != nil && options.SASL.User != "" {
+		return nil, fmt.Errorf("%w: a connection has one SASL login; set SASL or Kerberos", ErrBadArguments)
 	}
 	c := &Client{options: options, chroot: root, stopped: make(chan struct{}), submit: make(chan []*call)}
 	c.events.wake = make(chan struct{}, 1)

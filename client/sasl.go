@@ -24,13 +24,14 @@ var (
 	saslQuoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 )
 
-// logIn runs SASL DIGEST-MD5 (RFC 2831), in which the server too must prove that it knows the password.
-func (c *Client) logIn(conn *connection) error {
-	step := func(token []byte) ([]byte, error) {
-		d, err := c.exchange(conn, conn.nextXid(), jute.OpSASL, jute.AppendBuffer(nil, token))
-		return d.Buffer(), err
-	}
-	challenge, err := step([]byte{})
+func (c *Client) askSASL(conn *connection, token []byte) ([]byte, error) {
+	d, err := c.exchange(conn, conn.nextXid(), jute.OpSASL, jute.AppendBuffer(nil, token))
+	return d.Buffer(), err
+}
+
+// logInWithPassword runs SASL DIGEST-MD5 (RFC 2831), in which the server too must prove that it knows the password.
+func (c *Client) logInWithPassword(conn *connection) error {
+	challenge, err := c.askSASL(conn, []byte{})
 	if err != nil {
 		return err
 	}
@@ -44,7 +45,7 @@ func (c *Client) logIn(conn *connection) error {
 	proof := func(method string) [md5.Size]byte {
 		return md5.Sum(fmt.Appendf(nil, "%x:%s:00000001:%s:auth:%x", key, nonce, cnonce, md5.Sum([]byte(method+":"+saslURI))))
 	}
-	answer, err := step(fmt.Appendf(nil,
+	answer, err := c.askSASL(conn, fmt.Appendf(nil,
 		`charset=utf-8,username="%s",realm="%s",nonce="%s",nc=00000001,cnonce="%s",digest-uri="%s",response=%x,qop=auth`,
 		saslQuoter.Replace(login.User), saslRealm, nonce, cnonce, saslURI, proof("AUTHENTICATE")))
 	if err == nil && subtle.ConstantTimeCompare(answer, fmt.Appendf(nil, "rspauth=%x", proof(""))) != 1 {

@@ -72,6 +72,7 @@ func (c *Client) connect(ctx context.Context) (*connection, error) {
 			case <-ctx.Done():
 			}
 		}
+		withoutTicket := 0
 		for range s.servers {
 			server := s.servers[0]
 			s.servers = append(s.servers[1:], server)
@@ -89,6 +90,13 @@ func (c *Client) connect(ctx context.Context) (*connection, error) {
 			if failure == nil || !errors.Is(err, context.DeadlineExceeded) {
 				failure = err
 			}
+			if errors.Is(err, clientproto.ErrNoTicket) {
+				withoutTicket++
+			}
+		}
+		// A session is worth waiting for the KDC or for the next kinit. Without one, the caller should hear at once.
+		if s.ID == 0 && withoutTicket == len(s.servers) {
+			return nil, fmt.Errorf("%w: %w", ErrAuthFailed, failure)
 		}
 	}
 }
@@ -109,7 +117,7 @@ func (c *Client) connectTo(ctx context.Context, server string) (conn *connection
 		}
 		conn = c.newConnection(server, &deadlineSocket{Conn: socket, silenceLimit: attemptTimeout})
 		stop := context.AfterFunc(ctx, func() { socket.Close() })
-		err = c.handshake(conn)
+		err = c.handshake(ctx, conn)
 		stop()
 		if err == nil {
 			return conn, nil
@@ -145,18 +153,28 @@ func (c *Client) newConnection(server string, socket *deadlineSocket) *connectio
 
 // handshake opens or resumes the session, and restores identities before
 // watches, whose events depend on them. No call is sent until it has ended.
-func (c *Client) handshake(conn *connection) error {
+func (c *Client) handshake(ctx context.Context, conn *connection) (err error) {
 	s := &c.session
+	var ticket *clientproto.KerberosLogin
+	if c.options.Kerberos != nil {
+		ticket, err = clientproto.BeginKerberos(ctx, c.options.Kerberos, conn.server, conn.socket.RemoteAddr())
+		if err != nil {
+			return err
+		}
+	}
 	if err := s.Handshake(conn.stream, c.options.SessionTimeout, c.options.AllowReadOnly); err != nil {
 		return explainEOF(err)
 	}
 	conn.session, conn.timeout, conn.pingInterval = s.ID, s.Timeout, s.PingInterval()
 	conn.socket.silenceLimit = s.SilenceLimit()
 
-	if c.options.SASL.User != "" {
-		if err := c.logIn(conn); err != nil {
-			return err
-		}
+	if ticket != nil {
+		err = c.logInWithKerberos(conn, ticket)
+	} else if c.options.SASL.User != "" {
+		err = c.logInWithPassword(conn)
+	}
+	if err != nil {
+		return err
 	}
 	for _, auth := range s.auths {
 		if _, err := c.exchange(conn, jute.XidAuth, jute.OpAuth, auth); err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,18 +11,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"rookery/client"
 	"rookery/internal/tools/shell"
 )
 
-const (
-	localServer      = "127.0.0.1:2181"
-	passwordVariable = "ROOKERY_PASSWORD"
-)
+const localServer = "127.0.0.1:2181"
 
 type shellFlags struct {
 	shell.Options
-	tls           tlsFlags
+	login         loginFlags
 	timeoutMillis int32
 	waitForever   bool
 }
@@ -72,23 +67,14 @@ Commands:
 	flags.DurationVar(&f.Wait, "connect-timeout", 5*time.Second, "how long to wait for a server")
 	flags.BoolVar(&f.waitForever, "waitforconnection", false, "wait for a server without limit")
 	flags.BoolVarP(&f.Client.AllowReadOnly, "read-only", "r", false, "also accept a server that has no quorum and serves only reads")
-	flags.StringVar(&f.Client.Digest.User, "digest-user", "", "log in with the digest scheme; the password is $"+passwordVariable)
-	flags.StringVar(&f.Client.SASL.User, "sasl-user", "", "log in with SASL DIGEST-MD5; the password is $"+passwordVariable)
 	flags.IntVar(&f.Client.MaxRequestBytes, "max-request-bytes", 1<<20-1, "the servers' jute.maxbuffer")
-	f.tls.register(flags)
+	f.login.register(flags)
 	return cmd
 }
 
-func (f *shellFlags) run(cmd *cobra.Command, words []string) (err error) {
-	f.Client.TLS, err = f.tls.config()
-	if err != nil {
+func (f *shellFlags) run(cmd *cobra.Command, words []string) error {
+	if err := f.login.apply(&f.Client); err != nil {
 		return err
-	}
-	for _, login := range []*client.Credentials{&f.Client.Digest, &f.Client.SASL} {
-		login.Password = os.Getenv(passwordVariable)
-		if login.User != "" && login.Password == "" {
-			return fmt.Errorf("set %s to the password of %s", passwordVariable, login.User)
-		}
 	}
 	if f.waitForever {
 		f.Wait = 1<<63 - 1

@@ -19,7 +19,7 @@ import (
 
 type statusFlags struct {
 	status.Options
-	tls                tlsFlags
+	login              loginFlags
 	config             string
 	json, watch, alive bool
 	interval           time.Duration
@@ -31,7 +31,8 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show an ensemble in one table",
 		Long: `Show each member's role, zxid, lag, connections, latency and version. Members may be Rookery or Java.
-The exit status is 1 if one of them is not serving with a quorum, or if two lead.`,
+The exit status is 1 if one of them is not serving with a quorum, or if two lead.
+With a login, it also opens a session on each member, and fails if one refuses the login.`,
 		Example: `  rookery status --server zk1:2181,zk2:2181,zk3:2181 --watch
   rookery status --config zoo.cfg     in place of zkServer.sh status`,
 		Args: cobra.NoArgs,
@@ -45,17 +46,16 @@ The exit status is 1 if one of them is not serving with a quorum, or if two lead
 	flags.BoolVar(&f.json, "json", false, "print a line of JSON")
 	flags.BoolVar(&f.watch, "watch", false, "ask again and again, until Ctrl-C")
 	flags.DurationVar(&f.interval, "interval", time.Second, "the pause of --watch")
-	f.tls.register(flags)
+	f.login.register(flags)
 	cmd.MarkFlagsMutuallyExclusive("server", "config")
 	return cmd
 }
 
-func (f *statusFlags) run(cmd *cobra.Command) (err error) {
+func (f *statusFlags) run(cmd *cobra.Command) error {
 	if f.interval <= 0 || f.Timeout <= 0 {
 		return errors.New("--interval and --timeout must be above zero")
 	}
-	f.TLS, err = f.tls.config()
-	if err != nil {
+	if err := f.login.apply(&f.Client); err != nil {
 		return err
 	}
 	if f.config != "" {
@@ -94,11 +94,14 @@ func (f *statusFlags) findLocalServer() error {
 		host = "127.0.0.1"
 	}
 	f.Servers = net.JoinHostPort(host, port)
-	if secure != nil && f.TLS == nil {
+	if secure != nil && f.Client.TLS == nil {
+		if f.login.digestUser != "" {
+			return errors.New("--digest-user sends a password, so the server must be verified; add --tls-ca and --tls-cert")
+		}
 		// The client presents the server's own certificate. It does not verify the server, whose
 		// certificate need not name loopback; srvr sends no secret.
-		f.TLS = secure.Client(host, nil, slog.Default())
-		f.TLS.VerifyConnection = nil
+		f.Client.TLS = secure.Client(host, nil, slog.Default())
+		f.Client.TLS.VerifyConnection = nil
 	}
 	return nil
 }

@@ -22,14 +22,14 @@ const realm = "ROOKERY.TEST"
 
 // kdcConf serves as both krb5.conf and kdc.conf.
 const kdcConf = `[libdefaults]
-default_realm = ` + realm + `
+default_realm = %[3]s
 dns_lookup_kdc = false
 dns_lookup_realm = false
 dns_canonicalize_hostname = false
 qualify_shortname = ""
 udp_preference_limit = 1
 [realms]
-` + realm + ` = {
+%[3]s = {
 kdc = %[1]s
 kdc_listen = %[1]s
 kdc_tcp_listen = %[1]s
@@ -42,15 +42,17 @@ default = STDERR
 
 // kdc is MIT's, on loopback. One keytab holds the keys of all its principals.
 type kdc struct {
-	t                 *testing.T
-	dir, conf, keytab string
-	stop              func()
+	t                       *testing.T
+	addr, dir, conf, keytab string
+	stop                    func()
 }
 
-func startKDC(t *testing.T, principals ...string) kdc {
+func startKDC(t *testing.T, principals ...string) kdc { return startKDCOf(t, realm, principals...) }
+
+func startKDCOf(t *testing.T, realm string, principals ...string) kdc {
 	addr := fmt.Sprint("127.0.0.1:", cluster.SparePort(t))
-	k := kdc{t: t, dir: t.TempDir()}
-	k.conf, k.keytab = writeSecurityFile(t, k.dir, "krb5.conf", fmt.Sprintf(kdcConf, addr, k.dir)), filepath.Join(k.dir, "keytab")
+	k := kdc{t: t, addr: addr, dir: t.TempDir()}
+	k.conf, k.keytab = writeSecurityFile(t, k.dir, "krb5.conf", fmt.Sprintf(kdcConf, addr, k.dir, realm)), filepath.Join(k.dir, "keytab")
 	k.run(k.command("kdb5_util", "create", "-s", "-P", "master"))
 	var script strings.Builder
 	for _, name := range principals {

@@ -1,10 +1,12 @@
 package kerberos
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,16 +24,33 @@ import (
 	"github.com/jcmturner/gokrb5/v8/types"
 )
 
-// Client logs a principal in to services of its realm. It is safe for concurrent use.
+// ErrUnknownService is the KDC's answer for a service that has no principal.
+var ErrUnknownService = errors.New("the KDC knows no such service")
+
+// Client logs a principal in to services. It is safe for concurrent use.
 type Client struct {
+	name  types.PrincipalName
+	realm string
+	// principal has the keys. If it is nil, the tickets come from cache.
 	principal *Principal
+	cache     ticketCache
 	config    *config.Config
 	// tickets maps a service to its *grant, so that an election can do without
 	// the KDC. It has an entry for each server that has been dialled.
 	tickets sync.Map
-	// asking is held while talking to the KDC, since the library shuffles the list of KDCs in config.
+	// asking is held while talking to the KDC, since the library shuffles the list of KDCs in config. It guards failures.
 	asking sync.Mutex
+	// failures holds each service's last, so that many sessions which reconnect at once ask the KDC only once.
+	failures map[string]failure
 }
+
+type failure struct {
+	err error
+	at  time.Time
+}
+
+// retryInterval is how long a failure to get a ticket stands.
+const retryInterval = time.Second
 
 type grant struct {
 	ticket messages.Ticket
@@ -47,66 +66,151 @@ const maxUnanswered = 8
 // canonicalizeLine has a value on Red Hat systems that the library refuses. It changes nothing here.
 var canonicalizeLine = regexp.MustCompile(`(?m)^\s*dns_canonicalize_hostname\s*=.*$`)
 
-// NewClient checks that p's krb5.conf leads to a KDC. It does not talk to it.
-func (p *Principal) NewClient() (*Client, error) {
-	parsed, err := config.NewFromString(canonicalizeLine.ReplaceAllString(string(p.config), ""))
+// parse checks that c leads to a KDC of realm. It does not talk to it.
+func (c Config) parse(realm string) (*config.Config, error) {
+	parsed, err := config.NewFromString(canonicalizeLine.ReplaceAllString(string(c), ""))
 	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
 		return nil, fmt.Errorf("krb5.conf: %w", err)
 	}
 	parsed.LibDefaults.NoAddresses = true
 	if !parsed.LibDefaults.DNSLookupKDC {
-		if _, _, err := parsed.GetKDCs(p.realm, true); err != nil {
+		if _, _, err := parsed.GetKDCs(realm, true); err != nil {
 			return nil, fmt.Errorf("krb5.conf: %w", err)
 		}
 	}
-	return &Client{principal: p, config: parsed}, nil
+	return parsed, nil
+}
+
+// NewClient checks that p's krb5.conf leads to a KDC. It does not talk to it.
+func (p *Principal) NewClient() (*Client, error) {
+	parsed, err := p.config.parse(p.realm)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{name: p.name, realm: p.realm, principal: p, config: parsed}, nil
+}
+
+// NewKeytabClient is Open and NewClient. An empty name means the keytab's only principal.
+func NewKeytabClient(name, path string, config Config) (_ *Client, err error) {
+	if name == "" {
+		name, err = onlyPrincipal(path)
+		if err != nil {
+			return nil, fmt.Errorf("keytab %q: %w", path, err)
+		}
+	}
+	p, err := Open(name, path, config)
+	if err != nil {
+		return nil, err
+	}
+	return p.NewClient()
+}
+
+func (c *Client) String() string { return c.name.PrincipalNameString() + "@" + c.realm }
+
+// WithRealm adds to NAME/HOST the realm that krb5.conf gives that host, if any.
+func (c *Client) WithRealm(service string) string {
+	_, host, _ := strings.Cut(service, "/")
+	if realm := c.config.ResolveRealm(host); realm != "" && !strings.Contains(service, "@") {
+		return service + "@" + realm
+	}
+	return service
+}
+
+func (c *Client) kept(service string) *grant {
+	found, _ := c.tickets.Load(service)
+	kept, _ := found.(*grant)
+	return kept
 }
 
 func (c *Client) grantFor(service string) (*grant, error) {
-	found, _ := c.tickets.Load(service)
-	kept, ok := found.(*grant)
-	usable := ok && time.Now().Before(kept.ends)
+	kept := c.kept(service)
+	usable := kept != nil && time.Now().Before(kept.ends)
 	if usable && kept.unanswered.Add(1)%maxUnanswered != 0 {
 		return kept, nil
 	}
-	granted, err := c.ask(service)
-	switch {
-	case err == nil:
-		c.tickets.Store(service, granted)
-	case usable:
+	granted, err := c.replace(service, kept)
+	if err != nil && usable {
 		return kept, nil
 	}
 	return granted, err
 }
 
-func (c *Client) ask(service string) (granted *grant, err error) {
+// replace gets a ticket in place of old, unless another login has just tried to.
+func (c *Client) replace(service string, old *grant) (*grant, error) {
 	c.asking.Lock()
 	defer c.asking.Unlock()
+	if kept := c.kept(service); kept != old {
+		return kept, nil
+	}
+	if last, failed := c.failures[service]; failed && time.Since(last.at) < retryInterval {
+		return nil, last.err
+	}
+	granted, err := c.ask(service)
+	if err != nil {
+		if c.failures == nil {
+			c.failures = map[string]failure{}
+		}
+		c.failures[service] = failure{err, time.Now()}
+		return nil, err
+	}
+	c.tickets.Store(service, granted)
+	return granted, nil
+}
+
+func (c *Client) ask(service string) (granted *grant, err error) {
 	// The library panics on a reply whose encrypted part is too short, and gives no chance to check it first.
 	defer func() {
 		if recover() != nil {
 			err = errors.New("the KDC's reply is damaged")
 		}
 	}()
-	p := c.principal
-	keys, readErr := p.currentKeys()
+	name, realm, _ := strings.Cut(service, "@")
+	realm = cmp.Or(realm, c.realm)
+	if c.principal == nil {
+		if found, err := c.cached(name + "@" + realm); err == nil {
+			return found, nil
+		}
+	}
+	granting, err := c.grantingTicket()
+	if err == nil && realm != c.realm {
+		granting, err = c.trade(granting, "krbtgt/"+realm, c.realm)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.trade(granting, name, realm)
+}
+
+// grantingTicket returns the ticket with which the principal's own realm gives out others.
+func (c *Client) grantingTicket() (*grant, error) {
+	if c.principal == nil {
+		return c.cached("krbtgt/" + c.realm + "@" + c.realm)
+	}
+	keys, readErr := c.principal.currentKeys()
 	login, err := c.logIn(keys)
 	if err != nil {
 		return nil, errors.Join(err, readErr)
 	}
-	kdc := c.newSession(keys)
+	return &grant{ticket: login.Ticket, key: login.DecryptedEncPart.Key}, nil
+}
+
+// trade asks a KDC of realm for a ticket to service.
+func (c *Client) trade(granting *grant, service, realm string) (*grant, error) {
+	kdc := c.newSession(keytab.New())
 	defer kdc.Destroy()
 	name := types.NewPrincipalName(nametype.KRB_NT_PRINCIPAL, service)
-	_, reply, err := kdc.TGSREQGenerateAndExchange(name, p.realm, login.Ticket, login.DecryptedEncPart.Key, false)
-	if err != nil {
-		return nil, err
+	_, reply, err := kdc.TGSREQGenerateAndExchange(name, realm, granting.ticket, granting.key, false)
+	switch {
+	case err == nil:
+		return &grant{ticket: reply.Ticket, key: reply.DecryptedEncPart.Key, ends: reply.DecryptedEncPart.EndTime}, nil
+	case strings.Contains(err.Error(), "KDC_ERR_S_PRINCIPAL_UNKNOWN"): // The library keeps only the text of the KDC's error.
+		return nil, fmt.Errorf("%w as %q", ErrUnknownService, service+"@"+realm)
 	}
-	return &grant{ticket: reply.Ticket, key: reply.DecryptedEncPart.Key, ends: reply.DecryptedEncPart.EndTime}, nil
+	return nil, err
 }
 
 func (c *Client) newSession(keys *keytab.Keytab) *client.Client {
-	p := c.principal
-	return client.NewWithKeytab(p.name.PrincipalNameString(), p.realm, keys, c.config, client.DisablePAFXFAST(true))
+	return client.NewWithKeytab(c.name.PrincipalNameString(), c.realm, keys, c.config, client.DisablePAFXFAST(true))
 }
 
 // missingVersion finds, in the text of an error, the version number that the KDC has for a key.
@@ -139,8 +243,8 @@ type Initiator struct {
 	wrapper wrapper
 }
 
-// Initiate starts a login to service, given as NAME/HOST. The first Step takes no
-// token, and may wait for the KDC.
+// Initiate starts a login to service, given as NAME/HOST, with @REALM unless that is the client's.
+// The first Step takes no token, and may wait for the KDC.
 func (c *Client) Initiate(service string) *Initiator {
 	i := &Initiator{client: c, service: service}
 	i.next = i.sendTicket
@@ -148,12 +252,12 @@ func (c *Client) Initiate(service string) *Initiator {
 }
 
 func (i *Initiator) sendTicket([]byte) (token []byte, err error) {
-	p := i.client.principal
+	c := i.client
 	i.grant, err = i.client.grantFor(i.service)
 	if err != nil {
-		return nil, fmt.Errorf("%q got no ticket for %q: %w", p, i.service, err)
+		return nil, fmt.Errorf("%q got no ticket for %q: %w", c, i.service, err)
 	}
-	i.sent, err = types.NewAuthenticator(p.realm, p.name)
+	i.sent, err = types.NewAuthenticator(c.realm, c.name)
 	if err != nil {
 		return nil, err
 	}
@@ -206,5 +310,5 @@ func (i *Initiator) chooseLayer(token []byte) ([]byte, error) {
 	if err := i.wrapper.checkLayer(token); err != nil {
 		return nil, err
 	}
-	return i.wrapper.wrap(noSecurityLayer + i.client.principal.String())
+	return i.wrapper.wrap(noSecurityLayer + i.client.String())
 }

@@ -1,5 +1,5 @@
-// Package kerberos is both sides of SASL GSSAPI (RFC 4752) with a keytab. It
-// offers authentication only, with no security layer, and only AES keys.
+// Package kerberos is both sides of SASL GSSAPI (RFC 4752) with a keytab or, for a client,
+// a ticket cache. It offers authentication only, with no security layer, and only AES keys.
 //
 // No other package sees the Kerberos library. Some of that library's errors quote
 // keys or checksums, and are replaced here.

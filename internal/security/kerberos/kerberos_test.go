@@ -67,7 +67,8 @@ func firstToken(t testing.TB, granted *grant, user types.PrincipalName, edit fun
 }
 
 func initiator(t testing.TB, service *Principal) *Initiator {
-	c := &Client{principal: principal(t, "alice", "pw", 1)}
+	alice := principal(t, "alice", "pw", 1)
+	c := &Client{name: alice.name, realm: alice.realm, principal: alice}
 	c.tickets.Store(serviceName, issue(t, named("alice"), service, time.Hour))
 	return c.Initiate(serviceName)
 }

@@ -22,23 +22,55 @@ const (
 	maxKeysTried = 8
 )
 
-// readKeytab returns p's own AES keys, highest version first.
-func (p *Principal) readKeytab() (*keytab.Keytab, error) {
-	info, err := os.Stat(p.path)
+// readKeyFile reads a keytab or a ticket cache. Its errors leave out the path.
+func readKeyFile(path string) ([]byte, error) {
+	info, err := os.Stat(path)
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
 	if !info.Mode().IsRegular() || info.Size() > maxKeytabBytes {
 		return nil, fmt.Errorf("want a file of at most %d bytes", maxKeytabBytes)
 	}
-	content, err := os.ReadFile(p.path)
+	content, err := os.ReadFile(path)
+	return content, errors.Unwrap(err)
+}
+
+func readAllKeys(path string) (*keytab.Keytab, error) {
+	content, err := readKeyFile(path)
 	if err != nil {
-		return nil, errors.Unwrap(err)
+		return nil, err
 	}
-	all, own := keytab.New(), keytab.New()
+	all := keytab.New()
 	if all.Unmarshal(content) != nil {
 		return nil, errors.New("it is damaged, or not a keytab")
 	}
+	return all, nil
+}
+
+func onlyPrincipal(path string) (string, error) {
+	all, err := readAllKeys(path)
+	if err != nil {
+		return "", err
+	}
+	var names []string
+	for _, entry := range all.Entries {
+		names = append(names, strings.Join(entry.Principal.Components, "/")+"@"+entry.Principal.Realm)
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if len(names) != 1 {
+		return "", fmt.Errorf("it has the keys of %q; name the principal to log in as", names)
+	}
+	return names[0], nil
+}
+
+// readKeytab returns p's own AES keys, highest version first.
+func (p *Principal) readKeytab() (*keytab.Keytab, error) {
+	all, err := readAllKeys(p.path)
+	if err != nil {
+		return nil, err
+	}
+	own := keytab.New()
 	for _, entry := range all.Entries {
 		// Like Active Directory, Java finds a name in any case. The library does not.
 		name := strings.Join(entry.Principal.Components, "/") + "@" + entry.Principal.Realm

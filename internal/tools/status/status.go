@@ -1,5 +1,5 @@
-// Package status asks the members of an ensemble how they are. It uses srvr
-// alone, which Java and Rookery always allow, and opens no session.
+// Package status asks the members of an ensemble how they are. It uses srvr, which
+// Java and Rookery always allow, and opens a session only to try a login.
 package status
 
 import (
@@ -15,6 +15,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"rookery/client"
 	"rookery/internal/clientproto"
 	"rookery/internal/fourletter"
 	"rookery/jute"
@@ -25,7 +26,8 @@ type Options struct {
 	// Servers is a connect string.
 	Servers string
 	Timeout time.Duration
-	TLS     *tls.Config
+	// Client has the TLS configuration, and the login to try on each member, if any.
+	Client client.Options
 }
 
 // Member is one server. It has either an Error or a Report.
@@ -51,6 +53,9 @@ type Report struct {
 	AvgLatencyMillis float64 `json:"avgLatencyMillis"`
 	MaxLatencyMillis float64 `json:"maxLatencyMillis"`
 	Version          string  `json:"version"`
+	// Login holds the identities that a login gave, and LoginError why it failed. Without a login both are empty.
+	Login      string `json:"login,omitempty"`
+	LoginError string `json:"loginError,omitempty"`
 
 	zxid jute.Zxid
 }
@@ -69,7 +74,7 @@ func Ask(ctx context.Context, options Options) Ensemble {
 		m := &members[i]
 		m.Server = name
 		asking.Go(func() {
-			answer, err := srvr(ctx, m.Server, options.TLS)
+			answer, err := srvr(ctx, m.Server, options.Client.TLS)
 			m.answered = (err == nil && answer != "") || isTLSAlert(err)
 			if err == nil {
 				m.Report, err = parse(answer)
@@ -78,6 +83,11 @@ func Ask(ctx context.Context, options Options) Ensemble {
 			}
 			if err != nil {
 				m.Error = err.Error()
+			} else if options.logsIn() {
+				m.Login, err = logIn(ctx, m.Server, options.Client)
+				if err != nil {
+					m.LoginError = err.Error()
+				}
 			}
 		})
 	}
@@ -150,6 +160,9 @@ func (e Ensemble) Err() error {
 		if m.Report == nil || m.Role == "read-only" {
 			return fmt.Errorf("%s is not serving with a quorum", m.Server)
 		}
+		if m.LoginError != "" {
+			return fmt.Errorf("the login to %s failed", m.Server)
+		}
 	}
 	return nil
 }
@@ -164,16 +177,21 @@ func (e Ensemble) ErrSilent() error {
 	return nil
 }
 
-// Table returns a row for each member, and below them the error of each one that does not serve.
+// Table returns a row for each member, and below them the error of each one that does not serve, and the result of each login.
 func (e Ensemble) Table() string {
-	var text, problems strings.Builder
+	var text, notes strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "SERVER\tROLE\tZXID\tLAG\tCONNECTIONS\tLATENCY AVG/MAX\tZNODES\tVERSION")
 	for _, m := range e {
 		if m.Report == nil {
 			fmt.Fprintf(table, "%s\tdown%s\n", m.Server, strings.Repeat("\t-", 6))
-			fmt.Fprintf(&problems, "%s: %s\n", m.Server, m.Error)
+			fmt.Fprintf(&notes, "%s: %s\n", m.Server, m.Error)
 			continue
+		}
+		if m.LoginError != "" {
+			fmt.Fprintf(&notes, "%s: %s\n", m.Server, m.LoginError)
+		} else if m.Login != "" {
+			fmt.Fprintf(&notes, "%s: logged in as %q\n", m.Server, m.Login)
 		}
 		lag := "-"
 		if m.Lag != nil {
@@ -184,8 +202,8 @@ func (e Ensemble) Table() string {
 			m.Server, m.Role, m.Zxid, lag, m.Connections, m.AvgLatencyMillis, m.MaxLatencyMillis, m.Znodes, m.Version)
 	}
 	_ = table.Flush() // A Builder cannot fail.
-	if problems.Len() > 0 {
-		text.WriteString("\n" + problems.String())
+	if notes.Len() > 0 {
+		text.WriteString("\n" + notes.String())
 	}
 	return text.String()
 }
