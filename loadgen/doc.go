@@ -3,10 +3,12 @@
 // it checks every reply.
 //
 // Run puts one workload on running servers. It works under a root znode of its
-// own, which it removes even when it is cancelled. Three packages build on it:
+// own, which it removes even when it is cancelled. These packages build on it:
 //
 //	capacity   repeats runs to find the highest load that keeps a latency target
 //	compare    repeats runs on several targets and gives the ratios
+//	fleet      shares a run among several processes or machines
+//	replay     plays a txn log in place of a workload
 //	report     turns results into an HTML page
 //
 // A run is made of these parts:

@@ -66,6 +66,7 @@ func (f *benchLoadFlags) resolve(cmd *cobra.Command) (loadgen.Options, error) {
 
 func newBenchRunCommand() *cobra.Command {
 	var load benchLoadFlags
+	var generators benchFleetFlags
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Put one workload on running servers",
@@ -79,7 +80,7 @@ func newBenchRunCommand() *cobra.Command {
 				return err
 			}
 			clearProgress := showBenchProgress(&options)
-			result, err := loadgen.Run(cmd.Context(), options)
+			result, err := generators.run(cmd.Context(), cmd, options)
 			clearProgress()
 			if result == nil {
 				return err
@@ -89,6 +90,7 @@ func newBenchRunCommand() *cobra.Command {
 	}
 	load.add(cmd, 30*time.Second)
 	load.outputs.addIntervalLogFlag(cmd)
+	generators.add(cmd)
 	cmd.Flags().TimeVar(&load.options.StartAt, "start-at", time.Time{}, []string{time.RFC3339},
 		"begin the warm-up at `TIME`, such as 2030-01-02T15:04:05Z, to run together with other generators")
 	return cmd

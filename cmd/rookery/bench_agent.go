@@ -1,0 +1,163 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"rookery/loadgen"
+	"rookery/loadgen/fleet"
+	"rookery/loadgen/results"
+)
+
+// benchTokenVariable holds a token, which no flag does because it would show in the list of processes.
+const benchTokenVariable = "ROOKERY_BENCH_TOKEN"
+
+func addBenchTokenFlag(cmd *cobra.Command, file *string) {
+	cmd.Flags().StringVar(file, "token-file", "", "`FILE` with the token that the agents share (default $"+benchTokenVariable+")")
+}
+
+func readBenchToken(file string) (*fleet.Token, error) {
+	if file != "" {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("--token-file: %w", err)
+		}
+		return fleet.ParseToken(text)
+	}
+	if text := os.Getenv(benchTokenVariable); text != "" {
+		return fleet.ParseToken([]byte(text))
+	}
+	return nil, errors.New("agents need a token, in --token-file or $" + benchTokenVariable + "; make one with: openssl rand -hex 16")
+}
+
+// addBenchLocalFlags adds the flags for what a generator does not take from a job.
+func addBenchLocalFlags(cmd *cobra.Command, local *fleet.Local) {
+	cmd.Flags().IPSliceVar(&local.Sources, "source", nil, "local `ADDRESSES` to connect from, in turn")
+	cmd.Flags().Lookup("source").DefValue = ""
+	var secure tlsFlags
+	secure.register(cmd.Flags())
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		local.TLS, err = secure.config()
+		return err
+	}
+}
+
+func newBenchAgentCommand() *cobra.Command {
+	var agent fleet.Agent
+	var address, tokenFile string
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Generate load for a 'bench run --agents' on another machine",
+		Long: "Wait for runs from whoever holds the token, and do one at a time.\n" +
+			"The --tls flags are for runs on servers that need TLS. The link to the coordinator is always encrypted.",
+		Example: "  rookery bench agent --token-file token",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			agent.Token, err = readBenchToken(tokenFile)
+			if err != nil {
+				return err
+			}
+			listener, err := net.Listen("tcp", address)
+			if err != nil {
+				return err
+			}
+			agent.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			agent.Log.Info("waiting for runs", "address", listener.Addr().String())
+			return agent.Serve(cmd.Context(), listener)
+		},
+	}
+	cmd.Flags().StringVar(&address, "listen", ":"+fleet.DefaultPort, "`ADDRESS` to wait on")
+	addBenchTokenFlag(cmd, &tokenFile)
+	addBenchLocalFlags(cmd, &agent.Local)
+	return cmd
+}
+
+func newBenchGenerateCommand() *cobra.Command {
+	var local fleet.Local
+	cmd := &cobra.Command{
+		Use:    "generate",
+		Short:  "Be one of the processes of --processes",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			signal.Ignore(syscall.SIGPIPE) // If the coordinator is killed, the run's znodes must still be removed.
+			return fleet.Work(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), local)
+		},
+	}
+	addBenchLocalFlags(cmd, &local)
+	return cmd
+}
+
+// benchGeneratorCommand starts a generator process that connects as cmd was told to. A password goes in the job, and not here.
+func benchGeneratorCommand(cmd *cobra.Command) ([]string, error) {
+	self, err := os.Executable()
+	command := []string{self, "bench", "generate"}
+	for _, name := range []string{"source", "tls", "tls-ca", "tls-cert", "tls-key"} {
+		flag := cmd.Flag(name)
+		if !flag.Changed {
+			continue
+		}
+		value := flag.Value.String()
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			value = strings.Join(list.GetSlice(), ",")
+		}
+		command = append(command, "--"+name+"="+value)
+	}
+	return command, err
+}
+
+// benchFleetFlags say which generators share a load.
+type benchFleetFlags struct {
+	processes int
+	agents    []string
+	tokenFile string
+}
+
+func (f *benchFleetFlags) add(cmd *cobra.Command) {
+	cmd.Flags().IntVar(&f.processes, "processes", 0, "share the load among `N` processes on this machine, each with its own descriptors")
+	cmd.Flags().StringSliceVar(&f.agents, "agents", nil, "share the load among the agents at `HOST[:PORT],...`")
+	addBenchTokenFlag(cmd, &f.tokenFile)
+}
+
+// run makes one run, in this process unless the flags name generators.
+func (f *benchFleetFlags) run(ctx context.Context, cmd *cobra.Command, options loadgen.Options) (*results.Run, error) {
+	if cmd.Flags().Changed("processes") && (f.processes < 1 || f.processes > fleet.MaxGenerators) {
+		return nil, fmt.Errorf("--processes must be from 1 to %d", fleet.MaxGenerators)
+	}
+	if cmd.Flags().Changed("agents") && len(f.agents) == 0 {
+		return nil, errors.New("--agents names no agent")
+	}
+	if f.processes == 0 && len(f.agents) == 0 {
+		return loadgen.Run(ctx, options)
+	}
+	command, err := benchGeneratorCommand(cmd)
+	if err != nil {
+		return nil, err
+	}
+	generators := fleet.Processes(command, f.processes)
+	if len(f.agents) == 0 {
+		options.Threads = cmp.Or(options.Threads, max(runtime.NumCPU()/2/f.processes, 1))
+		return fleet.Run(ctx, generators, options)
+	}
+	token, err := readBenchToken(f.tokenFile)
+	if err != nil {
+		return nil, err
+	}
+	agents, err := fleet.Agents(f.agents, token)
+	if err != nil {
+		return nil, err
+	}
+	return fleet.Run(ctx, append(generators, agents...), options)
+}
