@@ -18,7 +18,6 @@ import (
 	"rookery/loadgen"
 	"rookery/loadgen/compare"
 	"rookery/loadgen/report"
-	"rookery/loadgen/workloads"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -30,6 +29,7 @@ func newBenchCommand() *cobra.Command {
 	}
 	cmd.AddCommand(newBenchRunCommand(), newBenchCapacityCommand(), newBenchCompareCommand(),
 		newBenchMergeCommand(), newBenchReportCommand(), newBenchWorkloadsCommand())
+	cmd.AddCommand(newBenchAgentCommand(), newBenchGenerateCommand())
 	return cmd
 }
 
@@ -41,7 +41,7 @@ func newBenchWorkloadsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			columns := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(columns, "name\tcompared by\tload")
-			for _, workload := range workloads.Builtins() {
+			for _, workload := range compare.Workloads() {
 				fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, compare.Measure(workload), workload)
 			}
 			return columns.Flush()

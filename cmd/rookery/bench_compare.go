@@ -13,7 +13,6 @@ import (
 	"rookery/loadgen/compare"
 	"rookery/loadgen/report"
 	"rookery/loadgen/results"
-	"rookery/loadgen/workloads"
 )
 
 // debianClasspath is where Debian's zookeeper package puts the server. TLS needs netty-codec, which its manifest omits.
@@ -31,9 +30,11 @@ The files of --json and --html are brought up to date after every round.
 
 A target is [NAME=] followed by one of:
   rookery, rookery@EXECUTABLE   a Rookery to start; by default this executable
-  java, java@CLASSPATH          a Java ZooKeeper to start; by default Debian's
+  java, java@FOLDER             a Java ZooKeeper to start: Debian's, or an unpacked distribution
+  java@CLASSPATH                the same, from these jars
   HOST:PORT,...[/CHROOT]        servers that are already running`,
-		Example: "  rookery bench compare --workloads write,mixed --html report.html\n" +
+		Example: "  rookery bench compare --quick --target rookery --target java@/opt/zookeeper\n" +
+			"  rookery bench compare --workloads write,mixed --html report.html\n" +
 			"  rookery bench compare --target new=zk4:2181 --target old=zk1:2181",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -45,13 +46,21 @@ A target is [NAME=] followed by one of:
 				options.Targets = append(options.Targets, target)
 			}
 			for _, name := range names {
-				workload, err := workloads.Load(strings.TrimSpace(name))
+				workload, err := compare.Load(strings.TrimSpace(name))
 				if err != nil {
 					return err
 				}
 				options.Workloads = append(options.Workloads, workload)
 			}
 			if err := outputs.check(); err != nil {
+				return err
+			}
+			if options.Quick {
+				shortenBenchComparison(cmd, &options)
+			}
+			var err error
+			options.GeneratorCommand, err = benchGeneratorCommand(cmd)
+			if err != nil {
 				return err
 			}
 			options.Progress = func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
@@ -70,6 +79,7 @@ A target is [NAME=] followed by one of:
 	flags := cmd.Flags()
 	flags.StringArrayVar(&targets, "target", []string{"rookery", "java"}, "a `TARGET` to measure; repeat the flag for each")
 	flags.StringSliceVar(&names, "workloads", nil, "workloads to run, as `NAME|FILE,...` (default: the standard ones)")
+	flags.BoolVar(&options.Quick, "quick", false, "give a first answer in 3 minutes and 2 GB, from five workloads and short runs")
 	flags.IntVar(&options.Repeats, "repeats", 3, "runs of each workload on each target")
 	flags.DurationVar(&options.Duration, "duration", 5*time.Second, "how long to measure each run")
 	flags.DurationVar(&options.Warmup, "warmup", 2*time.Second, "how long to run before measuring")
@@ -81,6 +91,19 @@ A target is [NAME=] followed by one of:
 	outputs.addFlags(cmd)
 	addBenchAccessFlags(cmd, &options.Access)
 	return cmd
+}
+
+// shortenBenchComparison leaves alone the times that the user gave.
+func shortenBenchComparison(cmd *cobra.Command, options *compare.Options) {
+	if !cmd.Flags().Changed("duration") {
+		options.Duration = 1500 * time.Millisecond
+	}
+	if !cmd.Flags().Changed("warmup") {
+		options.Warmup = 500 * time.Millisecond
+	}
+	if !cmd.Flags().Changed("jvm-warmup") {
+		options.JVMWarmup = 8 * time.Second
+	}
 }
 
 func parseBenchTarget(text string) (target results.Target, err error) {

@@ -25,3 +25,6 @@ func (c *Cluster) Terminate(ctx context.Context, i int) error {
 		return context.Cause(ctx)
 	}
 }
+
+// Signal signals server i, which is running.
+func (c *Cluster) Signal(i int, signal syscall.Signal) { c.members[i].process.Signal(signal) }

@@ -35,6 +35,10 @@ type Options struct {
 	Scrape time.Duration
 	// Unpinned leaves a standalone server and the generator free to use any core.
 	Unpinned bool
+	// Quick makes the default workloads a few small ones, and limits Java's heap.
+	Quick bool
+	// GeneratorCommand starts a process that calls fleet.Work. The workload "neighbour" needs one.
+	GeneratorCommand []string
 	// Progress, if set, is told in words of each run.
 	Progress func(string)
 	// Checkpoint, if set, is lent the results so far whenever every target has had another turn.
@@ -98,9 +102,9 @@ func (c *comparer) prepare() error {
 	unfit := func(w workloads.Workload) bool { return external && ruleFor(w).needsProcess }
 	c.Workloads = slices.Clone(c.Workloads)
 	if len(c.Workloads) == 0 {
-		c.Workloads = slices.DeleteFunc(workloads.Builtins(), func(w workloads.Workload) bool {
+		c.Workloads = slices.DeleteFunc(Workloads(), func(w workloads.Workload) bool {
 			_, standard := standardRules[w.Name]
-			return !standard || unfit(w)
+			return !standard || unfit(w) || (c.Quick && !slices.Contains(quickWorkloads, w.Name))
 		})
 	}
 	for i, w := range c.Workloads {
@@ -108,7 +112,11 @@ func (c *comparer) prepare() error {
 			return fmt.Errorf("workload %q needs targets that the comparison starts itself", w.Name)
 		}
 		c.Workloads[i] = w.WithDefaults()
-		if err := c.Workloads[i].Validate(); err != nil {
+		err := c.Workloads[i].Validate()
+		if check := ruleFor(w).check; err == nil && check != nil {
+			err = check(c.Workloads[i])
+		}
+		if err != nil {
 			return fmt.Errorf("workload %q: %w", w.Name, err)
 		}
 	}
@@ -126,9 +134,9 @@ func (c *comparer) compareOn(ctx context.Context, workload workloads.Workload, c
 			return err // The complete rounds stand.
 		}
 		if err == nil {
-			compared.Figures = c.figures(samples, rule)
+			compared.Figures, compared.Details = c.figures(samples, rule.unit), c.details(samples)
 		} else {
-			compared.Figures, compared.Error = nil, err.Error()
+			compared.Figures, compared.Details, compared.Error = nil, nil, err.Error()
 			c.Progress(format.Printable(compared.FailureLine()))
 		}
 		comparison.Workloads = append(earlier, compared) //nolint:gocritic // Each round replaces the one before.
@@ -138,7 +146,7 @@ func (c *comparer) compareOn(ctx context.Context, workload workloads.Workload, c
 		}
 	}
 	for _, side := range compared.Figures[1:] {
-		c.Progress(fmt.Sprintf("%s ratio to %s: %s", workload.Name, format.Printable(side.Target), format.Ratio(side.Ratio)))
+		c.Progress(fmt.Sprintf("%s ratio to %s: %s", workload.Name, format.Printable(side.Target), side.RatioText()))
 	}
 	return nil
 }
@@ -162,7 +170,21 @@ func (c *comparer) round(ctx context.Context, workload workloads.Workload, rule 
 	return nil
 }
 
-func (c *comparer) figures(samples [][]sample, rule rule) []results.TargetFigures {
+// details turns each detail of the samples into a figure of its own.
+func (c *comparer) details(samples [][]sample) (details []results.Detail) {
+	for d, first := range samples[0][0].details {
+		parts := make([][]sample, len(samples))
+		for target, repeats := range samples {
+			for _, got := range repeats {
+				parts[target] = append(parts[target], sample{value: got.details[d].value, run: got.details[d].run})
+			}
+		}
+		details = append(details, results.Detail{Measure: first.measure, Unit: first.unit, Figures: c.figures(parts, first.unit)})
+	}
+	return details
+}
+
+func (c *comparer) figures(samples [][]sample, unit string) []results.TargetFigures {
 	figures := make([]results.TargetFigures, len(samples))
 	for i := range figures {
 		side := &figures[i]
@@ -174,7 +196,7 @@ func (c *comparer) figures(samples [][]sample, rule rule) []results.TargetFigure
 			}
 		}
 		side.Target, side.Value, side.CPUMicrosPerOp, side.RSSBytes = c.running[i].Name, median(side.Values), median(cpu), int64(median(rss))
-		if i > 0 && rule.unit == format.UnitRate {
+		if i > 0 && unit == format.UnitRate {
 			side.Ratio, side.RatioLow, side.RatioHigh = ratio(figures[0].Values, side.Values)
 		} else if i > 0 {
 			side.Ratio, side.RatioLow, side.RatioHigh = ratio(side.Values, figures[0].Values)

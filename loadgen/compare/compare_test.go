@@ -121,12 +121,12 @@ func compareFakes(t *testing.T, second fakeserver.Options, progress func(string)
 
 func TestStandardWorkloadsAreBuiltIn(t *testing.T) {
 	standard := 0
-	for _, builtin := range workloads.Builtins() {
+	for _, builtin := range Workloads() {
 		if _, ok := standardRules[builtin.Name]; ok {
 			standard++
 		}
 	}
-	if standard != 14 {
-		t.Errorf("%d standard workloads; want 14", standard)
+	if standard != 17 {
+		t.Errorf("%d standard workloads; want 17", standard)
 	}
 }

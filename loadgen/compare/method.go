@@ -18,7 +18,7 @@ func (c *comparer) method() []string {
 	}
 	if slices.ContainsFunc(c.running, (*runningTarget).mayBeJVM) {
 		method = append(method, fmt.Sprintf("On a target that may be a JVM, each workload's first warm-up was %v, "+
-			"as was the warm-up before every failover. Memory and restart were measured on fresh servers.", max(c.JVMWarmup, c.Warmup)))
+			"as was the warm-up before every failover and disturbance. Memory and restart were measured on fresh servers.", max(c.JVMWarmup, c.Warmup)))
 	}
 	if slices.ContainsFunc(c.running, (*runningTarget).started) {
 		method = append(method, "Each workload had new servers, on loopback with fsync on and maxClientCnxns=0. "+
@@ -33,8 +33,11 @@ func (c *comparer) method() []string {
 		}
 	}
 	if slices.ContainsFunc(c.Targets, func(t results.Target) bool { return t.JavaClasspath != "" }) {
-		method = append(method, fmt.Sprintf("Java ran with %s; for memory also %s; for failover also %s; for TLS also %s.",
-			javaFlags, javaMemoryFlags, javaFailoverFlags, javaTLSFlags))
+		method = append(method, fmt.Sprintf("Java ran with %s; for memory also %s; for failover and disturbance also %s; for TLS also %s; for shared watches also %s.",
+			javaFlags, javaMemoryFlags, javaFailoverFlags, javaTLSFlags, javaWatchFlags))
+		if c.Quick {
+			method = append(method, "This was a quick comparison. Java also had "+javaQuickFlags+", and may not have been fully warm.")
+		}
 	}
 	if c.Scrape > 0 && slices.ContainsFunc(c.Targets, func(t results.Target) bool { return t.Rookery != "" }) {
 		method = append(method, fmt.Sprintf("Rookery ran with its AdminServer and Prometheus endpoint on, and was scraped every %v.", c.Scrape))
@@ -42,5 +45,20 @@ func (c *comparer) method() []string {
 	if c.TLS != nil && slices.ContainsFunc(c.running, func(e *runningTarget) bool { return !e.started() }) {
 		method = append(method, "Servers that were already running were reached with TLS.")
 	}
+	for _, w := range c.Workloads {
+		if text := ownMethods[w.Name]; text != "" {
+			method = append(method, text)
+		}
+	}
 	return method
+}
+
+// ownMethods describe the workloads that do more than run a load.
+var ownMethods = map[string]string{
+	"disturbance": "In disturbance, each session wrote and read a znode of its own in turn, and repeated a request that failed. " +
+		"It paused for up to a second before each attempt to reconnect, as the Java client does. Errors were counted and did not fail the workload. " +
+		"The leader got kill -9. Then new sessions went through a SIGTERM and a restart of each member, the leader last.",
+	"neighbour": "In neighbour, a light client ran in the calm and then beside each heavy one, which had a process of its own. " +
+		"Its latencies count from when a request was due, and include those that it could not send.",
+	"shared-watches": "In shared-watches, every session watched every znode. The figure is the growth of Rookery's RSS, and of Java's live heap after a full collection.",
 }

@@ -12,22 +12,28 @@ func median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-// ratio divides the medians of two equally long samples. The bounds are Welch's
-// 95% interval on their logarithms, or 0 for samples of one. That interval is
-// about the means, so it is widened if it leaves the ratio out.
-func ratio(above, below []float64) (value, low, high float64) {
+// ratio is ratioWithin at 95%.
+func ratio(above, below []float64) (value, low, high float64) { return ratioWithin(0.95, above, below) }
+
+// ratioWithin divides the medians of two samples, or gives 0 if either is 0. The bounds are Welch's interval
+// on their logarithms, or 0 for a sample of one or one that holds a 0. That interval is about the means, so it
+// is widened if it leaves the ratio out.
+func ratioWithin(confidence float64, above, below []float64) (value, low, high float64) {
+	if median(above) == 0 || median(below) == 0 {
+		return 0, 0, 0
+	}
 	value = median(above) / median(below)
-	n := float64(len(above))
-	if n < 2 {
+	m, n := float64(len(above)), float64(len(below))
+	if min(m, n) < 2 || slices.Contains(above, 0) || slices.Contains(below, 0) {
 		return value, 0, 0
 	}
-	a, b := logVariance(above)/n, logVariance(below)/n
+	a, b := logVariance(above)/m, logVariance(below)/n
 	if a+b == 0 {
 		return value, value, value
 	}
 	mean := mathstats.GeoMean(above) / mathstats.GeoMean(below)
-	freedom := (a + b) * (a + b) * (n - 1) / (a*a + b*b)
-	margin := math.Exp(mathstats.InvCDF(mathstats.TDist{V: freedom})(0.975) * math.Sqrt(a+b))
+	freedom := (a + b) * (a + b) / (a*a/(m-1) + b*b/(n-1))
+	margin := math.Exp(mathstats.InvCDF(mathstats.TDist{V: freedom})((1+confidence)/2) * math.Sqrt(a+b))
 	return value, min(mean/margin, value), max(mean*margin, value)
 }
 

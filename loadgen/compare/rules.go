@@ -18,6 +18,8 @@ type rule struct {
 	// kills says that each trial leaves a server newly started, so the next trial needs a full warm-up.
 	kills      bool
 	takeSample func(*trial, context.Context) (sample, error)
+	// check, if set, refuses a workload that has the rule's name and does not suit it.
+	check func(workloads.Workload) error
 }
 
 func loadRule(servers int, measure, unit string, figure func(*results.Run) float64) rule {
@@ -71,6 +73,12 @@ var (
 			fresh: true, needsProcess: true, takeSample: (*trial).restart},
 		"failover": {setup: setup{servers: 3, extraJavaFlags: javaFailoverFlags}, measure: "kill to next write", unit: format.UnitTime,
 			needsProcess: true, kills: true, takeSample: (*trial).failover},
+		"disturbance": {setup: setup{servers: 3, extraJavaFlags: javaFailoverFlags}, measure: "longest wait", unit: format.UnitTime,
+			needsProcess: true, kills: true, takeSample: (*trial).disturbance, check: checkCrowd},
+		"neighbour": {setup: setup{servers: 1}, measure: "worst p99", unit: format.UnitTime,
+			needsProcess: true, takeSample: (*trial).neighbours, check: checkLightClient},
+		"shared-watches": {setup: setup{servers: 1, extraJavaFlags: javaMemoryFlags + " " + javaWatchFlags}, measure: "memory for each watch", unit: "B",
+			fresh: true, needsProcess: true, takeSample: (*trial).sharedWatches, check: checkDescriptors},
 	}
 )
 

@@ -1,8 +1,10 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -12,15 +14,6 @@ import (
 	"rookery/loadgen/cluster"
 	"rookery/loadgen/internal/host"
 	"rookery/loadgen/results"
-)
-
-// The flags with which Java ZooKeeper does best.
-const (
-	javaFlags = "-Dzookeeper.nio.numWorkerThreads=0 -Dzookeeper.globalOutstandingLimit=10000 " +
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
-	javaMemoryFlags   = "-Xms32m -Xmn16m -XX:MinHeapFreeRatio=10"
-	javaFailoverFlags = "-Dzookeeper.fastleader.minNotificationInterval=20"
-	javaTLSFlags      = "-Dzookeeper.serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory"
 )
 
 // setup describes the servers that a workload needs.
@@ -35,6 +28,8 @@ type runningTarget struct {
 	results.Target
 	executable string
 	cluster    *cluster.Cluster
+	// logging is the folder with the settings of a running Java's logger.
+	logging string
 }
 
 func (c *comparer) newRunningTarget(target results.Target) (*runningTarget, error) {
@@ -50,28 +45,19 @@ func (c *comparer) newRunningTarget(target results.Target) (*runningTarget, erro
 	if err := host.RequireDisk(c.Dir); err != nil {
 		return nil, err
 	}
-	// Servers run in their own directories, so every path is made absolute.
-	program := e.Rookery
-	if program == "" {
-		program = "java"
-		entries := filepath.SplitList(e.JavaClasspath)
-		for i, entry := range entries {
-			if found, _ := filepath.Glob(entry); len(found) == 0 { // A bad pattern matches nothing.
-				return nil, errors.New(entry + " does not exist; install Debian's zookeeper package, or name a classpath with java@CLASSPATH")
-			}
-			var err error
-			entries[i], err = filepath.Abs(entry)
-			if err != nil {
-				return nil, err
-			}
+	program := cmp.Or(e.Rookery, "java")
+	if e.Rookery == "" {
+		var err error
+		e.JavaClasspath, err = resolveClasspath(e.JavaClasspath)
+		if err != nil {
+			return nil, err
 		}
-		e.JavaClasspath = strings.Join(entries, string(filepath.ListSeparator))
 	}
 	found, err := exec.LookPath(program)
 	if err != nil {
 		return nil, err
 	}
-	e.executable, err = filepath.Abs(found)
+	e.executable, err = filepath.Abs(found) // Servers run in their own directories.
 	return e, err
 }
 
@@ -92,16 +78,23 @@ func (e *runningTarget) command(s setup) []string {
 	if e.Rookery != "" {
 		return []string{e.executable, "serve"}
 	}
+	classpath := e.JavaClasspath
+	if e.logging != "" {
+		classpath = e.logging + string(filepath.ListSeparator) + classpath
+	}
 	return slices.Concat([]string{e.executable}, strings.Fields(javaFlags+" "+s.extraJavaFlags),
-		[]string{"-cp", e.JavaClasspath, "org.apache.zookeeper.server.quorum.QuorumPeerMain"})
+		[]string{"-cp", classpath, "org.apache.zookeeper.server.quorum.QuorumPeerMain"})
 }
 
+// stop kills the servers. SIGTERM would have them drain clients that nobody needs any more.
 func (e *runningTarget) stop() error {
-	if e.cluster == nil {
-		return nil
+	var err error
+	if e.cluster != nil {
+		err = e.cluster.Close()
 	}
-	defer func() { e.cluster = nil }()
-	return e.cluster.Close()
+	err = errors.Join(err, os.RemoveAll(e.logging))
+	e.cluster, e.logging = nil, ""
+	return err
 }
 
 func (c *comparer) canPin() bool { return !c.Unpinned && len(c.cores) > 1 }
@@ -116,6 +109,16 @@ func (c *comparer) ensureServers(ctx context.Context, e *runningTarget, rule rul
 	if !e.started() || e.cluster != nil {
 		return nil
 	}
+	var err error
+	if e.JavaClasspath != "" {
+		e.logging, err = writeQuietLogging(c.Dir)
+		if err != nil {
+			return err
+		}
+	}
+	if c.Quick {
+		rule.extraJavaFlags += " " + javaQuickFlags
+	}
 	config := cluster.Config{Command: e.command(rule.setup), Size: rule.servers, Dir: c.Dir, CPUs: c.cores, Secure: rule.secure}
 	if e.Rookery != "" {
 		config.Scrape = c.Scrape
@@ -127,7 +130,6 @@ func (c *comparer) ensureServers(ctx context.Context, e *runningTarget, rule rul
 	if err := c.pinGenerator(pin); err != nil {
 		return err
 	}
-	var err error
 	e.cluster, err = cluster.Start(ctx, config)
 	return err
 }

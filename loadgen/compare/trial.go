@@ -23,6 +23,15 @@ type sample struct {
 	cpuMicrosPerOp float64
 	rssBytes       int64
 	run            *results.Run
+	// details has the same measures, in the same order, in every trial of a workload.
+	details []detail
+}
+
+// detail is a further figure of a trial. A count has no unit.
+type detail struct {
+	measure, unit string
+	value         float64
+	run           *results.Run
 }
 
 func (s sample) describe(r rule) string {
@@ -39,7 +48,11 @@ func (s sample) describe(r rule) string {
 // trial is one run of one workload on one target.
 type trial struct {
 	loadgen.Options
-	cluster *cluster.Cluster // Nil for servers that were already running.
+	cluster      *cluster.Cluster // Nil for servers that were already running.
+	java, pinned bool
+	// shortWarmup is what Warmup would be without a JVM to warm.
+	shortWarmup      time.Duration
+	generatorCommand []string
 }
 
 func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloads.Workload, rule rule, first bool) (sample, error) {
@@ -49,6 +62,7 @@ func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloa
 	t := &trial{cluster: e.cluster, Options: loadgen.Options{
 		Servers: e.connectString(), Access: c.Access, Workload: workload, Warmup: c.Warmup, Duration: c.Duration, Threads: c.Threads,
 	}}
+	t.java, t.pinned, t.shortWarmup, t.generatorCommand = e.JavaClasspath != "", c.pinned, c.Warmup, c.GeneratorCommand
 	if e.started() {
 		t.TLS = e.cluster.TLS
 	}

@@ -57,11 +57,13 @@ func addDecoded[T any](list *[]*T, text []byte, complete func(*T) bool) error {
 
 func isComplete(c *results.Comparison) bool {
 	for _, compared := range c.Workloads {
-		if compared.Error == "" && len(compared.Figures) != len(c.Targets) {
-			return false
-		}
-		if slices.ContainsFunc(compared.Figures, func(s results.TargetFigures) bool { return slices.Contains(s.Runs, nil) }) {
-			return false
+		for _, figure := range compared.AllFigures() {
+			if compared.Error == "" && len(figure.Figures) != len(c.Targets) {
+				return false
+			}
+			if slices.ContainsFunc(figure.Figures, func(s results.TargetFigures) bool { return slices.Contains(s.Runs, nil) }) {
+				return false
+			}
 		}
 	}
 	return len(c.Targets) > 0

@@ -95,7 +95,7 @@ func comparisonOverview(c *results.Comparison) section {
 			} else if len(compared.Figures) > i {
 				side := compared.Figures[i]
 				bars.Bars = append(bars.Bars, chart.Bar{
-					Name: compared.Workload.Name + " (" + compared.Measure + ")", Label: format.Ratio(side.Ratio),
+					Name: compared.Workload.Name + " (" + compared.Measure + ")", Label: side.RatioText(),
 					Value: side.Ratio, Low: side.RatioLow, High: side.RatioHigh,
 				})
 			}
@@ -111,7 +111,7 @@ func workloadSection(c results.ComparedWorkload) (section, error) {
 	s := section{Title: c.Workload.Name, Lead: c.Workload.String(), Minor: true}
 	s.Table.Header = []string{"target", c.Measure + " in each repeat"}
 	if len(c.Figures[0].Runs) == 0 {
-		s.Lead = format.Count(int64(c.Workload.Znodes)) + " znodes"
+		s.Lead = format.CountOf(int64(c.Workload.Sessions), "session") + ", " + format.CountOf(int64(c.Workload.Znodes), "znode")
 	} else {
 		s.Table.Header = append(s.Table.Header, "p50", "p99", "p99.9", "max")
 	}

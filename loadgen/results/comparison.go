@@ -38,12 +38,25 @@ type Comparison struct {
 // ComparedWorkload is one workload on every target.
 type ComparedWorkload struct {
 	Workload workloads.Workload `json:"workload"`
-	// Measure names the figure that is compared, and Unit its unit: "ops/s", "ms" or "MiB".
+	// Measure names the figure that is compared, and Unit its unit: "ops/s", "ms", "MiB" or "B".
 	Measure string `json:"measure"`
 	Unit    string `json:"unit"`
 	// Figures follows the order of the targets. It holds the complete rounds, and is empty if Error is set.
 	Figures []TargetFigures `json:"sides"`
+	Details []Detail        `json:"details,omitempty"`
 	Error   string          `json:"error,omitempty"`
+}
+
+// Detail is a further figure of a workload, beside the one that it is compared by. A count has no Unit.
+type Detail struct {
+	Measure string          `json:"measure"`
+	Unit    string          `json:"unit"`
+	Figures []TargetFigures `json:"sides"`
+}
+
+// AllFigures returns the figure that the workload is compared by, and then its Details.
+func (c ComparedWorkload) AllFigures() []Detail {
+	return append([]Detail{{Measure: c.Measure, Unit: c.Unit, Figures: c.Figures}}, c.Details...)
 }
 
 // TargetFigures is one target's figures for one workload.
@@ -53,7 +66,7 @@ type TargetFigures struct {
 	// Value is the median of Values.
 	Value float64 `json:"value"`
 	// Ratio is how many times better the first target did than this one. Its 95%
-	// confidence interval runs from RatioLow to RatioHigh, and needs two repeats.
+	// confidence interval runs from RatioLow to RatioHigh, and needs two repeats. There is no ratio to a figure of 0.
 	Ratio     float64 `json:"ratio,omitempty"`
 	RatioLow  float64 `json:"ratio_low,omitempty"`
 	RatioHigh float64 `json:"ratio_high,omitempty"`
@@ -61,6 +74,14 @@ type TargetFigures struct {
 	CPUMicrosPerOp float64 `json:"cpu_us_per_op,omitempty"`
 	RSSBytes       int64   `json:"rss_bytes,omitempty"`
 	Runs           []*Run  `json:"runs,omitempty"`
+}
+
+// RatioText gives the Ratio, or a dash if there is none.
+func (f TargetFigures) RatioText() string {
+	if f.Ratio == 0 {
+		return "-"
+	}
+	return format.Ratio(f.Ratio)
 }
 
 // String returns the comparison as a table for a terminal.
@@ -87,11 +108,19 @@ func (c *Comparison) Table() format.Table {
 			t.Notes = append(t.Notes, compared.FailureLine())
 			continue
 		}
-		row := compared.cells()
-		t.Rows = append(t.Rows, row[:min(len(row), len(t.Header))])
-		for _, side := range compared.Figures {
-			for _, remark := range distinctRemarks(side.Runs) {
-				t.Notes = append(t.Notes, fmt.Sprintf("%s on %s: %s", compared.Workload.Name, side.Target, remark))
+		for i, figure := range compared.AllFigures() {
+			name, row := compared.Workload.Name, figure.cells()
+			if i == 0 {
+				row = slices.Concat([]string{name}, row, compared.costCells())
+			} else {
+				when, _, _ := strings.Cut(figure.Measure, ":")
+				name, row = name+", "+when+",", append([]string{""}, row...)
+			}
+			t.Rows = append(t.Rows, append(row, " ", " ")[:min(len(row)+2, len(t.Header))]) // Blank cells keep the last columns in line.
+			for _, side := range figure.Figures {
+				for _, remark := range distinctRemarks(side.Runs) {
+					t.Notes = append(t.Notes, fmt.Sprintf("%s on %s: %s", name, side.Target, remark))
+				}
 			}
 		}
 	}
@@ -110,17 +139,10 @@ func (c ComparedWorkload) FailureLine() string {
 	return c.Workload.Name + " failed " + reason
 }
 
-func (c ComparedWorkload) cells() []string {
-	orDash := func(v float64) string {
-		if v == 0 {
-			return "-"
-		}
-		return format.Number(v)
-	}
-	var values, ratios, cpu, rss []string
-	for i, side := range c.Figures {
-		values = append(values, format.Value(side.Value, c.Unit))
-		cpu, rss = append(cpu, orDash(side.CPUMicrosPerOp)), append(rss, orDash(float64(side.RSSBytes)/(1<<20)))
+func (d Detail) cells() []string {
+	var values, ratios []string
+	for i, side := range d.Figures {
+		values = append(values, strings.TrimSpace(format.Value(side.Value, d.Unit)))
 		if i == 0 {
 			continue
 		}
@@ -130,7 +152,21 @@ func (c ComparedWorkload) cells() []string {
 		} else if side.RatioHigh > 0 {
 			spread = format.Number(side.RatioLow) + " to " + format.Number(side.RatioHigh)
 		}
-		ratios = append(ratios, format.Ratio(side.Ratio), spread)
+		ratios = append(ratios, side.RatioText(), spread)
 	}
-	return slices.Concat([]string{c.Workload.Name, c.Measure}, values, ratios, []string{strings.Join(cpu, " / "), strings.Join(rss, " / ")})
+	return slices.Concat([]string{d.Measure}, values, ratios)
+}
+
+func (c ComparedWorkload) costCells() []string {
+	orDash := func(v float64) string {
+		if v == 0 {
+			return "-"
+		}
+		return format.Number(v)
+	}
+	var cpu, rss []string
+	for _, side := range c.Figures {
+		cpu, rss = append(cpu, orDash(side.CPUMicrosPerOp)), append(rss, orDash(float64(side.RSSBytes)/(1<<20)))
+	}
+	return []string{strings.Join(cpu, " / "), strings.Join(rss, " / ")}
 }
