@@ -9,17 +9,22 @@ type Entry[T any] struct {
 	Kind  Kind
 }
 
-// All yields every watch, those on the most recently watched path first. The table may change
+// All yields every watch, in an order that depends only on the calls made so far. The table may change
 // between yields, and a watch that comes or goes meanwhile may or may not be among them.
 func (t *Table[T]) All() iter.Seq[Entry[T]] {
 	return func(yield func(Entry[T]) bool) {
-		for path := t.newestPath; path != nil; path = path.older {
-			for _, w := range &path.byKind {
-				// A watch removed meanwhile still leads on to those that followed it.
-				for ; w != nil; w = w.nextOnPath {
-					if !yield(Entry[T]{w.watcher.Owner, path.name, w.kind}) {
-						return
-					}
+		for id, end := uint32(0), t.topics.end(); id < end; id++ {
+			if !t.topics.has(id) {
+				continue
+			}
+			listed := t.topics.at(id).watchers.clone()
+			for watcherID := range listed.all() {
+				if !t.topics.has(id) {
+					break
+				}
+				watched := t.topics.at(id)
+				if watched.watchers.has(watcherID) && !yield(Entry[T]{(*t.watchers.at(watcherID)).Owner, watched.path, watched.kind}) {
+					return
 				}
 			}
 		}

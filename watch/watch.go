@@ -5,14 +5,18 @@
 // that zxid, so a client hears of a change before it can see the result.
 //
 // A change costs time by its path's depth and the watches that it fires, not by
-// the size of the table.
+// the size of the table. Removing or listing a connection's watches costs time by
+// their number alone.
+//
+// A path is stored once, however many watch it. Watchers and watched paths have
+// small ids, and each keeps a set of the other's. Where many connections watch the
+// same paths, as in a service registry, a watch is one bit in each of two sets.
 package watch
 
 import (
 	"bytes"
 	"iter"
 	"maps"
-	"math/bits"
 
 	"rookery/jute"
 )
@@ -33,161 +37,182 @@ const (
 	oneShot = Data | Child | Absent
 )
 
-// overhead is roughly the memory that a watch takes beside its path.
-const overhead = 160
+// The memory that a table takes beside its sets and the text of its paths.
+const (
+	// pathBytes is an entry in a map that is two thirds full.
+	pathBytes    = 40
+	topicBytes   = 44
+	watcherBytes = 8
+	// overhead is for a watch that shares nothing. It has room for a word in each of two sets.
+	overhead = pathBytes + topicBytes + watcherBytes + 44
+)
 
-// Cost returns roughly the memory that a watch on path takes.
-func Cost(path []byte) int { return len(path) + overhead }
+// Cost returns roughly the memory that a watch on path takes if nobody else watches that path. Otherwise it takes far less.
+func Cost(path []byte) int { return cost(len(path)) }
+
+func cost(pathLen int) int { return textBytes(pathLen) + overhead }
+
+// textBytes allows for the allocator's rounding.
+func textBytes(length int) int { return length + max(8, length/16) }
 
 // Watcher is one connection's side of a Table. It must not be copied once used.
 type Watcher[T any] struct {
 	// Owner is what Fire reports.
 	Owner T
 
-	watches *watch[T]
-	bytes   int
+	table  *Table[T]
+	topics idSet
+	// id is zero while it has no watch.
+	id    uint32
+	bytes int
 	// lastFired is the number of the last Fire that notified this watcher, so that one change notifies it only once.
 	lastFired uint64
 }
 
-// Bytes returns roughly the memory that the watcher's watches take, for the caller to bound.
+// Bytes returns the sum of the Cost of the watcher's watches, for the caller to bound. That
+// is what they would take if every other watcher left, so it depends on no other client.
 func (w *Watcher[T]) Bytes() int { return w.bytes }
 
-// All yields the path and kind of each of the watcher's watches.
+// All yields the path and kind of each of the watcher's watches. They must not change meanwhile.
 func (w *Watcher[T]) All() iter.Seq2[string, Kind] {
 	return func(yield func(string, Kind) bool) {
-		for next := w.watches; next != nil && yield(next.path.name, next.kind); {
-			next = next.nextOfWatcher
+		for id := range w.topics.all() {
+			if watched := w.table.topics.at(id); !yield(watched.path, watched.kind) {
+				return
+			}
 		}
 	}
 }
 
-// watch is on two lists: that of its path and kind, and that of its watcher. The head of a list stays the head until it
-// is removed. So a watch that was the first on either list can be found there, and needs no entry in the table's index.
-// Most watches are, which saves a fifth of their memory.
-type watch[T any] struct {
-	key[T]
-	prevOnPath, nextOnPath       *watch[T]
-	prevOfWatcher, nextOfWatcher *watch[T]
-	indexed                      bool
+// topic is the watches of one kind on one path. It exists while it has any.
+type topic struct {
+	path     string
+	watchers idSet
+	// next is another topic with the same path, or zero.
+	next uint32
+	kind Kind
 }
 
-type key[T any] struct {
-	path    *watchedPath[T]
-	watcher *Watcher[T]
-	kind    Kind
-}
-
-type watchedPath[T any] struct {
-	name   string
-	byKind [kinds]*watch[T]
-	// The paths of a table form a list, so that All has the same order in every run. A map's would differ.
-	older, newer *watchedPath[T]
-}
-
-func (p *watchedPath[T]) list(kind Kind) **watch[T] {
-	return &p.byKind[bits.TrailingZeros8(uint8(kind))]
-}
-
-// Table holds the watches of one reactor's connections. The zero value is empty.
+// Table holds the watches of one reactor's connections. The zero value is empty. It must not be copied once used.
 type Table[T any] struct {
-	paths      map[string]*watchedPath[T]
-	newestPath *watchedPath[T]
-	// index holds only the watches that were not the first on either of their lists.
-	index      map[key[T]]*watch[T]
+	// paths has the first topic of each path.
+	paths    map[string]uint32
+	topics   numbered[topic]
+	watchers numbered[*Watcher[T]]
+
 	count      int
 	bytes      int
 	recursive  int
 	persistent int
 	firings    uint64
-	// peak is the most watches held since the maps were made. Go's maps do not shrink.
+	// peak is the most paths held since the map was made. Go's maps do not shrink.
 	peak int
 }
 
 // Len returns the number of watches.
 func (t *Table[T]) Len() int { return t.count }
 
-// Bytes returns the sum of the Cost of all watches.
+// Bytes returns the memory that the watches take.
 func (t *Table[T]) Bytes() int { return t.bytes }
 
 // Add sets a watch of one kind, unless it is set already. It copies path.
 func (t *Table[T]) Add(watcher *Watcher[T], path []byte, kind Kind) {
-	if t.paths == nil {
-		t.paths, t.index = map[string]*watchedPath[T]{}, map[key[T]]*watch[T]{}
-	}
-	p := t.paths[string(path)]
-	if p == nil {
-		p = t.addPath(path)
-	}
-	k := key[T]{p, watcher, kind}
-	if t.lookup(k) != nil {
+	id := t.topicFor(path, kind)
+	if watcher.topics.has(id) {
 		return
 	}
-	w := &watch[T]{key: k, prevOnPath: *p.list(kind), prevOfWatcher: watcher.watches}
-	// It goes second on each list, so that the heads stay where they are.
-	if head := w.prevOnPath; head == nil {
-		*p.list(kind) = w
-	} else {
-		w.nextOnPath, head.nextOnPath = head.nextOnPath, w
+	if watcher.id == 0 {
+		watcher.table, watcher.id = t, t.watchers.add(watcher)
+		t.bytes += watcherBytes
 	}
-	if w.nextOnPath != nil {
-		w.nextOnPath.prevOnPath = w
-	}
-	if head := w.prevOfWatcher; head == nil {
-		watcher.watches = w
-	} else {
-		w.nextOfWatcher, head.nextOfWatcher = head.nextOfWatcher, w
-	}
-	if w.nextOfWatcher != nil {
-		w.nextOfWatcher.prevOfWatcher = w
-	}
-	w.indexed = w.prevOnPath != nil && w.prevOfWatcher != nil
-	if w.indexed {
-		t.index[k] = w
-	}
-	t.count++
+	t.bytes += watcher.topics.add(id) + t.topics.at(id).watchers.add(watcher.id)
 	watcher.bytes += Cost(path)
-	t.bytes += Cost(path)
-	t.peak = max(t.peak, t.count)
+	t.tally(kind, 1)
+}
+
+func (t *Table[T]) tally(kind Kind, change int) {
+	t.count += change
 	if kind == Recursive {
-		t.recursive++
+		t.recursive += change
 	}
 	if kind == Persistent {
-		t.persistent++
+		t.persistent += change
 	}
 }
 
-func (t *Table[T]) addPath(path []byte) *watchedPath[T] {
-	p := &watchedPath[T]{name: string(path), older: t.newestPath}
-	if p.older != nil {
-		p.older.newer = p
+// topicFor finds a topic or makes it.
+func (t *Table[T]) topicFor(path []byte, kind Kind) uint32 {
+	var last *topic
+	for id := t.paths[string(path)]; id != 0; id = last.next {
+		last = t.topics.at(id)
+		if last.kind == kind {
+			return id
+		}
 	}
-	t.paths[p.name], t.newestPath = p, p
-	return p
+	t.bytes += topicBytes
+	if last != nil {
+		last.next = t.topics.add(topic{path: last.path, kind: kind})
+		return last.next
+	}
+	if t.paths == nil {
+		t.paths = map[string]uint32{}
+	}
+	name := string(path)
+	id := t.topics.add(topic{path: name, kind: kind})
+	t.paths[name] = id
+	t.bytes += pathBytes + textBytes(len(name))
+	t.peak = max(t.peak, len(t.paths))
+	return id
 }
 
-// removePath leaves p.older as it is, so that an All that is paused at p can go on.
-func (t *Table[T]) removePath(p *watchedPath[T]) {
-	delete(t.paths, p.name)
-	if p.newer != nil {
-		p.newer.older = p.older
-	} else {
-		t.newestPath = p.older
+// dropTopic removes a topic that no watcher lists any more.
+func (t *Table[T]) dropTopic(id uint32) {
+	dropped := t.topics.at(id)
+	switch first := t.paths[dropped.path]; {
+	case first != id:
+		before := t.topics.at(first)
+		for before.next != id {
+			before = t.topics.at(before.next)
+		}
+		before.next = dropped.next
+	case dropped.next != 0:
+		t.paths[dropped.path] = dropped.next
+	default:
+		t.dropPath(dropped.path)
 	}
-	if p.older != nil {
-		p.older.newer = p.newer
+	t.bytes -= topicBytes + dropped.watchers.bytes()
+	t.topics.remove(id)
+}
+
+func (t *Table[T]) dropPath(path string) {
+	const worthShrinking = 1 << 14
+	delete(t.paths, path)
+	t.bytes -= pathBytes + textBytes(len(path))
+	if t.peak > worthShrinking && len(t.paths) < t.peak/16 {
+		t.paths, t.peak = maps.Collect(maps.All(t.paths)), len(t.paths)
 	}
 }
 
 // Has reports whether watcher has a watch of any of these kinds on path.
 func (t *Table[T]) Has(watcher *Watcher[T], path []byte, among Kind) bool {
-	return t.find(watcher, path, among) != nil
+	return t.find(watcher, path, among) != 0
+}
+
+func (t *Table[T]) find(watcher *Watcher[T], path []byte, among Kind) (id uint32) {
+	for id = t.paths[string(path)]; id != 0; id = t.topics.at(id).next {
+		if t.topics.at(id).kind&among != 0 && watcher.topics.has(id) {
+			return id
+		}
+	}
+	return 0
 }
 
 // Remove removes watcher's watches of these kinds on path, and reports whether it had any.
 func (t *Table[T]) Remove(watcher *Watcher[T], path []byte, among Kind) (removed bool) {
-	for w := t.find(watcher, path, among); w != nil; w = t.find(watcher, path, among) {
-		t.unlink(w)
+	for id := t.find(watcher, path, among); id != 0; id = t.find(watcher, path, among) {
+		watcherID := watcher.id
+		t.removeFromWatcher(watcher, id)
+		t.removeFromTopic(id, watcherID)
 		removed = true
 	}
 	return removed
@@ -195,73 +220,39 @@ func (t *Table[T]) Remove(watcher *Watcher[T], path []byte, among Kind) (removed
 
 // RemoveAll removes every watch of watcher.
 func (t *Table[T]) RemoveAll(watcher *Watcher[T]) {
-	for watcher.watches != nil {
-		t.unlink(watcher.watches)
+	if watcher.id == 0 {
+		return
+	}
+	for id := range watcher.topics.all() {
+		t.tally(t.topics.at(id).kind, -1)
+		t.removeFromTopic(id, watcher.id)
+	}
+	t.dropWatcher(watcher)
+}
+
+// removeFromWatcher is one half of removing a watch, and the half that counts it.
+func (t *Table[T]) removeFromWatcher(watcher *Watcher[T], topicID uint32) {
+	watched := t.topics.at(topicID)
+	t.tally(watched.kind, -1)
+	t.bytes += watcher.topics.remove(topicID)
+	watcher.bytes -= cost(len(watched.path))
+	if watcher.topics.isEmpty() {
+		t.dropWatcher(watcher)
 	}
 }
 
-func (t *Table[T]) find(watcher *Watcher[T], path []byte, among Kind) *watch[T] {
-	p := t.paths[string(path)]
-	for kind := Data; p != nil && kind <= Recursive; kind <<= 1 {
-		if kind&among == 0 {
-			continue
-		}
-		if w := t.lookup(key[T]{p, watcher, kind}); w != nil {
-			return w
-		}
+func (t *Table[T]) removeFromTopic(topicID, watcherID uint32) {
+	watchers := &t.topics.at(topicID).watchers
+	t.bytes += watchers.remove(watcherID)
+	if watchers.isEmpty() {
+		t.dropTopic(topicID)
 	}
-	return nil
 }
 
-func (t *Table[T]) lookup(k key[T]) *watch[T] {
-	onPath, ofWatcher := *k.path.list(k.kind), k.watcher.watches
-	switch {
-	case onPath == nil, ofWatcher == nil:
-		return nil
-	case onPath.key == k:
-		return onPath
-	case ofWatcher.key == k:
-		return ofWatcher
-	}
-	return t.index[k]
-}
-
-func (t *Table[T]) unlink(w *watch[T]) {
-	if w.prevOnPath != nil {
-		w.prevOnPath.nextOnPath = w.nextOnPath
-	} else {
-		*w.path.list(w.kind) = w.nextOnPath
-	}
-	if w.nextOnPath != nil {
-		w.nextOnPath.prevOnPath = w.prevOnPath
-	}
-	if w.prevOfWatcher != nil {
-		w.prevOfWatcher.nextOfWatcher = w.nextOfWatcher
-	} else {
-		w.watcher.watches = w.nextOfWatcher
-	}
-	if w.nextOfWatcher != nil {
-		w.nextOfWatcher.prevOfWatcher = w.prevOfWatcher
-	}
-	cost := len(w.path.name) + overhead
-	w.watcher.bytes -= cost
-	t.bytes -= cost
-	if w.kind == Recursive {
-		t.recursive--
-	}
-	if w.kind == Persistent {
-		t.persistent--
-	}
-	t.count--
-	if w.indexed {
-		delete(t.index, w.key)
-	}
-	if w.path.byKind == [kinds]*watch[T]{} {
-		t.removePath(w.path)
-	}
-	if t.peak > 1<<14 && t.count < t.peak/16 {
-		t.paths, t.index, t.peak = maps.Collect(maps.All(t.paths)), maps.Collect(maps.All(t.index)), t.count
-	}
+func (t *Table[T]) dropWatcher(watcher *Watcher[T]) {
+	t.bytes -= watcherBytes + watcher.topics.bytes()
+	t.watchers.remove(watcher.id)
+	watcher.id, watcher.topics, watcher.bytes = 0, idSet{}, 0
 }
 
 // firedBy lists the kinds that an event fires on its own path.
@@ -274,13 +265,15 @@ var firedBy = [...]Kind{
 
 // Concerns reports whether a change at path might fire a watch.
 func (t *Table[T]) Concerns(path []byte) bool {
-	if t.paths[string(path)] != nil {
+	if t.paths[string(path)] != 0 {
 		return true
 	}
 	for t.recursive > 0 && len(path) > 1 {
 		path = parent(path)
-		if p := t.paths[string(path)]; p != nil && *p.list(Recursive) != nil {
-			return true
+		for id := t.paths[string(path)]; id != 0; id = t.topics.at(id).next {
+			if t.topics.at(id).kind == Recursive {
+				return true
+			}
 		}
 	}
 	return false
@@ -300,19 +293,29 @@ func (t *Table[T]) Fire(event jute.EventType, path []byte, notify func(T)) {
 }
 
 func (t *Table[T]) fireOn(path []byte, among Kind, notify func(T)) {
-	p := t.paths[string(path)]
-	for kind := Data; p != nil && kind <= Recursive; kind <<= 1 {
-		if kind&among == 0 {
-			continue
+	for next := t.paths[string(path)]; next != 0; {
+		id, watched := next, t.topics.at(next)
+		next = watched.next
+		if watched.kind&among != 0 {
+			t.fireTopic(id, notify)
 		}
-		for w := *p.list(kind); w != nil; w = w.nextOnPath {
-			if kind&oneShot != 0 {
-				t.unlink(w)
-			}
-			if w.watcher.lastFired != t.firings {
-				w.watcher.lastFired = t.firings
-				notify(w.watcher.Owner)
-			}
+	}
+}
+
+func (t *Table[T]) fireTopic(id uint32, notify func(T)) {
+	fired := t.topics.at(id)
+	isOneShot := fired.kind&oneShot != 0
+	for watcherID := range fired.watchers.all() {
+		watcher := *t.watchers.at(watcherID)
+		if isOneShot {
+			t.removeFromWatcher(watcher, id)
 		}
+		if watcher.lastFired != t.firings {
+			watcher.lastFired = t.firings
+			notify(watcher.Owner)
+		}
+	}
+	if isOneShot {
+		t.dropTopic(id)
 	}
 }

@@ -105,7 +105,7 @@ func TestAWatchSetAndFiredAMillionTimesLeavesNothing(t *testing.T) {
 		table.Add(&watcher, path, Data)
 		table.Fire(jute.NodeDataChanged, path, func(int) { fired++ })
 	}
-	if fired != 1_000_000 || table.Len() != 0 || len(table.paths) != 0 || watcher.watches != nil || watcher.Bytes() != 0 {
+	if fired != 1_000_000 || table.Len() != 0 || len(table.paths) != 0 || table.Bytes() != 0 || watcher.Bytes() != 0 {
 		t.Errorf("fired %d; left %d watches on %d paths, %d bytes", fired, table.Len(), len(table.paths), watcher.Bytes())
 	}
 }

@@ -94,3 +94,20 @@ func watchUntilRefused(t *testing.T, c *zktest.Client, prefix string, budget int
 	}
 	return granted
 }
+
+func TestARegistryIsChargedOnlyWhatItsSharedWatchesTake(t *testing.T) {
+	t.Parallel()
+	const sessions, paths = 50, 2000 // With a path each, that many watches would pass the share of this budget.
+	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Settings: []string{fmt.Sprint("rookery.maxMemoryBytes=", 64<<20), "rookery.reactors=1"}})
+	var watchAll []zktest.Request
+	for i := range paths {
+		watchAll = append(watchAll, zktest.AddWatch(fmt.Sprint("/service-", i), 1))
+	}
+	for range sessions {
+		s.Connect().AllOK(watchAll...)
+	}
+	answer, _ := zktest.FourLetter(s.Addr, "mntr")
+	if used := mntrValue(answer, "zk_rookery_watch_memory_bytes"); used == 0 || used > 16*sessions*paths {
+		t.Errorf("%d watches take %d bytes", sessions*paths, used)
+	}
+}
