@@ -143,7 +143,11 @@ func (p *Pipeline) buildStages() (err error) {
 	}
 	applyOptions := apply.Options{MaxBuffer: c.MaxBuffer, Audit: c.Audit}
 	if c.Audit {
-		p.audit, err = audit.Open(c.AuditFile, state.Logger)
+		if c.JSONLog && c.AuditFile == "" {
+			p.audit = audit.OpenJSON(state.Logger)
+		} else {
+			p.audit, err = audit.Open(c.AuditFile, state.Logger)
+		}
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ import (
 
 // httpPorts are the AdminServer, the Prometheus endpoint and the admin socket. Each is nil while off.
 type httpPorts struct {
-	admin, metrics, socket *admin.Listener
+	admin, metrics, secureMetrics, socket *admin.Listener
 }
 
 func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger *slog.Logger) (err error) {
@@ -36,7 +36,7 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 			logger.Warn("running without the AdminServer; "+advice, "error", err)
 		}
 	}
-	if m := &settings.Metrics; m.Address != "" {
+	if m := &settings.Metrics; m.Address != "" || m.SecureAddress != "" {
 		sources := []func() []figures.Figure{monitor.Figures}
 		if m.RuntimeInfo {
 			sources = append(sources, metrics.Runtime)
@@ -44,13 +44,10 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 		routes := http.NewServeMux()
 		routes.Handle("GET /metrics", metrics.Handler(sources...))
 		routes.HandleFunc("GET "+admin.ReadyPath, monitor.ServeReady)
-		port := admin.Port{Network: settings.Network(), Address: m.Address, Handler: routes, IdleTimeout: settings.Admin.IdleTimeout, Logger: logger}
-		h.metrics, err = port.Listen()
-		if err != nil {
+		if err := h.openMetrics(routes, settings, logger); err != nil {
 			h.close()
-			return fmt.Errorf("metrics: %w; choose another metricsProvider.httpPort", err)
+			return err
 		}
-		logger.Info("serving metrics", "address", h.metrics.Addr())
 	}
 	return h.openSocket(monitor, &settings.Admin, logger)
 }
@@ -74,7 +71,7 @@ func (h *httpPorts) openSocket(monitor *admin.Monitor, settings *config.Admin, l
 }
 
 func (h *httpPorts) close() {
-	for _, listener := range []*admin.Listener{h.admin, h.metrics, h.socket} {
+	for _, listener := range []*admin.Listener{h.admin, h.metrics, h.secureMetrics, h.socket} {
 		if listener != nil {
 			listener.Close()
 		}

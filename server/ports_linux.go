@@ -16,6 +16,7 @@ func (s *Server) listen() (err error) {
 	c := s.settings
 	options := epoll.Options{
 		Logger: s.logger, OfferTLS: c.ClientPortUnification, MaxHandshakes: c.Limits.MaxTLSHandshakes, HandshakeTimeout: c.Limits.HandshakeTimeout,
+		Proxies: c.Proxies,
 	}
 	if c.Ensemble != nil {
 		options.ExtraDescriptors = descriptorsPerPeer * len(c.Ensemble.Members.Members)

@@ -50,7 +50,8 @@ func (s *source) Status() (status figures.Status) {
 		usage := s.ports.Usage()
 		status.Refused += usage.RefusedDescriptors
 		status.FailedHandshakes, status.WaitingHandshakes = usage.FailedHandshakes, usage.WaitingHandshakes
-		status.LimitsReached = append(status.LimitsReached, figures.Count{Label: "descriptors", Value: usage.RefusedDescriptors})
+		status.LimitsReached = append(status.LimitsReached, figures.Count{Label: "descriptors", Value: usage.RefusedDescriptors},
+			figures.Count{Label: "proxy_header", Value: usage.FailedHeaders})
 	})
 	return status
 }

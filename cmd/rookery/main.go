@@ -22,13 +22,20 @@ type exitError struct {
 	status int
 }
 
+// reportedError is a failure that its command has already told the user of.
+type reportedError struct{ error }
+
+func (e reportedError) Unwrap() error { return e.error }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop; a second one ends the process.
 	context.AfterFunc(ctx, stop)
 
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(safeOnTerminal(os.Stderr), "rookery:", err)
+		if _, reported := errors.AsType[reportedError](err); !reported {
+			fmt.Fprintln(safeOnTerminal(os.Stderr), "rookery:", err)
+		}
 		if exit, ok := errors.AsType[exitError](err); ok {
 			os.Exit(exit.status)
 		}

@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -45,15 +44,21 @@ failure. A crash ends in SIGABRT. SIGQUIT prints every stack, and the server goe
 	}
 }
 
-func serve(cmd *cobra.Command, args []string) error {
+func serve(cmd *cobra.Command, args []string) (err error) {
 	setServerSignals()
 	options, err := serveOptions(args)
 	if err != nil {
 		return exitError{err, statusInvalidConfig}
 	}
-	log := &bufferedLog{out: cmd.ErrOrStderr()}
+	log := &bufferedLog{out: cmd.ErrOrStderr(), json: config.WantsJSONLog(options.ConfigFile, os.Getenv)}
 	defer log.flush(time.Second)
-	options.Logger = slog.New(slog.NewTextHandler(log, nil))
+	options.Logger = log.loggerTo(log)
+	defer func() {
+		if err != nil && log.json { // A line of text would be lost on whatever reads the log.
+			options.Logger.Error("the server has stopped", "error", err)
+			err = reportedError{err}
+		}
+	}()
 	options.Logger.Info("starting Rookery", "version", release.Version())
 	cores := runtime.GOMAXPROCS(0)
 	running, err := server.Start(options)
@@ -70,6 +75,8 @@ func serve(cmd *cobra.Command, args []string) error {
 	}
 	if options.ConfigFile == "" {
 		fmt.Fprintf(cmd.OutOrStdout(), "No zoo.cfg given: serving %s from %s. Stop with Ctrl-C.\n", running.Addr(), localDataDir)
+	} else if log.json {
+		options.Logger.Info("listening", "address", running.Addr())
 	} else {
 		fmt.Fprintf(cmd.OutOrStdout(), "Listening on %s\n", running.Addr())
 	}

@@ -3,10 +3,13 @@
 package main
 
 import (
-	"fmt"
+	"bytes"
 	"io"
+	"log/slog"
 	"sync"
 	"time"
+
+	"rookery/internal/jsonlog"
 )
 
 const (
@@ -19,13 +22,22 @@ const (
 
 // bufferedLog keeps a stalled reader of the log from stalling the server, which logs from its reactors and under its locks.
 type bufferedLog struct {
-	out io.Writer
+	out  io.Writer
+	json bool
 
 	mu      sync.Mutex
 	backlog []byte
 	dropped int
 	// written is nil while the backlog is empty. Otherwise it is closed when the backlog has been written.
 	written chan struct{}
+}
+
+// loggerTo returns a logger that writes this log's format.
+func (l *bufferedLog) loggerTo(out io.Writer) *slog.Logger {
+	if l.json {
+		return slog.New(jsonlog.NewHandler(out))
+	}
+	return slog.New(slog.NewTextHandler(out, nil))
 }
 
 // Write takes one whole line, and never fails.
@@ -54,7 +66,9 @@ func (l *bufferedLog) drain() {
 	for len(l.backlog) > 0 {
 		lines := l.backlog
 		if l.dropped > 0 {
-			lines = fmt.Appendf(lines, "level=WARN msg=\"dropped log lines that were not read in time\" count=%d\n", l.dropped)
+			marked := bytes.NewBuffer(lines)
+			l.loggerTo(marked).Warn("dropped log lines that were not read in time", "count", l.dropped)
+			lines = marked.Bytes()
 		}
 		l.backlog, l.dropped = nil, 0
 		l.mu.Unlock()

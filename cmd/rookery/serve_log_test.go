@@ -27,7 +27,7 @@ func TestAStalledLogReaderDelaysOnceAndHearsWhatItMissed(t *testing.T) {
 			writer.Close()
 		}()
 		text, _ := io.ReadAll(reader)
-		kept, mark, _ := strings.Cut(string(text), "level=WARN")
+		kept, mark, _ := strings.Cut(string(text), "time=")
 		if len(kept) != lineSize+maxLogBacklog || !strings.HasSuffix(mark, fmt.Sprintf("count=%d\n", extra)) {
 			t.Errorf("kept %d bytes, and then %q", len(kept), mark)
 		}

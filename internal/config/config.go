@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -37,6 +38,8 @@ type Config struct {
 	ClientPortUnification bool
 	// ClientTLS is nil unless a client port takes TLS.
 	ClientTLS *tlsconf.Source
+	// Proxies are the addresses whose connections to a client port begin with a PROXY header.
+	Proxies []netip.Prefix
 
 	Tick, MinSessionTimeout, MaxSessionTimeout time.Duration
 	// MaxClientCnxns is per address and MaxCnxns in all. Zero is no limit.
@@ -72,6 +75,8 @@ type Config struct {
 	FourLetter Whitelist
 	Auth       auth.Options
 	Audit      bool
+	// JSONLog is rookery.logFormat=json.
+	JSONLog bool
 	// AuditFile is "" for standard error.
 	AuditFile string
 	Admin     Admin
@@ -175,7 +180,9 @@ type reader struct {
 	auditClass                    string
 	requiredScheme                string
 	jvmTLSRules                   []setting
+	metricsTLS                    metricsTLSSettings
 	loginSettings
+	revocationSettings
 	properties map[string]string
 }
 
@@ -193,7 +200,7 @@ func Read(file string, overrides map[string]string, getenv func(string) string) 
 	}
 	for _, step := range []func() error{
 		r.applyKeys, r.checkStartScripts, r.finishStorage, r.finishSessions, r.finishLimits, r.finishPasswords, r.finishMembers,
-		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.finishAdminSocket, r.warnOfIdleTLS, r.checkJVMTLSRules,
+		r.finishClientTLS, r.finishPeerTLS, r.finishHTTP, r.finishMetricsTLS, r.finishRevocation, r.finishAdminSocket, r.warnOfIdleTLS, r.checkJVMTLSRules,
 		r.readJAAS, r.finishClientLogins, r.finishPeerLogins, r.finishAuth, r.finishAudit,
 	} {
 		if err := step(); err != nil {

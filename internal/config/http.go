@@ -34,9 +34,12 @@ type Admin struct {
 
 // Metrics holds the settings of the Prometheus endpoint.
 type Metrics struct {
-	// Address is the host:port to listen on, or "" for no endpoint.
-	Address     string
-	RuntimeInfo bool
+	// Address is the host:port of plain HTTP, and SecureAddress that of TLS. Each is "" if there is no such port.
+	Address, SecureAddress string
+	// TLS is for SecureAddress. With PortUnification, that accepts plain HTTP too.
+	TLS             *tlsconf.Source
+	PortUnification bool
+	RuntimeInfo     bool
 }
 
 // listener is a port that may be off.

@@ -55,7 +55,7 @@ func propertyPath(value string) string {
 }
 
 func (r *reader) checkJVMTLSRules() error {
-	if len(r.jvmTLSRules) == 0 || (!r.clientTLS.used && !r.peerTLS.used) {
+	if len(r.jvmTLSRules) == 0 || (!r.clientTLS.used && !r.peerTLS.used && !r.metricsTLS.used) {
 		return nil
 	}
 	return fmt.Errorf("%v restricts only a JVM; restrict TLS with ssl.enabledProtocols, ssl.ciphersuites and their ssl.quorum. twins, and remove it", r.jvmTLSRules[0])

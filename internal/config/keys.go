@@ -74,7 +74,7 @@ func init() {
 }
 
 func honouredKeys() []key {
-	return slices.Concat(serverKeys(), limitKeys(), tlsKeys(), loginKeys(), httpKeys())
+	return slices.Concat(serverKeys(), limitKeys(), tlsKeys(), revocationKeys(), metricsTLSKeys(), loginKeys(), httpKeys())
 }
 
 func serverKeys() []key {
@@ -106,6 +106,8 @@ func serverKeys() []key {
 		{"jute.maxbuffer", "1048575", bareFlag, number(1, maxInt, func(r *reader) *int { return &r.MaxBuffer })},
 		{"clientTcpKeepAlive", "false", 0, boolean(func(r *reader) *bool { return &r.ClientTCPKeepAlive })},
 		{"4lw.commands.whitelist", "srvr", guard, whitelist},
+		{"rookery.proxyAddresses", "", guard | eitherFlag, proxyAddresses},
+		{logFormatKey, "text", eitherFlag, logFormat},
 		{"rookery.reactors", "0", eitherFlag, number(0, maxReactors, func(r *reader) *int { return &r.Reactors })},
 		{"rookery.sessionPasswords", "auto", guard | eitherFlag, passwordPolicy},
 		{"rookery.sessionSecretFile", "", guard | eitherFlag, path(func(r *reader) *string { return &r.secretFile })},
@@ -163,8 +165,7 @@ func refusedKeys() []key {
 		{"IPAuthenticationProvider.usexforwardedfor", "", guard, refused("taking a caller's address from X-Forwarded-For", "false")},
 		{"serverCnxnFactory", "", guard, refused("a Java class of your own that accepts connections",
 			"org.apache.zookeeper.server.NIOServerCnxnFactory", "org.apache.zookeeper.server.NettyServerCnxnFactory")},
-		{"metricsProvider.ssl.*", "", fileOnly | guard | secret, refused("TLS for metrics")},
-		{"metricsProvider.httpsPort", "", fileOnly | guard, refused("TLS for metrics")},
+		{"metricsProvider.ssl.*", "", fileOnly | guard | secret, refused("this TLS setting for metrics")},
 		{"oraclePath", "", fileOnly | guard, refused("a quorum oracle")},
 		{"multiAddress.enabled", "", guard, refused("more than one address for a server", "false")},
 		{"electionAlg", "", fileOnly | guard, refused("any election algorithm but 3", "3")},

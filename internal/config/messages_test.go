@@ -84,8 +84,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 func TestWhatIsNotBuiltIsRefusedWhereverItIsWritten(t *testing.T) {
 	for _, line := range strings.Fields(`
 		oraclePath=/o multiAddress.enabled=true electionAlg=0 emulate353TTLNodes=true
-		ssl.crl=true ssl.ocsp=true ssl.quorum.crl=true ssl.quorum.ocsp=true ssl.authProvider=mine ssl.context.supplier.class=my.Keys
-		ssl.keyStore.type=BCFKS com.sun.net.ssl.checkRevocation=true metricsProvider.httpsPort=7001
+		ssl.ocsp=true ssl.quorum.ocsp=true ssl.authProvider=mine ssl.context.supplier.class=my.Keys
+		ssl.keyStore.type=BCFKS 
 		authProvider.key=org.apache.zookeeper.server.auth.KeyAuthenticationProvider`) {
 		name, value, _ := strings.Cut(line, "=")
 		t.Run(name, func(t *testing.T) {

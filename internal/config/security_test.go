@@ -122,6 +122,7 @@ func securityTable() []securityRow {
 			"trustStore.location=keys.pem":        func(o tlsconf.Options) bool { return o.TrustStore.Path == "keys.pem" },
 			"trustStore.password=hunter2":         func(o tlsconf.Options) bool { return o.TrustStore.Password == password },
 			"trustStore.passwordPath=password":    func(o tlsconf.Options) bool { return o.TrustStore.PasswordFile == "password" },
+			"crl=true":                            func(o tlsconf.Options) bool { return o.CheckRevocation },
 			"clientAuth=want":                     func(o tlsconf.Options) bool { return o.ClientAuth == tls.VerifyClientCertIfGiven },
 			"hostnameVerification=false":          func(o tlsconf.Options) bool { return !o.VerifyServer && !o.VerifyClient },
 			"protocol=TLSv1.2":                    restricted,
@@ -130,7 +131,7 @@ func securityTable() []securityRow {
 		} {
 			rows = append(rows, securityRow{prefix + line, clientTLS + peerTLS, func(c *Config) bool { return honoured(source(c).Options()) }})
 		}
-		for _, line := range []string{"keyStore.type=BCFKS", "trustStore.type=BCFKS", "crl=true", "ocsp=true"} {
+		for _, line := range []string{"keyStore.type=BCFKS", "trustStore.type=BCFKS", "ocsp=true"} {
 			rows = append(rows, securityRow{prefix + line, clientTLS + peerTLS, nil})
 		}
 	}

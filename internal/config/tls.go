@@ -57,6 +57,7 @@ func storeKeys(prefix, byHost string, set field[tlsSettings]) []key {
 		{prefix + "hostnameVerification", "true", guard, boolean(func(r *reader) *bool { return &set(r).VerifyServer })},
 		{prefix + "clientHostnameVerification", byHost, guard, boolean(func(r *reader) *bool { return &set(r).VerifyClient })},
 		{prefix + "allowReverseDnsLookup", byHost, guard, boolean(func(r *reader) *bool { return &set(r).ReverseLookup })},
+		{prefix + "crl", "", guard, boolean(func(r *reader) *bool { return &set(r).CheckRevocation })},
 		{prefix + "protocol", "", guard, text(func(r *reader) *string { return &set(r).protocol })},
 		{prefix + "enabledProtocols", "", guard, list(func(r *reader) *[]string { return &set(r).protocols })},
 		{prefix + "ciphersuites", "", guard, list(func(r *reader) *[]string { return &set(r).suites })},
@@ -80,12 +81,10 @@ func storeKeys(prefix, byHost string, set field[tlsSettings]) []key {
 func refusedTLSKeys() []key {
 	keys := []key{
 		{"ssl.authProvider", "", guard, refused("any provider but x509", "x509")},
-		{"com.sun.net.ssl.checkRevocation", "", guard | bareFlag, refused("checking for revoked certificates", "false")},
 	}
 	for _, prefix := range []string{clientTLSPrefix, peerTLSPrefix} {
 		keys = append(keys,
-			key{prefix + "crl", "", guard, refused("checking for revoked certificates", "false")},
-			key{prefix + "ocsp", "", guard, refused("checking for revoked certificates", "false")},
+			key{prefix + "ocsp", "", guard, refused("asking an OCSP responder for revoked certificates", "false")},
 			key{prefix + "context.supplier.class", "", guard, refused("a Java class as the source of keys")})
 	}
 	return keys
@@ -158,6 +157,11 @@ func (r *reader) loadTLS(cause setting, prefix string, set *tlsSettings, options
 		return nil, fmt.Errorf("%[1]sprotocol, %[1]senabledProtocols and %[1]sciphersuites: %w", prefix, err)
 	}
 	options.Policy, options.VerifyClient = policy, options.VerifyClient && options.VerifyServer
+	if !r.isSet(prefix + "crl") {
+		options.CheckRevocation = r.revocationByDefault
+	}
+	options.CheckRevocation, options.RevocationFile = options.CheckRevocation && (dials || options.ClientAuth != tls.NoClientCert), r.crlFile
+	r.checksRevocation = r.checksRevocation || options.CheckRevocation
 	source, err := tlsconf.Load(options)
 	if err != nil {
 		return nil, fmt.Errorf("%v: %s* settings: %w", cause, prefix, err)
@@ -172,6 +176,10 @@ func (r *reader) loadTLS(cause setting, prefix string, set *tlsSettings, options
 		if err := source.CheckDates(time.Now()); err != nil {
 			r.warnf("%v: %v", r.settings[prefix+"keyStore.location"], err)
 		}
+	}
+	if !set.used && source.LacksLists() {
+		r.warnf("%v: the certificate names no http, https or file URL for its revocation list. Certificates like it are refused unless %s has their list",
+			r.settings[prefix+"keyStore.location"], crlFileKey)
 	}
 	set.used = true
 	return source, nil

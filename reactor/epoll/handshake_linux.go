@@ -64,7 +64,7 @@ func (s *semaphore) release() { <-s.taken }
 
 // negotiate runs the handshake. It returns nil for a plain connection, if those are allowed.
 // A connection that has said nothing takes no place.
-func (s *Server) negotiate(socket *net.TCPConn, allowPlain bool, timeout time.Duration) (*reactor.TLSSession, error) {
+func (s *Server) negotiate(socket *net.TCPConn, remote netip.AddrPort, allowPlain bool, timeout time.Duration) (*reactor.TLSSession, error) {
 	defer context.AfterFunc(s.stopping, func() { socket.Close() })()
 	ctx, cancel := context.WithTimeout(s.stopping, timeout)
 	defer cancel()
@@ -86,7 +86,7 @@ func (s *Server) negotiate(socket *net.TCPConn, allowPlain bool, timeout time.Du
 		return nil, err
 	}
 	defer s.handshakes.places.release()
-	limited := &handshakeSocket{Conn: socket, raw: raw, ctx: ctx, all: &s.handshakes}
+	limited := &handshakeSocket{Conn: socket, remote: remote, raw: raw, ctx: ctx, all: &s.handshakes}
 	defer limited.releaseWorker()
 	return reactor.AcceptTLS(limited, s.options.TLS)
 }
@@ -104,7 +104,7 @@ func peek(raw syscall.RawConn) (byte, error) {
 	switch {
 	case waitErr != nil:
 		return 0, waitErr
-	case err == nil && n == 0:
+	case (err == nil && n == 0) || errors.Is(err, unix.ECONNRESET): // A balancer ends its health check with a reset.
 		return 0, io.EOF
 	}
 	return first[0], err
@@ -122,7 +122,8 @@ func (s *Server) handshakeFailed(remote netip.AddrPort, reason error) {
 // handshakeSocket gives up its worker whenever it must wait for the peer.
 type handshakeSocket struct {
 	net.Conn
-	raw syscall.RawConn
+	remote netip.AddrPort
+	raw    syscall.RawConn
 	// ctx ends when the handshake's time is up.
 	ctx     context.Context
 	all     *handshakes
@@ -131,6 +132,9 @@ type handshakeSocket struct {
 	waited   time.Duration
 	received int
 }
+
+// RemoteAddr is the host that a client's certificate may have to name. Behind a proxy it is not the socket's.
+func (s *handshakeSocket) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(s.remote) }
 
 func (s *handshakeSocket) Read(p []byte) (int, error) {
 	if s.received > maxHandshakeInput {

@@ -90,9 +90,25 @@ func (s *Server) acceptOne(p *port, to *loop) error {
 	}
 	remote := accepted.RemoteAddr().(*net.TCPAddr).AddrPort()
 	a := &reactor.Arrival{Remote: netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port())}
+	if s.isProxy(a.Remote.Addr()) {
+		return s.acceptProxied(p, accepted, a, to)
+	}
 	if !s.group.Admit(a.Remote.Addr()) {
 		return accepted.Close()
 	}
+	return s.serveAdmitted(p, accepted, a, to)
+}
+
+// greetingTime is how long a connection may take over its PROXY header, and again over its TLS handshake.
+func (s *Server) greetingTime(a *reactor.Arrival) time.Duration {
+	if a.Probe {
+		return reactor.ProbeTime
+	}
+	return s.options.HandshakeTimeout
+}
+
+// serveAdmitted gives a connection to its loop, by way of a TLS handshake if the port has those. It does not block.
+func (s *Server) serveAdmitted(p *port, accepted *net.TCPConn, a *reactor.Arrival, to *loop) error {
 	if !p.secure {
 		return s.handOver(accepted, a, to)
 	}
@@ -101,12 +117,8 @@ func (s *Server) acceptOne(p *port, to *loop) error {
 		return s.turnAway(a, err)
 	}
 	s.arriving.Go(func() {
-		timeout := s.options.HandshakeTimeout
-		if a.Probe {
-			timeout = reactor.ProbeTime
-		}
 		var err error
-		a.TLS, err = s.negotiate(accepted, p.plain, timeout)
+		a.TLS, err = s.negotiate(accepted, a.Remote, p.plain, s.greetingTime(a))
 		if err != nil {
 			accepted.Close()
 			s.forget(a, err)
@@ -149,9 +161,13 @@ func (s *Server) handOver(accepted *net.TCPConn, a *reactor.Arrival, to *loop) e
 	return nil
 }
 
-// turnAway returns reason, unless that is an orderly refusal, after which accepting goes on at once.
 func (s *Server) turnAway(a *reactor.Arrival, reason error) error {
 	s.forget(a, reason)
+	return unlessOrderly(reason)
+}
+
+// unlessOrderly returns reason, unless that is an orderly refusal, after which accepting goes on at once.
+func unlessOrderly(reason error) error {
 	if errors.Is(reason, reactor.ErrNoDescriptor) {
 		return nil
 	}

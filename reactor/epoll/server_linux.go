@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,8 @@ type Options struct {
 	// MaxHandshakes compute at once, and others wait their turn. Each has HandshakeTimeout, the wait included.
 	MaxHandshakes    int
 	HandshakeTimeout time.Duration
+	// Proxies are the addresses whose connections begin with a PROXY header. That too has HandshakeTimeout.
+	Proxies []netip.Prefix
 	// ExtraDescriptors are kept from connections, beside a share of the process's limit.
 	ExtraDescriptors int
 	Logger           *slog.Logger
@@ -42,9 +45,10 @@ type Server struct {
 	// arriving counts the goroutines that may yet give a loop a connection.
 	arriving   sync.WaitGroup
 	handshakes handshakes
+	headers    awaitedHeaders
 
-	acceptWarnings, handshakeWarnings, descriptorWarnings rate.Sometimes
-	refusedDescriptors, failedHandshakes                  atomic.Int64
+	acceptWarnings, handshakeWarnings, descriptorWarnings, headerWarnings rate.Sometimes
+	refusedDescriptors, failedHandshakes, failedHeaders                   atomic.Int64
 
 	probesLock sync.Mutex
 	probes     int
@@ -54,7 +58,7 @@ type Server struct {
 func Start(group *reactor.Group, options Options) (*Server, error) {
 	s := &Server{group: group, options: options}
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	for _, limit := range []*rate.Sometimes{&s.acceptWarnings, &s.handshakeWarnings, &s.descriptorWarnings} {
+	for _, limit := range []*rate.Sometimes{&s.acceptWarnings, &s.handshakeWarnings, &s.descriptorWarnings, &s.headerWarnings} {
 		limit.First, limit.Interval = 5, 10*time.Second
 	}
 	if options.Listener != nil {
@@ -63,6 +67,7 @@ func Start(group *reactor.Group, options Options) (*Server, error) {
 	if options.SecureListener != nil {
 		s.ports = append(s.ports, &port{listener: options.SecureListener, secure: true})
 	}
+	s.headers.limit = maxAwaitedHeaders
 	s.handshakes.workers.taken = make(chan struct{}, options.MaxHandshakes)
 	s.handshakes.places.taken = make(chan struct{}, max(options.MaxHandshakes, leastPlaces))
 	if err := s.startLoops(); err != nil {
@@ -107,12 +112,14 @@ type Usage struct {
 	// RefusedDescriptors counts the connections that met reactor.ErrNoDescriptor.
 	RefusedDescriptors                  int64
 	FailedHandshakes, WaitingHandshakes int64
+	// FailedHeaders counts the connections from proxies whose PROXY header was missing, wrong or late.
+	FailedHeaders int64
 }
 
 // Usage may be called from any goroutine.
 func (s *Server) Usage() Usage {
 	return Usage{
-		RefusedDescriptors: s.refusedDescriptors.Load(), FailedHandshakes: s.failedHandshakes.Load(),
+		RefusedDescriptors: s.refusedDescriptors.Load(), FailedHandshakes: s.failedHandshakes.Load(), FailedHeaders: s.failedHeaders.Load(),
 		WaitingHandshakes: s.handshakes.places.waiting.Load() + s.handshakes.workers.waiting.Load(),
 	}
 }

@@ -29,6 +29,7 @@ type Log struct {
 	out        io.WriteCloser
 	logger     *slog.Logger
 	serverUser string
+	format     func(*Event, []byte, time.Time) []byte
 	dropped    atomic.Uint64
 	// wake has room for one signal.
 	wake, done chan struct{}
@@ -59,7 +60,7 @@ func Open(path string, logger *slog.Logger) (*Log, error) {
 }
 
 func start(out io.WriteCloser, logger *slog.Logger) *Log {
-	l := &Log{out: out, logger: logger, serverUser: strconv.Itoa(os.Getuid()), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l := &Log{out: out, format: (*Event).appendLine, logger: logger, serverUser: strconv.Itoa(os.Getuid()), wake: make(chan struct{}, 1), done: make(chan struct{})}
 	// A container's user often has no name.
 	if current, err := user.Current(); err == nil {
 		l.serverUser = current.Username
@@ -89,7 +90,7 @@ func (l *Log) Record(event Event) {
 		l.dropped.Add(1)
 		return
 	}
-	l.pending = event.appendLine(l.pending, time.Now())
+	l.pending = l.format(&event, l.pending, time.Now())
 	l.signal()
 }
 
@@ -153,7 +154,7 @@ func (l *Log) write() {
 		}
 		if dropped := l.dropped.Load(); dropped > marked && !failing {
 			gap := Event{User: l.serverUser, Operation: eventsDropped, Failed: true, dropped: dropped - marked}
-			if put(gap.appendLine(nil, time.Now())) == 0 {
+			if put(l.format(&gap, nil, time.Now())) == 0 {
 				marked = dropped
 			}
 		}

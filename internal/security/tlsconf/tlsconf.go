@@ -1,8 +1,8 @@
 // Package tlsconf makes TLS configurations from the key stores, trust stores
 // and options that Java ZooKeeper uses.
 //
-// A Source is safe for concurrent use. It has no goroutine: a handshake is what
-// makes it look for changed files, so a handshake may read files and ask DNS.
+// A Source is safe for concurrent use. It does nothing by itself: a handshake is what makes it
+// look for changed files and revocation lists, so a handshake may read files, ask DNS and download.
 package tlsconf
 
 import (
@@ -32,6 +32,11 @@ type Options struct {
 	// ReverseLookup lets a certificate name a host that is known only by its address.
 	ReverseLookup bool
 
+	// CheckRevocation refuses the other end's certificate unless a current revocation list of its issuer leaves it out.
+	// The list comes from RevocationFile, if that is set and has one, or else from the certificate's distribution points.
+	CheckRevocation bool
+	RevocationFile  string
+
 	Policy Policy
 }
 
@@ -41,6 +46,8 @@ const reloadInterval = time.Second
 // Source makes configurations from the current content of the stores.
 type Source struct {
 	options Options
+	// revocations is nil without CheckRevocation.
+	revocations *revocations
 
 	mu      sync.Mutex
 	current *material
@@ -62,6 +69,12 @@ func Load(options Options) (*Source, error) {
 	s := &Source{options: options, checked: time.Now()}
 	if err := s.refresh(); err != nil {
 		return nil, err
+	}
+	if options.CheckRevocation {
+		s.revocations = &revocations{file: options.RevocationFile, sources: map[sourceKey]*listSource{}}
+		if err := s.revocations.checkFile(); err != nil {
+			return nil, err
+		}
 	}
 	return s, nil
 }
@@ -125,7 +138,8 @@ func (s *Source) Server(logger *slog.Logger) *tls.Config {
 		// The connection keeps config, which must not keep the whole hello.
 		ctx, remote := hello.Context(), hello.Conn.RemoteAddr()
 		config.VerifyConnection = func(state tls.ConnectionState) error {
-			if err := s.options.Policy.check(state); err != nil || !s.options.VerifyClient || len(state.PeerCertificates) == 0 {
+			err := errors.Join(s.options.Policy.check(state), s.revocations.check(state.VerifiedChains, logger))
+			if err != nil || !s.options.VerifyClient || len(state.PeerCertificates) == 0 {
 				return err
 			}
 			return s.verifyHost(ctx, state.PeerCertificates[0], "", remote)
@@ -147,8 +161,8 @@ func (s *Source) Client(host string, remote net.Addr, logger *slog.Logger) *tls.
 		for _, certificate := range state.PeerCertificates[1:] {
 			intermediates.AddCert(certificate)
 		}
-		_, err := leaf.Verify(x509.VerifyOptions{Roots: stores.authorities, Intermediates: intermediates})
-		err = errors.Join(err, s.options.Policy.check(state))
+		chains, err := leaf.Verify(x509.VerifyOptions{Roots: stores.authorities, Intermediates: intermediates})
+		err = errors.Join(err, s.options.Policy.check(state), s.revocations.check(chains, logger))
 		if err != nil || !s.options.VerifyServer {
 			return err
 		}
@@ -162,6 +176,16 @@ func (s *Source) LeftOut() []error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.current.leftOut
+}
+
+// LacksLists reports whether revocation is checked, and yet there is no place to find a list for the key store's
+// own certificate. Those of the other ends are most likely from the same authority, and would all be refused.
+func (s *Source) LacksLists() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.revocations != nil && !slices.ContainsFunc(s.current.certificates, func(c tls.Certificate) bool {
+		return len(s.revocations.locations(c.Leaf)) > 0
+	})
 }
 
 // CheckDates reports a key store whose certificates peers would all refuse now.

@@ -25,7 +25,7 @@ type Authority struct{ own tls.Certificate }
 func NewAuthority(t testing.TB) *Authority {
 	t.Helper()
 	template := Template("Test authority")
-	template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign
+	template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
 	return &Authority{own: new(Authority).Sign(t, template)}
 }
 
