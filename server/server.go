@@ -69,13 +69,9 @@ type Server struct {
 // Start raises GOMAXPROCS to 2 if it is 1, since a busy reactor would starve the other stages.
 func Start(options Options) (*Server, error) {
 	logger := cmp.Or(options.Logger, slog.Default())
-	var getenv func(string) string
-	if options.ConfigFile != "" {
-		getenv = os.Getenv
-	}
-	settings, err := config.Read(options.ConfigFile, options.Settings, getenv)
+	settings, err := options.read()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+		return nil, err
 	}
 	for _, warning := range settings.Warnings {
 		logger.Warn(warning)
@@ -83,6 +79,19 @@ func Start(options Options) (*Server, error) {
 	return start(settings, nil, logger)
 }
 
+func (o Options) read() (*config.Config, error) {
+	var getenv func(string) string
+	if o.ConfigFile != "" {
+		getenv = os.Getenv
+	}
+	settings, err := config.Read(o.ConfigFile, o.Settings, getenv)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return settings, nil
+}
+
+// start opens files and ports. Check must know of each that does not go through fs.
 func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, error) {
 	if settings.Reactors == 0 {
 		settings.Reactors = min(runtime.NumCPU(), runtime.GOMAXPROCS(0))

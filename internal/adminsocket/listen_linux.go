@@ -37,7 +37,8 @@ func Listen(path string) (net.Listener, error) {
 	return l, nil
 }
 
-func removeStale(path string) error {
+// CheckPath fails if something that Listen would not replace is in the socket's place.
+func CheckPath(path string) error {
 	info, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -47,11 +48,21 @@ func removeStale(path string) error {
 	case info.Mode().Type() != fs.ModeSocket && (!info.Mode().IsRegular() || info.Size() > 0): // Some tools copy a socket as an empty file.
 		return fmt.Errorf("%s exists and is not a socket", path)
 	}
+	return nil
+}
+
+func removeStale(path string) error {
+	if err := CheckPath(path); err != nil {
+		return err
+	}
 	if conn, err := Dial(context.Background(), path); err == nil {
 		conn.Close()
 		return fmt.Errorf("another process listens on %s", path)
 	}
-	return os.Remove(path)
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 type listener struct {
