@@ -29,7 +29,7 @@ func newBenchCommand() *cobra.Command {
 	}
 	cmd.AddCommand(newBenchRunCommand(), newBenchCapacityCommand(), newBenchCompareCommand(),
 		newBenchMergeCommand(), newBenchReportCommand(), newBenchWorkloadsCommand())
-	cmd.AddCommand(newBenchAgentCommand(), newBenchGenerateCommand())
+	cmd.AddCommand(newBenchReplayCommand(), newBenchDiffCommand(), newBenchAgentCommand(), newBenchGenerateCommand())
 	return cmd
 }
 

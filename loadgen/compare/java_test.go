@@ -80,14 +80,14 @@ func TestAgainstJava(t *testing.T) {
 func TestCompareKillsRestartsAndSecuresJava(t *testing.T) {
 	comparison, err := Run(t.Context(), Options{
 		Targets: []results.Target{java}, Repeats: 1, Duration: time.Second, Dir: diskDir(t), Unpinned: true,
-		Workloads: []workloads.Workload{{Name: "restart", Znodes: 500}, {Name: "failover", Znodes: 500}, {Name: "tls-read", Znodes: 500, Sessions: 2}},
+		Workloads: []workloads.Workload{{Name: "shared-watches", Sessions: 50, Znodes: 1000}, {Name: "restart", Znodes: 500}, {Name: "failover", Znodes: 500}, {Name: "tls-read", Znodes: 500, Sessions: 2}},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, compared := range comparison.Workloads {
-		if side := compared.Figures[0]; !(side.Value > 0) || compared.Unit != format.UnitTime && !side.Runs[0].Settings.TLS {
-			t.Errorf("want a time, or a rate over TLS, for %s, got\n%v", compared.Workload.Name, comparison)
+		if side := compared.Figures[0]; !(side.Value > 0) || compared.Unit == format.UnitRate && !side.Runs[0].Settings.TLS {
+			t.Errorf("want a figure, and a rate over TLS, for %s, got\n%v", compared.Workload.Name, comparison)
 		}
 	}
 }

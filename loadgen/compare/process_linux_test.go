@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -10,10 +11,12 @@ import (
 	"time"
 
 	"rookery/internal/testing/fakeserver"
+	"rookery/loadgen/fleet"
 	"rookery/loadgen/internal/host"
 	"rookery/loadgen/internal/loadtest"
 	"rookery/loadgen/results"
 	"rookery/loadgen/workloads"
+	"rookery/server"
 )
 
 // diskDir stands in for t.TempDir, which is in memory on many systems.
@@ -31,10 +34,25 @@ func diskDir(tb testing.TB) string {
 	return dir
 }
 
-// TestMain makes the test binary the canned responder when a comparison starts it as a server.
+// realServerVariable makes the test binary a real server, and not the canned responder.
+const realServerVariable = "COMPARE_TEST_REAL_SERVER"
+
+// TestMain makes the test binary a server or a generator when a comparison starts it as one.
 func TestMain(m *testing.M) {
+	if os.Args[len(os.Args)-1] == "generate" {
+		if err := fleet.Work(context.Background(), os.Stdin, os.Stdout, fleet.Local{}); err != nil {
+			panic(err)
+		}
+		return
+	}
 	if len(os.Args) != 3 || os.Args[1] != "serve" {
 		os.Exit(m.Run())
+	}
+	if os.Getenv(realServerVariable) != "" {
+		if _, err := server.Start(server.Options{ConfigFile: os.Args[2]}); err != nil {
+			panic(err)
+		}
+		select {}
 	}
 	config, err := os.ReadFile(os.Args[2])
 	if err != nil {
@@ -74,6 +92,47 @@ func TestCompareStartsPinsAndRemovesServers(t *testing.T) {
 	}
 	if after := host.CPUs(); !slices.Equal(after, cores) {
 		t.Errorf("the process is left on cores %v of %v", after, cores)
+	}
+}
+
+// figuresOf returns a single target's figures by their measure.
+func figuresOf(compared results.ComparedWorkload) map[string]float64 {
+	figures := map[string]float64{}
+	for _, figure := range compared.AllFigures() {
+		figures[figure.Measure] = figure.Figures[0].Value
+	}
+	return figures
+}
+
+func TestDisturbanceTellsTheLeadersSessionsApart(t *testing.T) {
+	t.Setenv(realServerVariable, "1")
+	options := cannedOptions(t, 10*time.Millisecond, workloads.Workload{Name: "disturbance", Sessions: 6, Znodes: 1, Rate: 120})
+	comparison, err := Run(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := figuresOf(comparison.Workloads[0])
+	// Every member restarts, so each session moves at least once.
+	if got["kill, leader's sessions: reconnects"] < 2 || got["rolling restart: reconnects"] < 6 || got["rolling restart: expiries"] != 0 ||
+		got["longest wait"] < got["kill, leader's sessions: longest wait"] || got["kill, other sessions: longest wait"] == 0 {
+		t.Errorf("got\n%v", comparison)
+	}
+	loadtest.WantShown(t, comparison, "rolling restart: errors")
+}
+
+func TestALightClientIsMeasuredBesideEachNeighbour(t *testing.T) {
+	t.Setenv(realServerVariable, "1")
+	defer func(all []neighbour) { neighbours = all }(neighbours)
+	neighbours = []neighbour{{name: "writes", load: workloads.Workload{Sessions: 1, Znodes: 1, Rate: 200, Mix: loadtest.Weights{"set": 1}}, slowWatcher: true}}
+	options := cannedOptions(t, 200*time.Millisecond, workloads.Workload{Name: "neighbour", Sessions: 1, Depth: 512, Znodes: 1, Rate: 500, Mix: loadtest.Weights{"get": 1, "set": 1}})
+	options.Unpinned, options.GeneratorCommand = true, []string{options.Targets[0].Rookery, "generate"}
+	comparison, err := Run(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := figuresOf(comparison.Workloads[0])
+	if got["calm: read p99"] == 0 || got["worst p99"] != max(got["beside writes: read p99"], got["beside writes: write p99"]) || got["beside writes: the neighbour's rate"] == 0 {
+		t.Errorf("got\n%v", comparison)
 	}
 }
 
