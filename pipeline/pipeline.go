@@ -94,7 +94,6 @@ func (p *Pipeline) stepSequence() message.Progress {
 		release(packets)
 	}
 	if out.HeapIsFull {
-		p.tellApply(message.Sweep{})
 		clock.Go(runtime.GC)
 	}
 	if out.Drained {

@@ -103,9 +103,9 @@ func TestALeaderWhoseHeapIsFullRecoversWithoutAnyTxn(t *testing.T) {
 	writeAll(jute.OpSetData)
 	backup := p.state.Tree.View(always)
 	writeAll(jute.OpSetData)
+	runtime.GC()
 	snapshot.Close()
 	backup.Close()
-	runtime.GC()
 
 	isFull := func() bool {
 		memory, _ := p.state.TreeUse()

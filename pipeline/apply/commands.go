@@ -7,13 +7,10 @@ import (
 
 // takeCommand does at once what need not wait for the txns before it.
 func (s *Stage) takeCommand(command message.ForApply) {
-	const sweptAtOnce = 1 << 16
 	switch command := command.(type) {
 	case message.SetConfig:
 		s.config = &command
 		s.changeOutsideTxn(s.writeConfig)
-	case message.Sweep:
-		s.changeOutsideTxn(func(c *shared.Contents) { c.Sweep(sweptAtOnce) })
 	default:
 		s.collected = append(s.collected, command)
 	}

@@ -55,8 +55,6 @@ type (
 		Version jute.Zxid
 		Date    time.Time
 	}
-	// Sweep frees some of the old values that finished snapshots held.
-	Sweep struct{ toApply }
 )
 
 // LogVolume is an amount of log.

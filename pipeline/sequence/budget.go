@@ -20,8 +20,7 @@ func (s *Stage) measureRoom() {
 	}
 }
 
-// relieveHeap is needed since only a collection shows that the heap has emptied, and refused writes
-// cause none. Nor may there be enough txns to free the old values that finished snapshots held.
+// relieveHeap is needed since only a collection shows that the heap has emptied, and refused writes cause none.
 func (s *Stage) relieveHeap() { s.out.HeapIsFull = s.validator.heapIsFull }
 
 func (v *validator) checkGrowth(path []byte, growth tree.Size) jute.Code {
@@ -51,7 +50,7 @@ func (v *validator) whyNoRoom(size, growth tree.Size) string {
 	return ""
 }
 
-// checkRewrite is checkGrowth for a setData. Even one that changes no size adds to a snapshot's copy and to the queues.
+// checkRewrite is checkGrowth for a setData. Even one that changes no size adds to the queues, that of a stalled snapshot among them.
 func (v *validator) checkRewrite(op *txn.Op, node *tree.Entry) jute.Code {
 	if len(op.Data) < node.DataSize() || len(op.Data) == node.DataSize() && !v.heapIsFull {
 		return jute.OK

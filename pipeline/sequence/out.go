@@ -19,7 +19,7 @@ type Out struct {
 	Service  *message.Service
 	// Sequenced are the learners' packets that the stage has finished with.
 	Sequenced []*message.Forwarded
-	// HeapIsFull asks for a sweep of the tree and a collection.
+	// HeapIsFull asks for a collection.
 	HeapIsFull bool
 
 	// Done counts the commands that have been carried out. Drained answers message.DrainWrites.

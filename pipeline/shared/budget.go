@@ -9,8 +9,9 @@ import (
 const (
 	// BaseBytes is for the program itself and its buffers.
 	BaseBytes = 32 << 20
-	// treeShares is how many times the znodes' share goes into the rest of the budget. A second share is for their copy: what changes
-	// under a snapshot, or a leader's tree beside the old one. The third is for watches, sessions, queues and the collector.
+	// treeShares is how many times the znodes' share goes into the rest of the budget. A second share is for a tree that arrives beside
+	// this one, from a leader or a backup, or for the queue of a View whose reader has stalled. A snapshot to disk needs almost
+	// none of it. The third is for watches, sessions, queues and the collector.
 	treeShares = 3
 	// sessionBytes covers a session and its connection, here and in the kernel.
 	sessionBytes = 6 << 10
@@ -56,7 +57,7 @@ func (b *Budget) HoldsSessions(m tree.Memory, sessions int) bool {
 }
 
 // HeapIsFull reports whether the heap is nearly full of what is not the tree. The shares cannot rule that out: several
-// snapshots can be under way at once, each with its copy, while a slow learner's queue is at its longest.
+// Views can have stalled at once, each with its queue, while a slow learner's queue is at its longest.
 func (b *Budget) HeapIsFull(m tree.Memory) bool {
 	if b.Heap == nil {
 		return false

@@ -117,7 +117,7 @@ func (w *Worker) Deadline() scheduler.Instant {
 	if w.stopped {
 		return scheduler.Never
 	}
-	return min(w.nextPurge, w.nextCheck)
+	return min(w.nextPurge, w.nextCheck, w.dueSnapshotStart())
 }
 
 // Step does one piece of work, which may be a whole snapshot.
@@ -140,6 +140,8 @@ func (w *Worker) Step(now scheduler.Instant, out *Out) message.Progress {
 		return message.Idle
 	case w.room != nil:
 		w.makeRoom()
+	case now >= w.dueSnapshotStart():
+		w.beginDueSnapshot()
 	case now >= w.Deadline():
 		w.purgeIfDue()
 	default:
@@ -154,7 +156,7 @@ func (w *Worker) obey(command message.ForSnapshot) {
 	}
 	switch command := command.(type) {
 	case message.SnapshotDue:
-		w.purgeIfDue() // Under heavy writes a snapshot is always due, and would leave no Step for that.
+		w.isDue = true
 		w.beginDueSnapshot()
 	case message.SaveSnapshot:
 		w.beginAskedSnapshot(command)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"rookery/internal/model/tree"
+	"rookery/internal/scheduler"
 	"rookery/pipeline/message"
 	"rookery/pipeline/shared"
 )
@@ -14,6 +15,11 @@ const (
 	defaultSnapCount = 100_000
 	// leastLogPerSnapshot is replayed in a fraction of a second.
 	leastLogPerSnapshot = 64 << 20
+	// After a snapshot, the next one that the log makes due waits pausePerSnapshot times as long as that one took. So
+	// snapshots are under way for a quarter of the time at most, whatever the settings and the load.
+	pausePerSnapshot = 3
+	// longestPause keeps one stall of the disk from putting off snapshots for hours.
+	longestPause = 15 * time.Minute
 )
 
 var (
@@ -28,6 +34,9 @@ type snapshots struct {
 	// loggedAtLast is Contents.Logged as it was at the last snapshot.
 	loggedAtLast message.LogVolume
 	lastSize     int64
+	// isDue is set from the time that apply takes the trigger until a snapshot begins or is found needless.
+	isDue    bool
+	pauseEnd scheduler.Instant
 }
 
 type pendingSnapshot struct {
@@ -47,6 +56,7 @@ func (w *Worker) beginSnapshot(wanted func(*shared.Contents) bool) bool {
 	})
 	if view != nil {
 		w.state.NextSnapshot.Store(nil)
+		w.isDue = false
 		w.next = &pendingSnapshot{view: view, logged: logged}
 	}
 	return view != nil
@@ -58,15 +68,35 @@ func (w *Worker) hasNews(c *shared.Contents) bool {
 	return c.Logged.Txns > w.loggedAtLast.Txns && (!w.options.Member || c.Zxid() != c.LoadedAt)
 }
 
+// dueSnapshotStart returns when the snapshot that is due may begin. It does not wait while the log is filling its volume.
+func (w *Worker) dueSnapshotStart() scheduler.Instant {
+	switch {
+	case !w.isDue:
+		return scheduler.Never
+	case w.state.Space.SnapshotAfter.Load() != math.MaxInt64:
+		return w.now
+	}
+	return w.pauseEnd
+}
+
 func (w *Worker) beginDueSnapshot() {
+	if w.now < w.dueSnapshotStart() {
+		return
+	}
+	w.isDue = false
+	w.purgeIfDue() // While space is short a snapshot may always be due, and would leave no Step for that.
 	if w.state.NextSnapshot.Load() != nil { // Another snapshot or a change of history has come between.
 		return
 	}
-	if w.beginSnapshot(w.hasNews) {
+	if !w.state.Space.SnapshotWouldStopLog.Load() && w.beginSnapshot(w.hasNews) {
 		w.next.mayRest = true
 	} else {
 		w.setTrigger()
 	}
+}
+
+func (w *Worker) pauseAfter(took time.Duration) {
+	w.pauseEnd = w.now + min(pausePerSnapshot*took, longestPause)
 }
 
 func (w *Worker) beginAskedSnapshot(asked message.SaveSnapshot) {
@@ -105,7 +135,7 @@ func (w *Worker) writeSnapshot() {
 		if w.urgent.Load() > 0 {
 			return errAbandoned
 		}
-		if next.mayRest && !w.state.Space.Short.Load() {
+		if next.mayRest && !w.state.Space.Short.Load() && !next.view.IsBehind() {
 			w.options.Rest()
 		}
 		return nil
@@ -119,10 +149,12 @@ func (w *Worker) writeSnapshot() {
 		w.figures.Update(func(f *Figures) { f.FailedSnapshots++ })
 		w.state.Logger.Error("cannot write a snapshot; the log still holds everything", "zxid", zxid, "error", err)
 		w.answer(next.asked, err)
+		w.timed = w.pauseAfter
 		return
 	}
 	w.lastSize, w.purgeMayHelp, w.nextCheck = size, true, w.now
 	w.timed = func(took time.Duration) {
+		w.pauseAfter(took)
 		w.figures.Update(func(f *Figures) {
 			f.Snapshots.Add(took.Microseconds(), 1)
 			f.LastSize = size

@@ -32,7 +32,10 @@ func (e *Effects) changed(kind jute.EventType, path []byte, acl *ACL) {
 // Java's snapshots, which are fuzzy: Java applies txns while it writes one. Replaying the log over such a snapshot ends
 // in the exact state.
 func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
-	t.Sweep(sweptPerOp * max(1, len(x.Ops)))
+	if t.views.count.Load() > 0 {
+		t.views.mu.Lock()
+		defer t.views.mu.Unlock()
+	}
 	t.compact()
 	t.zxid = x.Zxid
 	effects.Changes, effects.Stats = effects.Changes[:0], effects.Stats[:0]
@@ -69,8 +72,8 @@ func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 	case jute.OpSetACL:
 		id := t.Find(op.Path)
 		if id != 0 {
-			t.replaceACL(id, op.ACL)
-			t.restat(id, func(m *Meta) { m.Aversion = op.Version })
+			t.replaceACL(id, storedPath(op.Path), op.ACL)
+			t.restat(id, storedPath(op.Path), func(m *Meta) { m.Aversion = op.Version })
 		}
 		return id
 	case jute.OpCreateSession:
@@ -80,19 +83,25 @@ func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 }
 
 // restat changes a node's Stat and keeps the digest in step.
-func (t *Tree) restat(id NodeID, change func(*Meta)) {
-	n := t.mutable(id)
-	path := n.path(t.blobs.slabs)
-	t.digest -= n.digestPart(path)
-	t.hasher.restat(&n.Meta, change)
-	t.digest += n.digestPart(path)
+func (t *Tree) restat(id NodeID, path []byte, change func(*Meta)) {
+	n, r := t.mutable(id), &t.changing
+	n.unpack(t.blobs.slabs, r)
+	count := r.Creations
+	t.digest -= r.digestPart(path)
+	t.hasher.restat(&r.Meta, change)
+	t.digest += r.digestPart(path)
+	t.counts.move(id, count, r.Creations)
+	t.storeRecord(n, path, r)
 }
 
-func (t *Tree) replaceACL(id NodeID, encoded []byte) {
+func (t *Tree) replaceACL(id NodeID, path, encoded []byte) {
 	n := t.mutable(id)
-	old := n.acl
-	n.acl = t.acls.acquire(encoded)
+	var r record
+	n.unpack(t.blobs.slabs, &r)
+	old := r.acl
+	r.acl = t.acls.acquire(encoded)
 	t.acls.release(old)
+	t.storeRecord(n, path, &r)
 }
 
 func (t *Tree) create(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
@@ -101,15 +110,15 @@ func (t *Tree) create(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
 	if parent == 0 || len(op.Path) < 2 {
 		return 0
 	}
-	count := t.nodes.at(parent).Creations
-	t.restat(parent, func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
-	t.counts.move(parent, count, t.nodes.at(parent).Creations)
-	if id := t.Find(op.Path); id != 0 {
+	t.restat(parent, storedPath(parentPath), func(m *Meta) { m.childCreated(header.Zxid, op.Version) })
+	hash := t.hash(op.Path)
+	if id := t.findHashed(op.Path, hash); id != 0 {
 		// The snapshot had the node, but perhaps not its ACL, whose table is written first.
-		t.replaceACL(id, op.ACL)
+		t.replaceACL(id, op.Path, op.ACL)
 		return id
 	}
-	id := t.insert(parent, op.Path, op.Data, newMeta(header, OwnerOf(op, header.Session)), t.acls.acquire(op.ACL))
+	r := record{Meta: newMeta(header, OwnerOf(op, header.Session)), acl: t.acls.acquire(op.ACL)}
+	id := t.insert(parent, op.Path, hash, op.Data, &r)
 	t.quotaNodeCreated(op.Path)
 	t.account(op.Path, Usage{Count: 1, Bytes: int64(len(op.Data))})
 	effects.changed(jute.NodeCreated, op.Path, t.ACL(id))
@@ -123,7 +132,7 @@ func (t *Tree) delete(zxid jute.Zxid, path []byte, effects *Effects) {
 	if parent == 0 || len(path) < 2 {
 		return
 	}
-	t.restat(parent, func(m *Meta) { m.childDeleted(zxid) })
+	t.restat(parent, storedPath(parentPath), func(m *Meta) { m.childDeleted(zxid) })
 	id := t.Find(path)
 	if id == 0 {
 		return
@@ -132,21 +141,27 @@ func (t *Tree) delete(zxid jute.Zxid, path []byte, effects *Effects) {
 	effects.changed(jute.NodeChildrenChanged, parentPath, t.ACL(parent))
 	// Only a fuzzy snapshot can hold children here. They belong to a later node
 	// of the same name, and later txns create them again.
-	for leaf := id; leaf != parent; {
+	for leaf := id; ; {
 		n := t.nodes.at(leaf)
-		if n.firstChild != 0 {
-			leaf = n.firstChild
-			continue
+		switch first, _ := n.children(t.blobs.slabs); {
+		case first != 0:
+			leaf = first
+		case leaf == id:
+			t.deleteLeaf(id, path)
+			return
+		default:
+			above := n.parent
+			t.deleteLeaf(leaf, t.appendPath(nil, n))
+			leaf = above
 		}
-		above, size := parent, n.DataSize()
-		if leaf != id {
-			above = t.Find(Parent(t.path(leaf)))
-		}
-		t.quotaNodeDeleted(t.path(leaf))
-		t.account(t.path(leaf), Usage{Count: -1, Bytes: -int64(size)})
-		t.remove(leaf, above)
-		leaf = above
 	}
+}
+
+func (t *Tree) deleteLeaf(id NodeID, path []byte) {
+	size := t.nodes.at(id).dataSize(t.blobs.slabs)
+	t.quotaNodeDeleted(path)
+	t.account(path, Usage{Count: -1, Bytes: -int64(size)})
+	t.remove(id, path)
 }
 
 func (t *Tree) setData(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
@@ -154,20 +169,34 @@ func (t *Tree) setData(header *txn.Header, op *txn.Op, effects *Effects) NodeID 
 	if id == 0 {
 		return 0
 	}
-	path, before := storedPath(op.Path), &t.nodes.at(id).Meta
-	growth := len(op.Data) - before.DataSize()
-	t.digest -= before.digestPart(path)
-	n := t.storeData(id, op.Data)
-	n.dataSet(header, op.Version)
-	t.hasher.recompute(&n.Meta, path, op.Data)
-	t.digest += n.digestPart(path)
-	t.account(path, Usage{Bytes: int64(growth)})
-	effects.changed(jute.NodeDataChanged, op.Path, t.ACL(id))
+	n, path := t.mutable(id), storedPath(op.Path)
+	var r record
+	n.unpack(t.blobs.slabs, &r)
+	growth := len(op.Data) - r.DataSize()
+	t.digest -= r.digestPart(path)
+	r.dataSet(header, op.Version)
+	t.hasher.recompute(&r.Meta, path, op.Data)
+	t.digest += r.digestPart(path)
+	// Most writes leave the node's layout as it is.
+	if growth == 0 && len(op.Data) > 0 && !n.has(widePart) && uint64(r.Mtime)>>timeBits == 0 {
+		n.packDataSet(&r)
+		copy(t.blobs.slabs[n.slab][n.nameStart()+n.narrowNameLen():], op.Data)
+	} else {
+		t.storeData(n, path, &r, op.Data)
+		t.account(path, Usage{Bytes: int64(growth)})
+	}
+	effects.changed(jute.NodeDataChanged, op.Path, t.acls.slots[r.acl].acl)
 	return id
 }
 
 // SetConfig writes the membership text as every Java member does, outside any txn.
 func (t *Tree) SetConfig(text []byte, version jute.Zxid, nowMillis int64) {
-	n := t.storeData(t.Find([]byte(ConfigPath)), text)
-	n.dataSet(&txn.Header{Zxid: version, Time: nowMillis}, -1)
+	t.views.mu.Lock()
+	defer t.views.mu.Unlock()
+	path := []byte(ConfigPath)
+	n := t.mutable(t.Find(path))
+	var r record
+	n.unpack(t.blobs.slabs, &r)
+	r.dataSet(&txn.Header{Zxid: version, Time: nowMillis}, -1)
+	t.storeData(n, path, &r, text)
 }

@@ -6,12 +6,12 @@ import (
 )
 
 // slabSize is the memory taken at a time for blobs of one size. A larger blob has a slab to itself.
-const slabSize = 64 << 10
+const slabSize = 1 << offsetBits
 
 // leastSlot is the size of the smallest blob, and divides every other.
-const leastSlot = 8
+const leastSlot = 4
 
-// blobRef locates a blob: the bytes of one node's path, directly followed by its value.
+// blobRef locates a blob: the bytes of one node that have no fixed size.
 type blobRef struct {
 	slab, offset uint32
 }

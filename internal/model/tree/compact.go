@@ -27,7 +27,7 @@ func (t *Tree) compact() {
 	for c.next != 0 && work > 0 {
 		work -= nodeBytes + t.repack(c.next)
 		c.next++
-		if int(c.next/nodesPerPage) == len(t.nodes.pages) {
+		if c.next == t.nodes.end() {
 			c.next = 0
 		}
 	}
@@ -36,11 +36,14 @@ func (t *Tree) compact() {
 
 // repack moves a node's blob from a slab that has room to the one being filled, and returns the bytes moved.
 func (t *Tree) repack(id NodeID) int64 {
-	if n := t.nodes.at(id); n.pathLen() == 0 || !t.blobs.worthLeaving(n.slab) { // The root, like a free node, has no path.
+	if !t.nodes.taken.has(id) || !t.blobs.worthLeaving(t.nodes.at(id).slab) {
 		return 0
 	}
-	n := t.mutable(id)
-	data := n.data(t.blobs.slabs)
-	t.moveBlob(id, n, n.pathLen()+len(data), data)
-	return int64(n.pathLen() + len(data))
+	n := t.nodes.at(id)
+	old, content := n.blob(), n.content(t.blobs.slabs)
+	moved := t.blobs.alloc(len(content))
+	copy(t.blobs.slabs[moved.slab][moved.offset:], content)
+	n.setBlob(moved, n.parts())
+	t.blobs.free(old)
+	return int64(len(content))
 }

@@ -30,12 +30,17 @@ func (h *hasher) recompute(m *Meta, path, data []byte) {
 	m.crc = h.finish(0, start, m)
 }
 
-// restat changes the Stat alone. A CRC is linear, so the old Stat can be XORed out without rereading the data.
+// restat changes the Stat alone. A CRC is linear, so the change of Stat can be XORed in without rereading the data.
 func (h *hasher) restat(m *Meta, change func(*Meta)) {
-	m.crc ^= h.extend(0, m)
+	diff := *m
 	change(m)
-	m.crc ^= h.extend(0, m)
+	diff.Czxid, diff.Mzxid, diff.Pzxid = diff.Czxid^m.Czxid, diff.Mzxid^m.Mzxid, diff.Pzxid^m.Pzxid
+	diff.Ctime, diff.Mtime, diff.Owner = diff.Ctime^m.Ctime, diff.Mtime^m.Mtime, diff.Owner^m.Owner
+	diff.Version, diff.Creations, diff.Aversion = diff.Version^m.Version, diff.Creations^m.Creations, diff.Aversion^m.Aversion
+	m.crc ^= h.extend(0, &diff) ^ crcOfZeroStat
 }
+
+var crcOfZeroStat = crc32.ChecksumIEEE(make([]byte, digestStatSize))
 
 // extend continues a CRC-32 over the Stat.
 func (h *hasher) extend(crc uint32, m *Meta) uint32 {

@@ -1,5 +1,7 @@
 package tree
 
+import "math/bits"
+
 // hashTable finds integer ids by hash, with linear probing. A slot holds the
 // hash above the id, so growing and deleting never look at a key. Id zero marks
 // an empty slot. The zero value is an empty table.
@@ -8,22 +10,41 @@ type hashTable struct {
 	used  int
 }
 
-func (h *hashTable) find(hash uint32, matches func(id uint32) bool) uint32 {
-	if h.used == 0 {
+// home scales the hash to the table, whose size need not be a power of two.
+func (h *hashTable) home(hash uint32) int { return int(uint64(hash) * uint64(len(h.slots)) >> 32) }
+
+func (h *hashTable) after(i int) int {
+	if i+1 == len(h.slots) {
 		return 0
 	}
-	mask := uint32(len(h.slots) - 1)
-	for i := hash & mask; ; i = (i + 1) & mask {
+	return i + 1
+}
+
+// probe returns the first id with that hash from slot i on, or zero, and the slot to go on from. The table must have slots.
+func (h *hashTable) probe(hash uint32, i int) (id uint32, next int) {
+	for {
 		slot := h.slots[i]
-		if slot == 0 || (uint32(slot>>32) == hash && matches(uint32(slot))) {
-			return uint32(slot)
+		i = h.after(i)
+		if slot == 0 || uint32(slot>>32) == hash {
+			return uint32(slot), i
 		}
 	}
 }
 
+func (h *hashTable) find(hash uint32, matches func(id uint32) bool) uint32 {
+	for id, i := uint32(0), h.home(hash); h.used > 0; {
+		id, i = h.probe(hash, i)
+		if id == 0 || matches(id) {
+			return id
+		}
+	}
+	return 0
+}
+
+// insert grows the table through 8, 12, 16, 24 slots and so on, so that it is then still half full.
 func (h *hashTable) insert(hash, id uint32) {
-	if h.used*4 >= len(h.slots)*3 {
-		h.resize(max(8, 2*len(h.slots)))
+	if size := len(h.slots); h.used*4 >= size*3 {
+		h.resize(max(8, size+1<<bits.Len(uint(size))/4))
 	}
 	h.place(uint64(hash)<<32 | uint64(id))
 	h.used++
@@ -47,10 +68,9 @@ func (h *hashTable) resize(size int) {
 }
 
 func (h *hashTable) place(slot uint64) {
-	mask := uint32(len(h.slots) - 1)
-	i := uint32(slot>>32) & mask
+	i := h.home(uint32(slot >> 32))
 	for h.slots[i] != 0 {
-		i = (i + 1) & mask
+		i = h.after(i)
 	}
 	h.slots[i] = slot
 }
@@ -58,13 +78,13 @@ func (h *hashTable) place(slot uint64) {
 // remove deletes an id that is present. It closes the gap instead of leaving a
 // tombstone, so churn does not slow the table.
 func (h *hashTable) remove(hash, id uint32) {
-	mask := uint32(len(h.slots) - 1)
-	gap := hash & mask
+	gap := h.home(hash)
 	for uint32(h.slots[gap]) != id {
-		gap = (gap + 1) & mask
+		gap = h.after(gap)
 	}
-	for i := (gap + 1) & mask; h.slots[i] != 0; i = (i + 1) & mask {
-		if home := uint32(h.slots[i]>>32) & mask; (i-home)&mask >= (i-gap)&mask {
+	for i := h.after(gap); h.slots[i] != 0; i = h.after(i) {
+		// Unsigned differences keep the order of distances that wrap around the table's end.
+		if home := h.home(uint32(h.slots[i] >> 32)); uint(i-home) >= uint(i-gap) {
 			h.slots[gap], gap = h.slots[i], i
 		}
 	}

@@ -35,8 +35,9 @@ func (t *Tree) AllEphemerals() iter.Seq2[jute.SessionID, []byte] {
 // Rebase sets the zxid of a tree that was loaded without one, such as from a backup. It uses the newest zxid in any
 // node's Stat if that is later.
 func (t *Tree) Rebase(zxid jute.Zxid) {
-	for _, n := range t.nodes.pages.subtree(rootID) {
-		zxid = max(zxid, n.Mzxid, n.Pzxid)
+	for id := range t.subtree(rootID) {
+		meta := t.meta(id)
+		zxid = max(zxid, meta.Mzxid, meta.Pzxid)
 	}
 	t.zxid = zxid
 }

@@ -1,7 +1,5 @@
 package tree
 
-import "hash/maphash"
-
 // smallData is the size up to which DataSizeBound need not look at a node.
 const smallData = 256
 
@@ -23,9 +21,9 @@ func (f *largeFilter) add(hash uint64, count int32) {
 func (t *Tree) noteSize(path []byte, before, after int) {
 	switch {
 	case before <= smallData && after > smallData:
-		t.large.add(maphash.Bytes(t.seed, path), 1)
+		t.large.add(t.hash(path), 1)
 	case before > smallData && after <= smallData:
-		t.large.add(maphash.Bytes(t.seed, path), -1)
+		t.large.add(t.hash(path), -1)
 	}
 }
 
@@ -35,10 +33,10 @@ func (t *Tree) DataSizeBound(path []byte) int {
 		return smallData
 	}
 	path = storedPath(path)
-	if hash := maphash.Bytes(t.seed, path); *t.large.at(hash) > 0 {
+	if hash := t.hash(path); *t.large.at(hash) > 0 {
 		if id := t.findHashed(path, hash); id != 0 {
 			// A small node gets here when its hash collides with a large one's, which must not show in the result.
-			return max(t.nodes.at(id).DataSize(), smallData)
+			return max(t.nodes.at(id).dataSize(t.blobs.slabs), smallData)
 		}
 	}
 	return smallData

@@ -158,30 +158,32 @@ func (l *loader) readNodes(yield func()) {
 		data := l.buffer(&spareData)
 		d := jute.NewDecoder(l.fixed(storedStatSize))
 		acl := d.Int64()
-		meta := Meta{Czxid: jute.Zxid(d.Int64()), Mzxid: jute.Zxid(d.Int64()), Ctime: d.Int64(), Mtime: d.Int64()}
-		meta.Version, meta.Creations, meta.Aversion = d.Int32(), d.Int32(), d.Int32()
-		meta.Owner, meta.Pzxid = Owner(d.Int64()), jute.Zxid(d.Int64())
+		r := record{Meta: Meta{Czxid: jute.Zxid(d.Int64()), Mzxid: jute.Zxid(d.Int64()), Ctime: d.Int64(), Mtime: d.Int64()}}
+		r.Version, r.Creations, r.Aversion = d.Int32(), d.Int32(), d.Int32()
+		r.Owner, r.Pzxid = Owner(d.Int64()), jute.Zxid(d.Int64())
 		if l.err != nil {
 			return
 		}
-		parent, l.err = l.parentOf(path, parent)
+		hash := t.hash(path)
+		parent, l.err = l.parentOf(path, hash, parent)
 		if l.err == nil {
-			t.insert(parent, path, data, meta, l.acl(acl))
+			r.acl = l.acl(acl)
+			t.insert(parent, path, hash, data, &r)
 		}
 	}
 }
 
 // parentOf checks a path and finds its parent. It tries the previous node's parent first, since siblings come together.
-func (l *loader) parentOf(path []byte, previous NodeID) (NodeID, error) {
+func (l *loader) parentOf(path []byte, hash uint64, previous NodeID) (NodeID, error) {
 	t := l.tree
 	if t.Len() == 0 && len(path) == 0 {
 		return 0, nil
 	}
-	if len(path) == 0 || path[0] != '/' || hasPrefix(path, "//") || t.Find(path) != 0 {
+	if len(path) == 0 || path[0] != '/' || hasPrefix(path, "//") || t.findHashed(path, hash) != 0 {
 		return 0, fmt.Errorf("znode %.200q is repeated or has no valid path", path)
 	}
 	parentPath := storedPath(Parent(path))
-	if previous != 0 && bytes.Equal(t.path(previous), parentPath) {
+	if previous != 0 && t.isAt(t.nodes.at(previous), parentPath) {
 		return previous, nil
 	}
 	if parent := t.Find(parentPath); parent != 0 {

@@ -12,15 +12,19 @@ const MaxNodes = 2_000_000_000
 const (
 	nodeBytes = int64(unsafe.Sizeof(node{}))
 	pageBytes = nodesPerPage * nodeBytes
-	// indexBytes is a node's part of the index when that has just doubled, and of the tables of pages.
+	// indexBytes is a node's part of the index when that has just grown, with the table that it has outgrown.
 	indexBytes = 24
+	// partsAllowance covers the parts that any znode may come to have. widePart is small beside what it is needed for.
+	partsAllowance = familySize + ownerSize + aclSize + 4
 	// listedBytes is an entry in one of the tree's maps.
 	listedBytes = 32
 )
 
-// Memory is what a tree takes, in bytes, apart from its sessions and from what only its Views still hold.
+// Memory is what a tree takes, in bytes, apart from its sessions and from what its Views have queued.
 type Memory struct {
-	// Needed depends on the znodes alone, so it is the same on every replica and after a restart.
+	// Needed is what the znodes would take if each had children, an ACL and its whole path. So it covers their snapshot
+	// too, and no write but a larger value makes a znode need more. It depends on the znodes alone, so it is the
+	// same on every replica and after a restart.
 	Needed int64
 	// Idle is the free space in slabs and pages.
 	Idle int64
@@ -37,7 +41,7 @@ func (t *Tree) Memory() Memory {
 func (t *Tree) needed() int64 { return t.footprint + t.acls.footprint }
 
 func nodeFootprint(path []byte, dataSize int, owner Owner) int64 {
-	size := nodeBytes + indexBytes + blobFootprint(len(path)+dataSize)
+	size := nodeBytes + indexBytes + blobFootprint(partsAllowance+len(path)+dataSize)
 	if owner != 0 {
 		size += listedBytes
 	}
@@ -52,7 +56,7 @@ func resizeFootprint(pathLen, before, after int) int64 {
 	if before == after {
 		return 0
 	}
-	return blobFootprint(pathLen+after) - blobFootprint(pathLen+before)
+	return blobFootprint(partsAllowance+pathLen+after) - blobFootprint(partsAllowance+pathLen+before)
 }
 
 // aclFootprint covers a stored ACL: encoded, decoded, and as a key.

@@ -3,9 +3,9 @@ package tree
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -61,8 +61,9 @@ func (p plainTree) remove(path string, zxid jute.Zxid) {
 
 func flatten(t *Tree) plainTree {
 	p := plainTree{}
-	for id, n := range t.nodes.pages.subtree(rootID) {
-		p[string(t.path(id))] = plainNode{
+	for id, stored := range t.subtree(rootID) {
+		n := t.meta(id)
+		p[string(t.appendPath(nil, stored))] = plainNode{
 			bytes.Clone(t.Data(id)), string(t.ACL(id).Encoded), n.Czxid, n.Mzxid, n.Pzxid,
 			n.Ctime, n.Mtime, n.Version, n.Creations, n.Aversion, n.Owner,
 		}
@@ -81,6 +82,15 @@ func assertSame(t *testing.T, got *Tree, want plainTree) {
 			t.Fatalf("at %v, %q has %d bytes and a bound of %d", got.Zxid(), path, len(n.data), bound)
 		}
 		id := got.Find([]byte(path))
+		var stat jute.Stat
+		got.Stat(id, &stat)
+		children := int32(len(want.children(path)))
+		if wantStat := (jute.Stat{
+			Czxid: n.czxid, Mzxid: n.mzxid, Pzxid: n.pzxid, Ctime: n.ctime, Mtime: n.mtime, Version: n.version, Cversion: 2*n.cversion - children,
+			Aversion: n.aversion, EphemeralOwner: jute.SessionID(n.owner), DataLength: int32(len(n.data)), NumChildren: children,
+		}); stat != wantStat {
+			t.Fatalf("at %v, %q has %+v, want %+v", got.Zxid(), path, stat, wantStat)
+		}
 		d := jute.NewDecoder(got.AppendChildren(nil, id))
 		var names []string
 		for range d.Count() {
@@ -111,7 +121,7 @@ func newHistory(t *testing.T, seed uint64) *history {
 func (h *history) data() []byte {
 	sizes := []int{-1, 0, 1 + h.random.IntN(20), h.random.IntN(300), h.random.IntN(300)}
 	if h.random.IntN(50) == 0 {
-		sizes = []int{h.random.IntN(2 * slabSize)}
+		sizes = []int{h.random.IntN(2 * slabSize), dataLenLimit - 2 + h.random.IntN(4)}
 	}
 	if size := sizes[h.random.IntN(len(sizes))]; size >= 0 {
 		return bytes.Repeat([]byte{byte(h.zxid)}, size)
@@ -124,6 +134,9 @@ func (h *history) acl() []byte { return worldACL(jute.PermAll - jute.Perms(h.ran
 func (h *history) next() *txn.Txn {
 	h.zxid++
 	x := &txn.Txn{Header: txn.Header{Session: jute.SessionID(1 + h.random.IntN(3)), Zxid: h.zxid, Time: int64(h.zxid) * 7}}
+	if h.random.IntN(30) == 0 {
+		x.Time = []int64{-1, 1<<timeBits - 1, 1 << timeBits, math.MaxInt64, math.MinInt64}[h.random.IntN(5)]
+	}
 	if h.random.IntN(60) == 0 {
 		x.Type = jute.OpCloseSession
 		for _, path := range slices.Sorted(maps.Keys(h.plain)) {
@@ -141,10 +154,13 @@ func (h *history) next() *txn.Txn {
 	return x
 }
 
+// modelNames give names and paths on both sides of the longest that a node has room for.
+var modelNames = []string{"0", "1", "2", "10", strings.Repeat("a", nameLenMask-3), strings.Repeat("b", nameLenMask+1)}
+
 func (h *history) addOp(x *txn.Txn) {
 	path := ""
 	for range 1 + h.random.IntN(3) {
-		path += fmt.Sprint("/", h.random.IntN(6))
+		path += "/" + modelNames[h.random.IntN(len(modelNames))]
 	}
 	n, exists := h.plain[path]
 	parent, hasParent := h.plain[parentOf(path)]

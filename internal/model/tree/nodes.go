@@ -1,108 +1,129 @@
 package tree
 
-import "hash/maphash"
+// A path that is given to these methods is in its stored form, and must not point into the slabs.
 
-// newBlob gives a mutable node fresh space and copies path into it.
-func (t *Tree) newBlob(id NodeID, n *node, path []byte, size int) {
-	n.setBlob(t.blobs.alloc(size), uint32(len(path)))
-	copy(n.path(t.blobs.slabs), path)
-	t.nodes.shared[id/nodesPerPage].blobs &^= 1 << (id % nodesPerPage)
+// place gives a node a new blob, and writes everything in it. data may lie in the old blob, which the caller frees.
+func (t *Tree) place(n *node, path []byte, r *record, data []byte) {
+	has, name := r.layout(path)
+	n.setBlob(t.blobs.alloc(int(partsSize[has])+len(name)+len(data)), has)
+	n.pack(t.blobs.slabs, r, len(name))
+	text := t.blobs.slabs[n.slab][n.nameStart():]
+	copy(text, name)
+	copy(text[len(name):], data)
 }
 
-// moveBlob gives a mutable node's path a new blob of size bytes, and copies data behind it.
-func (t *Tree) moveBlob(id NodeID, n *node, size int, data []byte) {
-	old, shared := n.blob(), t.blobIsShared(id)
-	t.newBlob(id, n, n.path(t.blobs.slabs), size)
-	_, pathEnd := n.pathBounds()
-	copy(t.blobs.slabs[n.slab][pathEnd:], data)
-	t.dropBlob(old, shared)
+// packInPlace writes r over a node if its blob has the right parts and size, and reports whether it has.
+func (t *Tree) packInPlace(n *node, r *record) (packed bool) {
+	nameLen, dataLen := n.lengths(t.blobs.slabs)
+	switch {
+	case r.parts(nameLen) != n.parts()&^wholePath:
+		return false
+	case int(r.dataLen) != dataLen && !t.blobs.fits(n.blob(), int(partsSize[n.parts()])+nameLen+r.DataSize()):
+		return false
+	}
+	n.pack(t.blobs.slabs, r, nameLen)
+	return true
 }
 
-func (t *Tree) dropBlob(ref blobRef, shared bool) {
-	if shared {
-		t.views.retire(ref)
+func (t *Tree) relocate(n *node, path []byte, r *record, data []byte) {
+	old := n.blob()
+	t.place(n, path, r, data)
+	t.blobs.free(old)
+}
+
+// storeRecord replaces all but a node's value.
+func (t *Tree) storeRecord(n *node, path []byte, r *record) {
+	if packed := t.packInPlace(n, r); !packed {
+		t.relocate(n, path, r, n.data(t.blobs.slabs))
+	}
+}
+
+// storeData replaces a mutable node's record and value. r must still have the old value's size. The CRC and the digest
+// are left to the caller.
+func (t *Tree) storeData(n *node, path []byte, r *record, data []byte) {
+	if before := r.DataSize(); before != len(data) {
+		t.noteSize(path, before, len(data))
+		t.footprint += resizeFootprint(len(path), before, len(data))
+		t.totals.Bytes += int64(len(data) - before)
+	}
+	r.setDataSize(data)
+	if packed := t.packInPlace(n, r); packed {
+		copy(n.data(t.blobs.slabs), data)
 	} else {
-		t.blobs.free(ref)
+		t.relocate(n, path, r, data)
 	}
 }
 
-// fillBlob writes data behind the path.
-func (t *Tree) fillBlob(n *node, data []byte) {
-	t.totals.Bytes += int64(len(data) - n.DataSize())
-	n.setDataSize(data)
-	copy(n.data(t.blobs.slabs), data)
-}
-
-// storeData replaces a node's value, and leaves its Stat and the digest alone. If the node counts in the digest, the
-// caller must then recompute its CRC.
-func (t *Tree) storeData(id NodeID, data []byte) *node {
-	n := t.mutable(id)
-	t.noteSize(n.path(t.blobs.slabs), n.DataSize(), len(data))
-	size := n.pathLen() + len(data)
-	if t.blobIsShared(id) || !t.blobs.fits(n.blob(), size) {
-		t.footprint += resizeFootprint(n.pathLen(), n.DataSize(), len(data))
-		t.moveBlob(id, n, size, nil)
-	}
-	t.fillBlob(n, data)
-	return n
-}
-
-// insert adds a node and takes over a reference to acl. It raises the parent's count of children, but leaves the
+// insert adds a node, and takes over a reference to r's ACL. It raises the parent's count of children, but leaves the
 // parent's cversion and pzxid to the caller.
-func (t *Tree) insert(parent NodeID, path, data []byte, meta Meta, acl aclID) NodeID {
-	id := t.allocNode()
-	n := t.mutable(id)
-	*n = node{Meta: meta, acl: acl, next: parentFlag | parent}
-	t.newBlob(id, n, path, len(path)+len(data))
-	t.totals.Bytes += int64(len(path) + n.DataSize())
-	t.fillBlob(n, data)
+func (t *Tree) insert(parent NodeID, path []byte, hash uint64, data []byte, r *record) NodeID {
+	r.setDataSize(data)
+	t.hasher.recompute(&r.Meta, path, data)
+	id := t.nodes.alloc()
+	n := t.nodes.at(id)
+	*n = node{parent: parent}
+	t.place(n, path, r, data)
 	if parent != 0 {
-		p := t.mutable(parent)
-		if p.firstChild != 0 {
-			n.next = p.firstChild
-			t.mutable(n.next).prev = id
-		}
-		p.firstChild = id
-		p.Children++
+		t.linkFirst(id, n, path)
 	}
-	hash := maphash.Bytes(t.seed, path)
 	t.shard(hash).insert(uint32(hash), uint32(id))
-	t.hasher.recompute(&n.Meta, path, data)
-	t.digest += n.digestPart(path)
-	t.listByOwner(id, meta.Owner)
+	t.digest += r.digestPart(path)
+	t.totals.Bytes += int64(len(path) + len(data))
+	t.listByOwner(id, r.Owner)
 	t.noteSize(path, 0, len(data))
-	t.counts.add(id, meta.Creations)
-	t.footprint += nodeFootprint(path, len(data), meta.Owner)
+	t.counts.add(id, r.Creations)
+	t.footprint += nodeFootprint(path, len(data), r.Owner)
 	return id
 }
 
+// linkFirst makes a node the first child of its parent. No snapshot holds the links or the count, so no View is told.
+func (t *Tree) linkFirst(id NodeID, n *node, path []byte) {
+	parent := t.nodes.at(n.parent)
+	if !parent.has(familyPart) {
+		var r record
+		parent.unpack(t.blobs.slabs, &r)
+		r.firstChild, r.Children = id, 1
+		t.storeRecord(parent, storedPath(Parent(path)), &r)
+		return
+	}
+	next, count := parent.children(t.blobs.slabs)
+	if next != 0 {
+		n.next, t.nodes.at(next).prev = next, id
+	}
+	parent.setChildren(t.blobs.slabs, id, count+1)
+}
+
+func (t *Tree) unlink(n *node) {
+	parent := t.nodes.at(n.parent)
+	first, count := parent.children(t.blobs.slabs)
+	if n.prev != 0 {
+		t.nodes.at(n.prev).next = n.next
+	} else {
+		first = n.next
+	}
+	if n.next != 0 {
+		t.nodes.at(n.next).prev = n.prev
+	}
+	parent.setChildren(t.blobs.slabs, first, count-1)
+}
+
 // remove undoes insert for a node with no children.
-func (t *Tree) remove(id, parentID NodeID) {
+func (t *Tree) remove(id NodeID, path []byte) {
 	n := t.mutable(id)
-	path := n.path(t.blobs.slabs)
-	t.digest -= n.digestPart(path)
-	hash := maphash.Bytes(t.seed, path)
+	var r record
+	n.unpack(t.blobs.slabs, &r)
+	t.digest -= r.digestPart(path)
+	hash := t.hash(path)
 	t.shard(hash).remove(uint32(hash), uint32(id))
 	t.shard(hash).shrink()
-	t.unlistByOwner(id, n.Owner)
-	t.counts.remove(id, n.Creations)
-	t.footprint -= nodeFootprint(path, n.DataSize(), n.Owner)
-	t.noteSize(path, n.DataSize(), 0)
-	t.acls.release(n.acl)
-	t.totals.Bytes -= int64(len(path) + n.DataSize())
-
-	parent := t.mutable(parentID)
-	parent.Children--
-	if n.prev != 0 {
-		t.mutable(n.prev).next = n.next
-	} else {
-		parent.firstChild = n.nextSibling()
-	}
-	if next := n.nextSibling(); next != 0 {
-		t.mutable(next).prev = n.prev
-	}
-
-	t.dropBlob(n.blob(), t.blobIsShared(id))
+	t.unlistByOwner(id, r.Owner)
+	t.counts.remove(id, r.Creations)
+	t.footprint -= nodeFootprint(path, r.DataSize(), r.Owner)
+	t.noteSize(path, r.DataSize(), 0)
+	t.acls.release(r.acl)
+	t.totals.Bytes -= int64(len(path) + r.DataSize())
+	t.unlink(n)
+	t.blobs.free(n.blob())
 	t.nodes.release(id)
 }
 

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"bytes"
-	"hash/maphash"
 	"iter"
 
 	"rookery/internal/model/txn"
@@ -81,7 +80,7 @@ func (p *PendingTree) Find(path []byte) *Entry {
 
 func (p *PendingTree) entry(path []byte) *Entry {
 	path = storedPath(path)
-	hash := maphash.Bytes(p.tree.seed, path)
+	hash := p.tree.hash(path)
 	if e := p.newer.find(path, uint32(hash)); e != nil {
 		return e
 	}
@@ -89,7 +88,7 @@ func (p *PendingTree) entry(path []byte) *Entry {
 	if old := p.older.find(path, uint32(hash)); old != nil {
 		e.entryState = old.entryState
 	} else if id := p.tree.findHashed(path, hash); id != 0 {
-		e.entryState = entryState{Meta: p.tree.nodes.at(id).Meta, ACL: p.tree.ACL(id), exists: true}
+		e.entryState = entryState{Meta: p.tree.meta(id), ACL: p.tree.ACL(id), exists: true}
 	}
 	return e
 }

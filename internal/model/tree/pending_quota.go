@@ -95,7 +95,7 @@ func (p *PendingTree) usageOf(top []byte) Usage {
 		}
 		if id := p.tree.Find(e.path); id != 0 {
 			used.Count--
-			used.Bytes -= int64(p.tree.nodes.at(id).DataSize())
+			used.Bytes -= int64(len(p.tree.Data(id)))
 		}
 		if e.exists {
 			used.Count++

@@ -34,10 +34,6 @@ func (t *Tree) governing(path []byte) []byte {
 	return nil
 }
 
-func (t *Tree) quotaNode(top []byte, suffix string) NodeID {
-	return t.Find(appendQuotaPath(make([]byte, 0, 128), top, suffix))
-}
-
 func appendQuotaPath(b, top []byte, suffix string) []byte {
 	return append(append(append(b, quotaPath...), top...), suffix...)
 }
@@ -59,8 +55,18 @@ func parseUsage(text []byte, countKey, bytesKey string) Usage {
 	return usage
 }
 
-func (t *Tree) storeUsage(stats NodeID, used Usage) {
-	t.storeData(stats, fmt.Appendf(nil, "count=%d,bytes=%d", used.Count, used.Bytes))
+// updateUsage rewrites the stats node of the quota on top, if it has one.
+func (t *Tree) updateUsage(top []byte, update func(stored []byte) Usage) {
+	path := appendQuotaPath(make([]byte, 0, 128), top, statsSuffix)
+	id := t.Find(path)
+	if id == 0 {
+		return
+	}
+	n := t.mutable(id)
+	var r record
+	n.unpack(t.blobs.slabs, &r)
+	used := update(n.data(t.blobs.slabs))
+	t.storeData(n, path, &r, fmt.Appendf(nil, "count=%d,bytes=%d", used.Count, used.Bytes))
 }
 
 // account adds a change at path to the stats of its quota.
@@ -69,23 +75,21 @@ func (t *Tree) account(path []byte, change Usage) {
 	if top == nil || change == (Usage{}) {
 		return
 	}
-	if stats := t.quotaNode(top, statsSuffix); stats != 0 {
-		used := parseUsage(t.Data(stats), "count", "bytes")
-		t.storeUsage(stats, Usage{Count: used.Count + change.Count, Bytes: used.Bytes + change.Bytes})
-	}
+	t.updateUsage(top, func(stored []byte) Usage {
+		used := parseUsage(stored, "count", "bytes")
+		return Usage{Count: used.Count + change.Count, Bytes: used.Bytes + change.Bytes}
+	})
 }
 
 func (t *Tree) recount(top []byte) {
-	if stats := t.quotaNode(top, statsSuffix); stats != 0 {
-		t.storeUsage(stats, t.usageOf(top))
-	}
+	t.updateUsage(top, func([]byte) Usage { return t.usageOf(top) })
 }
 
 func (t *Tree) usageOf(top []byte) (used Usage) {
 	if id := t.Find(top); id != 0 {
-		for _, n := range t.nodes.pages.subtree(id) {
+		for _, n := range t.subtree(id) {
 			used.Count++
-			used.Bytes += int64(n.DataSize())
+			used.Bytes += int64(n.dataSize(t.blobs.slabs))
 		}
 	}
 	return used
@@ -116,8 +120,8 @@ func (t *Tree) quotaNodeDeleted(path []byte) {
 // loadQuotas finds the quotas of a tree just loaded and recounts them.
 func (t *Tree) loadQuotas() {
 	var found []string
-	for id := range t.nodes.pages.subtree(t.Find([]byte(quotaPath))) {
-		if top, ok := quotaTarget(t.path(id), limitsSuffix); ok {
+	for _, n := range t.subtree(t.Find([]byte(quotaPath))) {
+		if top, ok := quotaTarget(t.appendPath(nil, n), limitsSuffix); ok {
 			found = append(found, string(top))
 		}
 	}

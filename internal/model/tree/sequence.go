@@ -103,7 +103,7 @@ func (t *Tree) HighestCount() uint32 {
 		}
 	}
 	for id := range t.counts.high {
-		highest = max(highest, uint32(t.nodes.at(id).Creations))
+		highest = max(highest, uint32(t.meta(id).Creations))
 	}
 	return highest
 }

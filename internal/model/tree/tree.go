@@ -2,9 +2,10 @@
 // that a log of txns builds.
 //
 // Nodes and their bytes live in pointer-free pages and slabs, linked by
-// integers, so the collector's work does not grow with the tree.
+// integers, so the collector's work does not grow with the tree. Most znodes
+// store only their own name, and only the fields of a Stat that are not the usual ones.
 //
-// A Tree has no lock of its own. Apply, SetConfig, Rebase, Sweep and View need exclusive access. Every other method
+// A Tree's callers lock it. Apply, SetConfig, Rebase and View need exclusive access. Every other method
 // only reads it, and so does a PendingTree. Slices that it returns point into the slabs and are valid until the next
 // change.
 //
@@ -14,7 +15,6 @@
 package tree
 
 import (
-	"bytes"
 	"hash/maphash"
 	"iter"
 
@@ -49,6 +49,8 @@ type Tree struct {
 	digest  txn.Digest
 	hasher  hasher
 	totals  Totals
+	// changing is scratch space for restat, whose record would otherwise escape to the heap.
+	changing record
 	// footprint is the memory that the nodes need.
 	footprint int64
 
@@ -81,7 +83,7 @@ func newBare(options Options) *Tree {
 // New returns the tree of a server that has never had a write.
 func New(options Options) *Tree {
 	t := newBare(options)
-	t.insert(0, nil, []byte{}, Meta{}, openACLID)
+	t.insert(0, nil, t.hash(nil), []byte{}, new(record))
 	t.addMissingBuiltIns()
 	return t
 }
@@ -92,12 +94,11 @@ func (t *Tree) addMissingBuiltIns() {
 		if t.Find(path) != 0 {
 			continue
 		}
-		meta, acl := Meta{}, openACLID
+		var r record
 		if name == ConfigPath {
-			meta.Aversion = -1
-			acl = t.acls.acquire(worldACL(jute.PermRead))
+			r.Aversion, r.acl = -1, t.acls.acquire(worldACL(jute.PermRead))
 		}
-		t.insert(t.Find(Parent(path)), path, []byte{}, meta, acl)
+		t.insert(t.Find(Parent(path)), path, t.hash(path), []byte{}, &r)
 	}
 }
 
@@ -113,47 +114,139 @@ func (t *Tree) Len() int { return t.nodes.live }
 // Find returns the node at path, or zero. Both "" and "/" name the root.
 func (t *Tree) Find(path []byte) NodeID {
 	path = storedPath(path)
-	return t.findHashed(path, maphash.Bytes(t.seed, path))
+	return t.findHashed(path, t.hash(path))
 }
+
+func (t *Tree) hash(path []byte) uint64 { return maphash.Bytes(t.seed, path) }
 
 func (t *Tree) shard(hash uint64) *hashTable { return &t.index[hash>>56] }
 
 func (t *Tree) findHashed(path []byte, hash uint64) NodeID {
-	return NodeID(t.shard(hash).find(uint32(hash), func(id uint32) bool {
-		return bytes.Equal(t.path(NodeID(id)), path)
-	}))
+	shard := t.shard(hash)
+	for id, i := uint32(0), shard.home(uint32(hash)); shard.used > 0; {
+		id, i = shard.probe(uint32(hash), i)
+		if id == 0 || t.isAt(t.nodes.at(NodeID(id)), path) {
+			return NodeID(id)
+		}
+	}
+	return 0
 }
 
-func (t *Tree) path(id NodeID) []byte { return t.nodes.at(id).path(t.blobs.slabs) }
+// isAt reports whether a node has that path.
+func (t *Tree) isAt(n *node, path []byte) bool {
+	slabs := t.blobs.slabs
+	if n.has(wholePath) {
+		return string(n.name(slabs)) == string(path)
+	}
+	var name, above []byte
+	if parent := t.nodes.at(n.parent); n.has(widePart) || parent.has(widePart) {
+		name, above = n.name(slabs), parent.name(slabs)
+	} else {
+		name, above = n.narrowName(slabs), parent.narrowName(slabs)
+	}
+	slash := len(above)
+	return slash < len(path) && path[slash] == '/' && string(path[slash+1:]) == string(name) && string(path[:slash]) == string(above)
+}
+
+func (t *Tree) appendPath(b []byte, n *node) []byte {
+	if !n.has(wholePath) {
+		b = append(append(b, t.nodes.at(n.parent).name(t.blobs.slabs)...), '/')
+	}
+	return append(b, n.name(t.blobs.slabs)...)
+}
+
+// ownedPath returns the path of a node that has an owner.
+func (t *Tree) ownedPath(id NodeID) []byte { return t.nodes.at(id).name(t.blobs.slabs) }
+
+func (t *Tree) meta(id NodeID) Meta {
+	var r record
+	t.nodes.at(id).unpack(t.blobs.slabs, &r)
+	return r.Meta
+}
 
 // Data returns a node's value. Nil stands for ZooKeeper's null.
 func (t *Tree) Data(id NodeID) []byte { return t.nodes.at(id).data(t.blobs.slabs) }
 
 // ACL returns a node's ACL, which stays valid after the tree changes.
-func (t *Tree) ACL(id NodeID) *ACL { return t.acls.slots[t.nodes.at(id).acl].acl }
+func (t *Tree) ACL(id NodeID) *ACL {
+	if n := t.nodes.at(id); n.has(aclPart) {
+		return t.acls.slots[n.acl(t.blobs.slabs)].acl
+	}
+	return OpenACL
+}
 
 // NumChildren returns how many children a node has.
-func (t *Tree) NumChildren(id NodeID) int { return int(t.nodes.at(id).Children) }
+func (t *Tree) NumChildren(id NodeID) int {
+	_, count := t.nodes.at(id).children(t.blobs.slabs)
+	return int(count)
+}
 
 // Stat fills stat with what clients see of a node.
 func (t *Tree) Stat(id NodeID, stat *jute.Stat) {
 	n := t.nodes.at(id)
-	stat.Czxid, stat.Mzxid, stat.Pzxid, stat.Ctime, stat.Mtime = n.Czxid, n.Mzxid, n.Pzxid, n.Ctime, n.Mtime
-	stat.Version, stat.Cversion, stat.Aversion = n.Version, 2*n.Creations-n.Children, n.Aversion
-	stat.EphemeralOwner = t.Session(n.Owner)
-	stat.DataLength, stat.NumChildren = int32(n.DataSize()), n.Children
+	if n.parts()&^aclPart == 0 {
+		stat.Czxid, stat.Mzxid, stat.Pzxid, stat.Ctime, stat.Mtime = n.czxid, n.mzxid, n.czxid, n.ctime(), n.mtime()
+		stat.Version, stat.Cversion, stat.Aversion, stat.EphemeralOwner = n.version, 0, n.aversion(t.blobs.slabs), 0
+		stat.DataLength, stat.NumChildren = int32(max(n.narrowDataLen(), 0)), 0
+		return
+	}
+	var r record
+	n.unpack(t.blobs.slabs, &r)
+	stat.Czxid, stat.Mzxid, stat.Pzxid, stat.Ctime, stat.Mtime = r.Czxid, r.Mzxid, r.Pzxid, r.Ctime, r.Mtime
+	stat.Version, stat.Cversion, stat.Aversion = r.Version, 2*r.Creations-r.Children, r.Aversion
+	stat.EphemeralOwner = t.Session(r.Owner)
+	stat.DataLength, stat.NumChildren = int32(r.DataSize()), r.Children
 }
 
 // AppendChildren appends the names of a node's children as a vector.
 func (t *Tree) AppendChildren(b []byte, id NodeID) []byte {
-	parent := t.nodes.at(id)
-	b = jute.AppendInt32(b, parent.Children)
-	for child := parent.firstChild; child != 0; {
-		n := t.nodes.at(child)
-		b = jute.AppendBuffer(b, n.path(t.blobs.slabs)[parent.pathLen()+1:])
-		child = n.nextSibling()
+	b = jute.AppendInt32(b, int32(t.NumChildren(id)))
+	for name := range t.childNames(id) {
+		b = jute.AppendBuffer(b, name)
 	}
 	return b
+}
+
+func (t *Tree) childNames(id NodeID) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		parent, slabs := t.nodes.at(id), t.blobs.slabs
+		pathLen, _ := parent.lengths(slabs)
+		for child, _ := parent.children(slabs); child != 0; {
+			n := t.nodes.at(child)
+			name := n.name(slabs)
+			if n.has(wholePath) {
+				name = name[pathLen+1:]
+			}
+			if !yield(name) {
+				return
+			}
+			child = n.next
+		}
+	}
+}
+
+// subtree yields top and all below it, parents first. It uses no stack, since
+// a path can be half a million levels deep.
+func (t *Tree) subtree(top NodeID) iter.Seq2[NodeID, *node] {
+	return func(yield func(NodeID, *node) bool) {
+		for id := top; ; {
+			n := t.nodes.at(id)
+			if !yield(id, n) {
+				return
+			}
+			if first, _ := n.children(t.blobs.slabs); first != 0 {
+				id = first
+				continue
+			}
+			for id != top && n.next == 0 {
+				id, n = n.parent, t.nodes.at(n.parent)
+			}
+			if id == top {
+				return
+			}
+			id = n.next
+		}
+	}
 }
 
 // Descendants counts everything below a node.
@@ -162,7 +255,7 @@ func (t *Tree) Descendants(id NodeID) int {
 		return t.Len() - 1
 	}
 	count := -1
-	for range t.nodes.pages.subtree(id) {
+	for range t.subtree(id) {
 		count++
 	}
 	return count
@@ -185,7 +278,7 @@ func (t *Tree) Ephemerals(session jute.SessionID) iter.Seq[[]byte] {
 			return
 		}
 		for id := range owned.all() {
-			if !yield(t.path(id)) {
+			if !yield(t.ownedPath(id)) {
 				return
 			}
 		}
@@ -193,10 +286,13 @@ func (t *Tree) Ephemerals(session jute.SessionID) iter.Seq[[]byte] {
 }
 
 // Reapable yields the containers and TTL nodes, which the leader deletes once they are empty or expired.
+// Each Meta is valid until the next.
 func (t *Tree) Reapable() iter.Seq2[[]byte, *Meta] {
 	return func(yield func([]byte, *Meta) bool) {
+		var r record
 		for id := range t.reapable.all() {
-			if !yield(t.path(id), &t.nodes.at(id).Meta) {
+			t.nodes.at(id).unpack(t.blobs.slabs, &r)
+			if !yield(t.ownedPath(id), &r.Meta) {
 				return
 			}
 		}

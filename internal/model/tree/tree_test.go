@@ -155,12 +155,12 @@ func TestReplayOverAFuzzySnapshotIsExact(t *testing.T) {
 			if id == 0 {
 				return
 			}
-			n := *live.nodes.at(id)
+			n := record{Meta: live.meta(id)}
 			n.acl = ids[string(live.ACL(id).Encoded)]
 			if n.Czxid > begun {
 				n.acl = 99 // Newer than the table.
 			}
-			sections = n.appendStored(sections, live.blobs.slabs)
+			sections = n.appendStored(jute.AppendBuffer(jute.AppendString(sections, path), live.Data(id)))
 			for _, name := range h.plain.children(path) {
 				visit(path + "/" + name)
 			}
