@@ -21,6 +21,8 @@ import (
 type Access struct {
 	// Digest is "user:password". With it, the run's znodes are open only to that user.
 	Digest string
+	// Kerberos, unless it is nil, logs each session in. client.NewKerberos makes one.
+	Kerberos *clientproto.Kerberos
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 	// Sources are local addresses to connect from, in turn. Each has its own ports and its own maxClientCnxns.
@@ -41,7 +43,7 @@ func (a Access) Dialer(connect string) (_ *wire.Dialer, chroot string, _ error) 
 	if strings.HasPrefix(chroot, "/") || strings.Contains(chroot, ",") {
 		return nil, "", fmt.Errorf("%q is not a connect string; write host:port,host:port/chroot", connect)
 	}
-	dialer := &wire.Dialer{Digest: a.Digest, TLS: a.TLS, Sources: a.Sources, SessionTimeout: cmp.Or(a.SessionTimeout, 30*time.Second)}
+	dialer := &wire.Dialer{Digest: a.Digest, Kerberos: a.Kerberos, TLS: a.TLS, Sources: a.Sources, SessionTimeout: cmp.Or(a.SessionTimeout, 30*time.Second)}
 	for _, server := range servers {
 		address := clientproto.WithDefaultPort(server)
 		if !clientproto.ValidAddress(address) {

@@ -61,8 +61,14 @@ func addBenchAccessFlags(cmd *cobra.Command, access *loadgen.Access) {
 	flags.DurationVar(&access.SessionTimeout, "session-timeout", 30*time.Second, "session timeout to ask for")
 	var secure tlsFlags
 	secure.register(flags)
+	var kerberos kerberosFlags
+	kerberos.register(flags)
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		access.Digest = cmp.Or(access.Digest, os.Getenv(benchDigestVariable))
+		access.Kerberos, err = kerberos.login()
+		if err != nil {
+			return err
+		}
 		access.TLS, err = secure.config()
 		return err
 	}

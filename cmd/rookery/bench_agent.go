@@ -48,7 +48,13 @@ func addBenchLocalFlags(cmd *cobra.Command, local *fleet.Local) {
 	cmd.Flags().Lookup("source").DefValue = ""
 	var secure tlsFlags
 	secure.register(cmd.Flags())
+	var kerberos kerberosFlags
+	kerberos.register(cmd.Flags())
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		local.Kerberos, err = kerberos.login()
+		if err != nil {
+			return err
+		}
 		local.TLS, err = secure.config()
 		return err
 	}
@@ -61,7 +67,7 @@ func newBenchAgentCommand() *cobra.Command {
 		Use:   "agent",
 		Short: "Generate load for a 'bench run --agents' on another machine",
 		Long: "Wait for runs from whoever holds the token, and do one at a time.\n" +
-			"The --tls flags are for runs on servers that need TLS. The link to the coordinator is always encrypted.",
+			"The --tls and --kerberos flags are for runs on servers that need them. The link to the coordinator is always encrypted.",
 		Example: "  rookery bench agent --token-file token",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -104,17 +110,17 @@ func newBenchGenerateCommand() *cobra.Command {
 func benchGeneratorCommand(cmd *cobra.Command) ([]string, error) {
 	self, err := os.Executable()
 	command := []string{self, "bench", "generate"}
-	for _, name := range []string{"source", "tls", "tls-ca", "tls-cert", "tls-key"} {
-		flag := cmd.Flag(name)
-		if !flag.Changed {
-			continue
+	generate := newBenchGenerateCommand()
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if generate.Flag(flag.Name) == nil {
+			return
 		}
 		value := flag.Value.String()
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			value = strings.Join(list.GetSlice(), ",")
 		}
-		command = append(command, "--"+name+"="+value)
-	}
+		command = append(command, "--"+flag.Name+"="+value)
+	})
 	return command, err
 }
 

@@ -46,15 +46,14 @@ The exit status is 0 if there is no problem, 2 for invalid settings, and 1 other
 			} else {
 				_, err = io.WriteString(out, checkText(report))
 			}
-			switch failure := (reportedError{errors.New("the check has found problems")}); {
-			case err != nil:
+			if err != nil || len(report.Problems) == 0 {
 				return err
-			case report.InvalidSettings:
-				return exitError{failure, statusInvalidConfig}
-			case len(report.Problems) > 0:
-				return failure
 			}
-			return nil
+			failure := exitError{errors.New("the check has found problems"), 1}
+			if report.InvalidSettings {
+				failure.status = statusInvalidConfig
+			}
+			return reportedError{failure}
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON")

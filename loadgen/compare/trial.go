@@ -64,7 +64,7 @@ func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloa
 	}}
 	t.java, t.pinned, t.shortWarmup, t.generatorCommand = e.JavaClasspath != "", c.pinned, c.Warmup, c.GeneratorCommand
 	if e.started() {
-		t.TLS = e.cluster.TLS
+		t.TLS, t.Kerberos = e.cluster.TLS, nil
 	}
 	if (first || rule.kills) && e.mayBeJVM() && !rule.fresh {
 		t.Warmup = max(c.JVMWarmup, c.Warmup)

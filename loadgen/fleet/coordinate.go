@@ -39,7 +39,7 @@ func Run(ctx context.Context, generators []Generator, options loadgen.Options) (
 		}
 		c.members = append(c.members, &member{Generator: generator, job: job{
 			Servers: options.Servers, Workload: part, Warmup: options.Warmup, Duration: options.Duration, Threads: options.Threads,
-			SessionTimeout: options.SessionTimeout, Digest: options.Digest, TLS: options.TLS != nil,
+			SessionTimeout: options.SessionTimeout, Digest: options.Digest, TLS: options.TLS != nil, Kerberos: options.Kerberos != nil,
 		}})
 	}
 	return c.run(ctx)

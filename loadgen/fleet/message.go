@@ -41,6 +41,8 @@ type job struct {
 	Digest         string             `json:"digest"`
 	// TLS asks the generator to use its own TLS settings. Keys never travel.
 	TLS bool `json:"tls"`
+	// Kerberos asks it to use its own Kerberos login.
+	Kerberos bool `json:"kerberos,omitempty"`
 }
 
 // order goes from the coordinator to a generator, with one field set.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"rookery/internal/clientproto"
 	"rookery/loadgen"
 )
 
@@ -20,6 +21,8 @@ type Local struct {
 	// TLS is for jobs whose servers need it.
 	TLS     *tls.Config
 	Sources []net.IP
+	// Kerberos is for jobs whose servers need it.
+	Kerberos *clientproto.Kerberos
 }
 
 // Work does one job for the coordinator at the other end of the streams. The caller then closes them.
@@ -94,6 +97,12 @@ func (j *job) options(local Local) (loadgen.Options, error) {
 	}
 	if j.TLS {
 		options.TLS = local.TLS
+	}
+	if j.Kerberos && local.Kerberos == nil {
+		return options, errors.New("the run needs Kerberos; start this agent with the --kerberos flags for those servers")
+	}
+	if j.Kerberos {
+		options.Kerberos = local.Kerberos
 	}
 	return options, nil
 }

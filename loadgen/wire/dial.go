@@ -21,7 +21,7 @@ import (
 )
 
 // ErrAuthFailed is final: no other server would accept the credentials.
-var ErrAuthFailed = errors.New("the server refused the digest credentials")
+var ErrAuthFailed = errors.New("the login failed")
 
 var errNoSession = errors.New("the server closed the connection without granting a session: it has no quorum, " +
 	"it differs on TLS (see --tls), or maxClientCnxns (60 for each address by default) is reached; set maxClientCnxns=0 in its zoo.cfg or add --source addresses")
@@ -32,6 +32,8 @@ type Dialer struct {
 	SessionTimeout time.Duration
 	// Digest is "user:password", or empty for no authentication.
 	Digest string
+	// Kerberos is nil unless sessions log in with it.
+	Kerberos *clientproto.Kerberos
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 	// Sources are local addresses, used in turn. With none, the system chooses.
@@ -142,7 +144,11 @@ func (d *Dialer) dial(ctx context.Context, server int, resume clientproto.Sessio
 		conn.Conn = poll.Client(socket, config)
 	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	err = conn.handshake(d)
+	if d.Kerberos != nil {
+		err = conn.handshakeWithKerberos(ctx, d)
+	} else {
+		err = conn.handshake(d)
+	}
 	if !stop() {
 		err = fmt.Errorf("no answer to the session request: %w", ctx.Err())
 	}
@@ -184,7 +190,7 @@ func (c *Conn) handshake(d *Dialer) error {
 	}
 	header, _, err := clientproto.ReadReply(c, clientproto.MaxHandshakeReply)
 	if errors.Is(err, jute.ErrMalformed) || (err == nil && header.Code != jute.OK) {
-		return ErrAuthFailed
+		return fmt.Errorf("%w: the server refused the digest credentials", ErrAuthFailed)
 	}
 	return err
 }

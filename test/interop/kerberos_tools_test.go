@@ -63,9 +63,13 @@ func TestToolsLogInWithKerberos(t *testing.T) {
 		status := []string{"status", "--server", s.Addr, "--timeout=1m"}
 		k.wantTool(cache, 0, `logged in as "sasl:ann@`+realm, append(status, "--kerberos")...)
 		k.wantTool(cache, 1, "the login to "+s.Addr+" failed", append(status, "--kerberos-service", "other")...)
+		bench := []string{"bench", "run", "--servers", s.Addr, "--sessions=20", "--rate=100", "--warmup=0s", "--duration=200ms"}
+		k.wantTool(cache, 0, "", append(bench, "--kerberos")...)
+		k.wantTool(cache, 1, "refused the Kerberos ticket", append(bench, "--kerberos-service", "other")...)
 		if kind == cluster.Java {
-			continue // The rest never reaches a server.
+			continue // The rest does not depend on the server.
 		}
+		k.wantTool(none, 0, "", append(bench, "--processes=2", "--kerberos-keytab", bobsKeytab)...)
 		k.wantTool(none, 1, "run kinit", shell("--kerberos")...)
 		k.wantTool(k.keytab, 1, "not a ticket cache", shell("--kerberos")...)
 		k.wantTool("KCM:", 1, "only FILE and DIR caches", shell("--kerberos")...)
