@@ -26,6 +26,7 @@ type replica struct {
 	accepted, current jute.Epoch
 	incomplete        bool
 	origin            replication.Origin
+	recovery          replication.Recovery
 }
 
 func newReplica(p *Pipeline) (*replica, error) {
@@ -37,8 +38,12 @@ func newReplica(p *Pipeline) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
+	recovery, err := p.store.Recovery()
+	if err != nil {
+		return nil, err
+	}
 	incomplete, err := p.store.Incomplete()
-	return &replica{p: p, accepted: accepted, current: current, incomplete: incomplete, origin: origin}, err
+	return &replica{p: p, accepted: accepted, current: current, incomplete: incomplete, origin: origin, recovery: recovery}, err
 }
 
 // isSound is false if the tree may be worse than stale: if it is new, or has lost what its clients once saw here.
@@ -76,7 +81,7 @@ func (r *replica) SetIncomplete(incomplete bool) error {
 }
 
 // set changes the disk first, so that no promise is made that a restart would forget.
-func set[T jute.Epoch | bool | replication.Origin](r *replica, held *T, store func(T) error, value T) error {
+func set[T jute.Epoch | bool | replication.Origin | replication.Recovery](r *replica, held *T, store func(T) error, value T) error {
 	if err := store(value); err != nil {
 		return err
 	}

@@ -188,6 +188,7 @@ func (c *electionLink) answer(call caller) {
 		c.connect(call.conn)
 		return
 	}
+	c.tellOfRecovery(call.conn)
 	call.conn.close()
 	c.addr = call.addr
 	// The other server asks to be called back, so it has no connection and ours is dead. A dial that is under way may
@@ -260,7 +261,7 @@ func (c *electionLink) finishDial(result dialResult) {
 		c.inbox.Push(func(n *zab.Node) { n.PeerDown(c.id) })
 	case c.id > c.options.ID:
 		c.down = false
-		c.routines.Go(func() { result.conn.part(c.ctx, c.options.ConnectTimeout) })
+		c.routines.Go(func() { c.awaitCallBack(result.conn) })
 	default:
 		c.connect(result.conn)
 	}

@@ -90,7 +90,7 @@ func (h host) Uplink(id replication.LinkID) zab.Uplink { return h.links[id].out 
 func (h host) Complain(message string, args ...any) { h.warnLimited(message, args...) }
 
 func (h host) Fail(err error) {
-	h.options.Logger.Error("left the ensemble because the disk failed", "reason", err.Error())
+	h.options.Logger.Error("left the ensemble", "reason", err.Error())
 	h.cancel()
 	if h.options.OnFatal != nil {
 		go h.options.OnFatal(err)

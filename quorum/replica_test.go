@@ -141,6 +141,10 @@ func (m *memory) SetOrigin(origin replication.Origin) error {
 	return m.diskErr
 }
 
+func (m *memory) Recovery() replication.Recovery { return replication.Recovery{} }
+
+func (m *memory) SetRecovery(replication.Recovery) error { return nil }
+
 func (m *memory) NewOriginID() replication.OriginID { return 1 }
 func (m *memory) SetAsideAtInstall()                {}
 

@@ -49,6 +49,7 @@ func ParseOrigin(encoded []byte) Origin {
 
 // Origins is the side of a replica that stores the origin of its history.
 type Origins interface {
+	Recoveries
 	// Origin returns what SetOrigin last stored.
 	Origin() Origin
 	// SetOrigin returns once the value is durable. The exception is a later Through alone, which a power cut may take back.

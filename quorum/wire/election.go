@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"rookery/internal/model/membership"
+	"rookery/internal/replication"
 	"rookery/jute"
 )
 
@@ -37,6 +38,8 @@ type Notification struct {
 	Round int64
 	// Config is the sender's membership text.
 	Config []byte
+	// Recovery follows the fields that Java reads.
+	Recovery replication.Recovery
 }
 
 const (
@@ -53,7 +56,7 @@ func (n *Notification) Append(b []byte) []byte {
 	b, start := jute.BeginFrame(b)
 	b = jute.AppendInt64(jute.AppendInt64(jute.AppendInt32(b, n.State), n.Leader), n.Zxid)
 	b = jute.AppendInt32(jute.AppendInt64(jute.AppendInt64(b, n.Round), n.Epoch), notificationVersion)
-	return jute.EndFrame(jute.AppendString(b, string(n.Config)), start)
+	return jute.EndFrame(append(jute.AppendString(b, string(n.Config)), n.Recovery.Encode()...), start)
 }
 
 // ReadNotification reads what Append writes, and the shorter forms of old releases.
@@ -71,6 +74,7 @@ func ReadNotification(r io.Reader) (Notification, error) {
 	}
 	if len(d.Rest()) > 0 && d.Int32() >= notificationVersion {
 		n.Config = d.Buffer()
+		n.Recovery = replication.ParseRecovery(d.Rest())
 	}
 	if d.Err() != nil || n.State < Looking || n.State > Observing {
 		return Notification{}, fmt.Errorf("%w: a vote of %d bytes in state %d", ErrMalformed, len(frame), n.State)

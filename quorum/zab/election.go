@@ -42,6 +42,8 @@ type election struct {
 	// votedForLeader is true if the Node's own vote was part of the quorum that ended the election. It is false if the
 	// Node found a leader that others had already elected.
 	votedForLeader bool
+
+	recovered
 }
 
 // peer is what is known of another server from the election port.
@@ -148,7 +150,7 @@ func (n *Node) adoptHeard() {
 }
 
 func (n *Node) sendVote(id membership.ServerID) {
-	n.Host.SendVote(id, wire.Notification{Vote: n.vote, State: n.State(), Round: n.round, Config: n.configText})
+	n.Host.SendVote(id, wire.Notification{Vote: n.vote, State: n.State(), Round: n.round, Config: n.configText, Recovery: n.recovery})
 }
 
 func (n *Node) sendVoteToVoters() {
@@ -217,9 +219,10 @@ func (n *Node) PeerDown(id membership.ServerID) {
 
 // Notify handles a notification from another server.
 func (n *Node) Notify(from membership.ServerID, notification wire.Notification) {
-	if !n.stopped {
-		n.compareMembers(from, &notification)
+	if ok := n.screen(from, &notification); !ok {
+		return
 	}
+	n.compareMembers(from, &notification)
 	if n.stopped {
 		return
 	}

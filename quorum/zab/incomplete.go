@@ -72,7 +72,7 @@ func (n *Node) mustAbstain() bool {
 	if n.staysOut && n.isVoter() {
 		return true
 	}
-	return n.mayLackAckedTxns() && slices.ContainsFunc(n.otherVoters(), func(p *peer) bool { return !n.takesPart(p) })
+	return n.mayLackAckedTxns() && !n.hearsUnusedRecovery() && slices.ContainsFunc(n.otherVoters(), func(p *peer) bool { return !n.takesPart(p) })
 }
 
 // takesPart is true for a peer that is looking, or has just ended the election with the Node's own vote. Any other

@@ -164,6 +164,9 @@ func Start(config Config, now Instant) *Node {
 	if ok := n.dropLeftoverOrigin(); !ok {
 		return n
 	}
+	if ok := n.loadRecovery(); !ok {
+		return n
+	}
 	n.incomplete = n.Replica.Incomplete()
 	if n.Initialized {
 		if ok := n.storeIncomplete(false); !ok {
@@ -211,6 +214,7 @@ func (n *Node) Expire() {
 	case n.now < n.Deadline():
 	case n.leading != nil:
 		n.leading.ping()
+		n.leading.callAbsentVoters()
 		n.leading.checkSupport()
 	case n.observerMaster != nil && n.now < n.following.deadline():
 		n.observerMaster.ping()

@@ -23,6 +23,7 @@ type disk struct {
 	incomplete        bool
 	keyring           replication.Keyring
 	origin            replication.Origin
+	recovery          replication.Recovery
 	// setAside is the history that was last kept when a snapshot replaced it.
 	setAside *entry
 

@@ -1,0 +1,52 @@
+package replication
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	"rookery/jute"
+)
+
+// Recovery is an operator's decision to give up an ensemble that has lost its quorum, and to go on from one member's
+// state. The zero value says that there has been none.
+type Recovery struct {
+	// Epoch is that of the state with which the new ensemble began. It is above every epoch of the old one.
+	Epoch jute.Epoch
+	// Of is the old ensemble's origin, or zero if the survivor knew of none.
+	Of OriginID
+}
+
+// LeavesBehind reports whether a member with this last zxid and current epoch has a history from before the recovery.
+func (r Recovery) LeavesBehind(last jute.Zxid, current jute.Epoch) bool {
+	return (last > 0 || current > 0) && max(last.Epoch(), current) < r.Epoch
+}
+
+// RecoverySize is the length of an encoded Recovery.
+const RecoverySize = 4 + 8 + crc32.Size
+
+// Encode returns the recovery as it is stored and sent. The zero value takes no bytes.
+func (r Recovery) Encode() []byte {
+	if r == (Recovery{}) {
+		return nil
+	}
+	b := jute.AppendInt64(jute.AppendInt32(nil, int32(r.Epoch)), r.Of)
+	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+}
+
+// ParseRecovery reads what Encode has written at the start of some bytes. For anything else it returns the zero Recovery.
+func ParseRecovery(encoded []byte) Recovery {
+	d := jute.NewDecoder(encoded)
+	r := Recovery{Epoch: jute.Epoch(d.Int32()), Of: OriginID(d.Int64())}
+	if len(encoded) < RecoverySize || string(r.Encode()) != string(encoded[:RecoverySize]) {
+		return Recovery{}
+	}
+	return r
+}
+
+// Recoveries is the side of a replica that stores the latest recovery that it has heard of.
+type Recoveries interface {
+	// Recovery returns what SetRecovery last stored. Any goroutine may call it.
+	Recovery() Recovery
+	// SetRecovery returns once the value is durable.
+	SetRecovery(Recovery) error
+}
