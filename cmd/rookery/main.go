@@ -61,6 +61,7 @@ func newRootCommand() *cobra.Command {
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddCommand(newBenchCommand(), newShellCommand(), newStatusCommand(), newDataCommand(), newVersionCommand())
 	root.AddCommand(newAdminCommand())
+	root.AddCommand(newBackupCommand(), newExportCommand(), newImportCommand())
 	for _, newCommand := range platformCommands {
 		root.AddCommand(newCommand())
 	}

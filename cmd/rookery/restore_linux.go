@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -10,6 +9,8 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -30,54 +31,48 @@ func init() {
 }
 
 func restoreCommand() *cobra.Command {
+	var backup datadir.Options
+	var at momentFlag
 	cmd := &cobra.Command{
 		Use:   "restore BACKUP zoo.cfg",
-		Short: "Replace a stopped server's data with a backup",
-		Long: `Replace a stopped server's data with a backup: a snapshot file, or a folder of snapshots and logs.
-
+		Short: "Replace a stopped server's data with a backup, or with an earlier state",
+		Long: `Replace a stopped server's data with a backup: a snapshot file, or a folder of snapshots and logs,
+which may be the server's own dataDir. With --log-dir, logs carry a snapshot file forward.
 Every session ends, with its ephemerals, and zxids go on above all earlier ones.
 The old files are set aside in a folder. To undo a restore, restore that folder.
 
 For an ensemble, stop every member, run this on each, and only then start them.
 It refuses while another member's election port takes connections. It cannot
 see a member that is stopped or cut off: restore one member alone, and its tree
-will replace the ensemble's at a later election.`,
-		Example: "  rookery restore backup /etc/zookeeper/conf/zoo.cfg",
-		Args:    cobra.ExactArgs(2),
+will replace the ensemble's at a later election.
+
+` + momentHelp,
+		Example: `  rookery restore backup /etc/rookery/zoo.cfg
+  rookery restore /var/lib/rookery /etc/rookery/zoo.cfg --at 2026-12-31T14:05:00Z`,
+		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings, err := config.Read(args[1], nil, os.Getenv)
 			if err != nil {
 				return exitError{err, statusInvalidConfig}
 			}
-			backup := datadir.Options{Path: args[0], LogDir: cmd.Flag("log-dir").Value.String()}
-			return restoreServer(cmd.Context(), backup, settings, safeOnTerminal(cmd.OutOrStdout()))
+			backup.Path = args[0]
+			return restoreServer(cmd.Context(), backup, at.Moment, settings, safeOnTerminal(cmd.OutOrStdout()))
 		},
 	}
-	cmd.Flags().String("log-dir", "", "the `folder` with the backup's logs, if they are not with its snapshots")
+	cmd.Flags().StringVar(&backup.LogDir, "log-dir", "", "the `folder` with the backup's logs, if they are not with its snapshots")
+	cmd.Flags().Var(&at, "at", "restore the state as it was then")
 	return cmd
 }
 
-func restoreServer(ctx context.Context, backup datadir.Options, c *config.Config, out io.Writer) (err error) {
-	if err := errors.Join(checkOwner(c.DataDir), checkPortsFree(c)); err != nil {
-		return err
-	}
-	restored, err := loadBackup(ctx, backup, c)
+func restoreServer(ctx context.Context, backup datadir.Options, at datadir.Moment, c *config.Config, out io.Writer) (err error) {
+	store, err := openStopped(c)
 	if err != nil {
-		return fmt.Errorf("%s cannot be restored, so nothing was changed: %w", backup.Path, err)
-	}
-	store, err := storage.Open(storage.Options{
-		DataDir: c.DataDir, LogDir: c.DataLogDir, Member: c.Ensemble != nil, Logger: slog.New(slog.DiscardHandler),
-		Compression: c.SnapshotCompression, Trailer: storage.Trailer{NoDigest: c.NoSnapshotDigest, NoZxid: c.NoSnapshotZxid},
-	})
-	if errors.Is(err, vfs.ErrLocked) {
-		return fmt.Errorf("%w; stop it first", err)
-	} else if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	known, err := store.LastEpoch()
+	state, err := loadBackup(ctx, backup, at, c)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s cannot be restored, so nothing was changed: %w", backup.Path, err)
 	}
 	if e := c.Ensemble; e != nil {
 		// An observer does not vote, so a leader might never reach the new epoch that a restore would give it.
@@ -85,27 +80,71 @@ func restoreServer(ctx context.Context, backup datadir.Options, c *config.Config
 			fmt.Fprintln(out, "This server has no vote, so it needs no restore: it takes the restored tree from the leader.")
 			return nil
 		}
-		if err := checkOthersStopped(ctx, e, c.ServerID); err != nil {
+		running, err := runningMembers(ctx, e, c.ServerID)
+		if err != nil {
 			return err
 		}
-		known = max(known, e.Members.Version.Epoch())
+		// The restored member would have the highest epoch, and so could replace their newer data with its own.
+		if len(running) > 0 {
+			return fmt.Errorf("%s\nnothing was changed; to restore the ensemble, stop every member first; to catch this member up, just start it", listRunning(running))
+		}
 	}
-	backedUp, sessions := restored.Zxid(), restored.NumSessions()
-	if err := restore.Renew(restored, known, uint64(c.ServerID), time.Now()); err != nil {
+	warnOfDoubt(out, state)
+	was, zxid, sessions := state.String(), state.Tree.Zxid(), state.Tree.NumSessions()
+	if err := renew(store, state.Tree, c); err != nil {
 		return err
 	}
-	view := restored.View()
-	defer view.Close()
-	if err := store.Restore(view); err != nil {
-		return fmt.Errorf("%w; run the restore again before you start this server", err)
-	}
-	fmt.Fprintf(out, "Restored the state of %v as %v: %d znodes, with %d sessions ended.\n", backedUp, view.Zxid(), restored.Len(), sessions)
-	if aside := storage.SetAsideBy(c.DataDir, view.Zxid()); exists(aside) {
+	fmt.Fprintf(out, "Restored the state of %s as %v: %d znodes, with %d sessions ended.\n", was, state.Tree.Zxid(), state.Tree.Len(), sessions)
+	if aside := storage.SetAsideBy(c.DataDir, state.Tree.Zxid()); exists(aside) {
 		fmt.Fprintf(out, "To undo this, restore %s\n", aside)
 	}
+	if c.Ensemble == nil {
+		return nil
+	}
+	if at.IsTime() {
+		fmt.Fprintf(out, "On the other members, give --at %v, so that all have the same state.\n", zxid)
+	}
+	fmt.Fprintln(out, "Restore every other member, and only then start them. They elect a leader once every voter is up.")
+	fmt.Fprintln(out, "Java members do not wait: start the one with the highest restored zxid and just enough others for a quorum, and the rest once those serve.")
+	return nil
+}
+
+// openStopped locks a server's directories, and fails if the server runs.
+func openStopped(c *config.Config) (*storage.Store, error) {
+	if err := errors.Join(checkOwner(c.DataDir), checkPortsFree(c)); err != nil {
+		return nil, err
+	}
+	store, err := storage.Open(storage.Options{
+		DataDir: c.DataDir, LogDir: c.DataLogDir, Member: c.Ensemble != nil, Logger: slog.New(slog.DiscardHandler),
+		Compression: c.SnapshotCompression, Trailer: storage.Trailer{NoDigest: c.NoSnapshotDigest, NoZxid: c.NoSnapshotZxid},
+	})
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("%w; stop it first", err)
+	}
+	return store, err
+}
+
+// renew ends the sessions of t, moves it to a new epoch, and puts it in the place of the store's history.
+func renew(store *storage.Store, t *tree.Tree, c *config.Config) error {
+	known, err := store.LastEpoch()
+	if err != nil {
+		return err
+	}
+	recovery, err := store.Recovery()
+	if err != nil {
+		return err
+	}
+	known = max(known, recovery.Epoch)
 	if c.Ensemble != nil {
-		fmt.Fprintln(out, "Restore every other member, and only then start them. They elect a leader once every voter is up.")
-		fmt.Fprintln(out, "Java members do not wait: start the one with the highest restored zxid and just enough others for a quorum, and the rest once those serve.")
+		known = max(known, c.Ensemble.Members.Version.Epoch())
+	}
+	if err := restore.Renew(t, known, uint64(c.ServerID), time.Now()); err != nil {
+		return err
+	}
+	view := t.View()
+	defer view.Close()
+	if err := store.Restore(view); err != nil {
+		return fmt.Errorf("%w; run this command again before you start the server", err)
 	}
 	return nil
 }
@@ -119,7 +158,7 @@ func exists(path string) bool {
 func checkOwner(dataDir string) error {
 	var dir syscall.Stat_t
 	if os.Geteuid() == 0 && syscall.Stat(dataDir, &dir) == nil && dir.Uid != 0 {
-		return fmt.Errorf("%s belongs to user %d; run the restore as that user, not as root", dataDir, dir.Uid)
+		return fmt.Errorf("%s belongs to user %d; run this as that user, not as root", dataDir, dir.Uid)
 	}
 	return nil
 }
@@ -141,54 +180,47 @@ func checkPortsFree(c *config.Config) error {
 	return nil
 }
 
-// checkOthersStopped refuses to restore while other members run. The restored member would
-// have the highest epoch, and so could replace their newer data with its own.
-func checkOthersStopped(ctx context.Context, e *config.Ensemble, self membership.ServerID) error {
+// runningMembers returns the other members whose election ports take connections.
+func runningMembers(ctx context.Context, e *config.Ensemble, self membership.ServerID) ([]membership.Member, error) {
 	dialer := net.Dialer{Timeout: e.ConnectTimeout}
-	running := make([]error, len(e.Members.Members))
+	var answered sync.Map
 	var probes sync.WaitGroup
-	for i, member := range e.Members.Members {
+	for _, member := range e.Members.Members {
 		if member.ID == self {
 			continue
 		}
 		probes.Go(func() {
 			if conn, err := dialer.DialContext(ctx, "tcp", member.ElectionAddr); err == nil {
 				conn.Close()
-				running[i] = fmt.Errorf("server.%d is running: its election port %s takes connections", member.ID, member.ElectionAddr)
+				answered.Store(member.ID, true)
 			}
 		})
 	}
 	probes.Wait()
-	if err := errors.Join(running...); err != nil {
-		return fmt.Errorf("%w\nnothing was changed; to restore the ensemble, stop every member first; to catch this member up, just start it", err)
-	}
-	return ctx.Err() // An interrupted probe has shown nothing.
+	running := slices.DeleteFunc(slices.Clone(e.Members.Members), func(member membership.Member) bool {
+		_, runs := answered.Load(member.ID)
+		return !runs
+	})
+	return running, ctx.Err() // An interrupted probe has shown nothing.
 }
 
-func loadBackup(ctx context.Context, backup datadir.Options, c *config.Config) (*tree.Tree, error) {
-	file, err := os.Open(backup.Path)
-	if err != nil {
-		return nil, err
+func listRunning(members []membership.Member) string {
+	var lines []string
+	for _, member := range members {
+		lines = append(lines, fmt.Sprintf("server.%d is running: its election port %s takes connections", member.ID, member.ElectionAddr))
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		if logs := storage.SetAsideWith(backup.Path, c.DataLogDir); exists(logs) {
-			backup.LogDir = cmp.Or(backup.LogDir, logs)
+	return strings.Join(lines, "\n")
+}
+
+// loadBackup finds the logs by itself if the backup is the server's own dataDir, or a folder that it has set aside.
+func loadBackup(ctx context.Context, backup datadir.Options, at datadir.Moment, c *config.Config) (*datadir.State, error) {
+	if logs := storage.SetAsideWith(backup.Path, c.DataLogDir); exists(logs) {
+		backup.LogDir = cmp.Or(backup.LogDir, logs)
+	}
+	for _, own := range []string{c.DataDir, storage.VersionDir(c.DataDir)} {
+		if same, _ := (vfs.OS{}).SameDir(backup.Path, own); same {
+			backup.LogDir = cmp.Or(backup.LogDir, c.DataLogDir)
 		}
-		source, err := datadir.Open(ctx, backup)
-		if err != nil {
-			return nil, err
-		}
-		return source.Recover()
 	}
-	var loaded *tree.Tree
-	zxid, err := storage.Import(file, func(sections *bufio.Reader) (err error) {
-		loaded, err = tree.Load(tree.Options{ExtendedTypes: c.ExtendedTypes}, 0, sections)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	loaded.Rebase(zxid)
-	return loaded, nil
+	return datadir.Load(ctx, backup, at)
 }

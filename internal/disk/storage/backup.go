@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"rookery/internal/model/txn"
 	"rookery/jute"
 )
 
@@ -19,6 +20,12 @@ func Export(to io.Writer, snap Snapshot, trailer Trailer) error {
 // Import gives load the sections of a snapshot file's content, compressed or not, and then
 // verifies it. It returns the newest zxid that the trailer names, which may be none.
 func Import(from io.Reader, load func(sections *bufio.Reader) error) (jute.Zxid, error) {
+	info, err := ReadBackup(from, load)
+	return info.End, err
+}
+
+// ReadBackup is Import for a caller that also wants the trailer's digest. With a nil load it only verifies.
+func ReadBackup(from io.Reader, load func(sections *bufio.Reader) error) (SnapshotInfo, error) {
 	in := bufio.NewReader(from)
 	first, _ := in.Peek(len(snappyHeader)) // The error comes again when the header is read.
 	format := codecs[""]
@@ -27,8 +34,13 @@ func Import(from io.Reader, load func(sections *bufio.Reader) error) (jute.Zxid,
 	} else if string(first) == snappyHeader {
 		format = codecs["snappy"]
 	}
-	trailer, err := decodeSnapshot(in, format, 0, func(_ jute.Zxid, sections *bufio.Reader) error { return load(sections) })
-	return max(trailer.digestZxid, trailer.lastZxid), err
+	var loadAt func(jute.Zxid, *bufio.Reader) error
+	if load != nil {
+		loadAt = func(_ jute.Zxid, sections *bufio.Reader) error { return load(sections) }
+	}
+	trailer, err := decodeSnapshot(in, format, 0, loadAt)
+	hasDigest := trailer.digestZxid != 0 && trailer.digestVersion == txn.DigestVersion
+	return SnapshotInfo{End: max(trailer.digestZxid, trailer.lastZxid), Digest: trailer.digest, HasDigest: hasDigest}, err
 }
 
 // NewestSnapshot returns an empty path if there is none.

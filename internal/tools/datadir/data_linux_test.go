@@ -32,7 +32,7 @@ func newHistory(t *testing.T, snapshotAt jute.Zxid, runs ...span) history {
 		s := newState()
 		h.must(store.Recover(s))
 		for zxid := run.first; zxid <= run.last; zxid++ {
-			x := txn.Txn{Header: txn.Header{Session: 1, Zxid: zxid, Time: 1, Type: jute.OpCreate}, Ops: []txn.Op{
+			x := txn.Txn{Header: txn.Header{Session: 1, Zxid: zxid, Time: int64(zxid), Type: jute.OpCreate}, Ops: []txn.Op{
 				{Type: jute.OpCreate, Path: []byte("/" + zxid.String()), Data: []byte("value"), ACL: tree.OpenACL.Encoded, Version: int32(s.Tree().Len())},
 			}}
 			s.Tree().Apply(&x, new(tree.Effects))
@@ -169,8 +169,9 @@ func TestRepair(t *testing.T) {
 			if report, err := repaired.verify(); err != nil {
 				t.Fatalf("%v\n%s", err, report)
 			}
-			got, err := repaired.open().Recover()
+			state, err := Load(t.Context(), Options{Path: repaired.dir}, Moment{})
 			h.must(err)
+			got := state.Tree
 			want, err := newHistory(t, 3, runs...).open().stateAt(tt.kept)
 			h.must(err)
 			if got.Digest() != want.Tree().Digest() || got.Zxid().Epoch() <= 2 {

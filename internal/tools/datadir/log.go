@@ -123,7 +123,7 @@ func (r opRow) String() string {
 
 func (v View) txnRow(x *txn.Txn) txnRow {
 	row := txnRow{
-		Zxid: x.Zxid.String(), Time: time.UnixMilli(x.Time).UTC().Format("2006-01-02T15:04:05.000Z"),
+		Zxid: x.Zxid.String(), Time: FormatTime(time.UnixMilli(x.Time)),
 		Session: x.Session.String(), Type: typeNames[x.Type], Failed: x.Failed(), Ops: []opRow{},
 	}
 	for _, op := range x.Ops {

@@ -8,7 +8,6 @@ import (
 
 	"rookery/internal/disk/rebuild"
 	"rookery/internal/disk/storage"
-	"rookery/internal/model/tree"
 	"rookery/internal/model/txn"
 	"rookery/jute"
 )
@@ -56,7 +55,11 @@ func (s *Source) replayThrough(through jute.Zxid) (*rebuild.Tree, error) {
 		return nil, err
 	}
 	if len(s.Logs) == 0 || s.Logs[0].Zxid.Counter() != 1 || s.Logs[0].Zxid.Epoch() > 1 {
-		return nil, errors.New("no snapshot is usable and old enough, and the logs do not go back to the first txn")
+		err := errors.New("no snapshot is usable and old enough, and the logs do not go back to the first txn")
+		if len(s.Snapshots) > 0 && s.Snapshots[0].Zxid > through {
+			err = fmt.Errorf("%w; the oldest snapshot is of %v, so use a backup for an earlier state", err, s.Snapshots[0].Zxid)
+		}
+		return nil, err
 	}
 	rebuilt.Reset()
 	return rebuilt, s.advance(rebuilt, storage.SnapshotInfo{}, through, unusable)
@@ -88,15 +91,6 @@ func (s *Source) advance(rebuilt *rebuild.Tree, from storage.SnapshotInfo, throu
 		return nil
 	}
 	return err
-}
-
-// Recover returns the tree that a server would start with.
-func (s *Source) Recover() (*tree.Tree, error) {
-	rebuilt, err := s.stateAt(Newest)
-	if err != nil {
-		return nil, err
-	}
-	return rebuilt.Tree(), nil
 }
 
 // stateAt returns the tree at a zxid, as a server would have it.
