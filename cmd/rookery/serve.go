@@ -73,11 +73,12 @@ func serve(cmd *cobra.Command, args []string) (err error) {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(cores + 2)
 	}
-	if options.ConfigFile == "" {
+	switch {
+	case options.ConfigFile == "":
 		fmt.Fprintf(cmd.OutOrStdout(), "No zoo.cfg given: serving %s from %s. Stop with Ctrl-C.\n", running.Addr(), localDataDir)
-	} else if log.json {
+	case log.json:
 		options.Logger.Info("listening", "address", running.Addr())
-	} else {
+	default:
 		fmt.Fprintf(cmd.OutOrStdout(), "Listening on %s\n", running.Addr())
 	}
 	go returnMemory(cmd.Context())

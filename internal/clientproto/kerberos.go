@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 
 	"rookery/internal/security/kerberos"
 )
@@ -22,6 +23,9 @@ type Kerberos struct {
 	client *kerberos.Client
 	// service is NAME/HOST or NAME/HOST@REALM, where a host of _HOST stands for the server's.
 	service string
+	// hosts maps a server's host and address to the name that DNS gave it, for each that the KDC knows only by
+	// that name. With it a session can reconnect on the ticket that it has, while the KDC or DNS is down.
+	hosts sync.Map
 }
 
 // NewKerberos logs in as client. A service that is only a NAME means NAME/_HOST.
@@ -45,17 +49,26 @@ type KerberosLogin struct {
 // It comes before the session's handshake, so that a client without a ticket leaves no session behind.
 func BeginKerberos(ctx context.Context, k *Kerberos, server string, remote net.Addr) (*KerberosLogin, error) {
 	host, _, _ := net.SplitHostPort(server) // It has just been dialled.
+	address, _, _ := net.SplitHostPort(remote.String())
+	if known, found := k.hosts.Load([2]string{host, address}); found {
+		if login, err := k.begin(ctx, known.(string)); !errors.Is(err, kerberos.ErrUnknownService) {
+			return login, err
+		}
+	}
 	login, err := k.begin(ctx, host)
 	if !errors.Is(err, kerberos.ErrUnknownService) || !strings.Contains(k.service, "/_HOST") {
 		return login, err
 	}
 	// The host may be an address, an alias, or one name for a whole ensemble. Java's client always asks DNS.
-	address, _, _ := net.SplitHostPort(remote.String())
 	names, _ := net.DefaultResolver.LookupAddr(ctx, address) // Without a name, the first error stands.
 	if len(names) == 0 || strings.EqualFold(strings.TrimSuffix(names[0], "."), host) {
 		return nil, err
 	}
-	return k.begin(ctx, names[0])
+	login, err = k.begin(ctx, names[0])
+	if err == nil {
+		k.hosts.Store([2]string{host, address}, names[0])
+	}
+	return login, err
 }
 
 func (k *Kerberos) begin(ctx context.Context, host string) (*KerberosLogin, error) {

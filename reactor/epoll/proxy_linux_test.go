@@ -60,13 +60,18 @@ func TestTheLimitOnConnectionsCountsAProxysClients(t *testing.T) {
 
 func TestTLSFollowsTheHeader(t *testing.T) {
 	ca, seen := tlstest.NewAuthority(t), make(chan string, 1)
+	secure, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
 	f := start(t, reactor.Options{}, Options{
-		Proxies: loopback, HandshakeTimeout: time.Hour, OfferTLS: true, MaxHandshakes: 1,
+		Proxies: loopback, HandshakeTimeout: time.Hour, SecureListener: secure, MaxHandshakes: 1,
 		TLS: &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "zk", "127.0.0.1")}, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			seen <- hello.Conn.RemoteAddr().String()
 			return nil, nil
 		}},
 	}, sayWho)
+	f.options.Listener = secure // That is where dial goes.
 	conn := tls.Client(f.dial(header("192.0.2.7")), ca.ClientConfig())
 	if _, err := conn.Write([]byte("x")); err != nil {
 		t.Fatal(err)

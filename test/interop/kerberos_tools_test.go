@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"rookery/client"
 	"rookery/internal/testing/zktest"
@@ -124,6 +125,25 @@ func TestAKerberosSessionOutlastsItsTicket(t *testing.T) {
 	who, err := c.WhoAmI(t.Context())
 	if err != nil || !slices.Contains(who, client.Identity{Scheme: "sasl", User: "ann@" + realm}) {
 		t.Errorf("after the next kinit the session is %v, %v", who, err)
+	}
+}
+
+func TestALoginByAddressNeedsTheKDCOnlyOnce(t *testing.T) {
+	t.Parallel()
+	const service = "zookeeper/localhost"
+	k := startKDC(t, service, "ann")
+	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{Properties: k.properties("Server=" + service), Settings: []string{saslProvider}})
+	login, err := client.NewKerberos(client.KerberosOptions{Keytab: k.keytab, Principal: "ann", Config: k.conf})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for began := time.Now(); time.Since(began) < 1500*time.Millisecond; time.Sleep(300 * time.Millisecond) { // The KDC's first answer is kept for a second.
+		c, err := client.Connect(t.Context(), s.Addr, client.Options{Kerberos: login})
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.Close()
+		k.stop()
 	}
 }
 
