@@ -59,32 +59,62 @@ func (p *Pipeline) ResetStats() {
 	}
 }
 
-// Ephemerals lists every ephemeral znode with its owner.
-func (p *Pipeline) Ephemerals() []figures.SessionPath {
-	return pageThroughTree(p, (*tree.Tree).AllEphemerals, func(owner jute.SessionID, path []byte) figures.SessionPath {
-		return figures.SessionPath{Session: owner, Path: string(path)}
+// EachConnection visits the open connections, and keeps none of them.
+func (p *Pipeline) EachConnection(visit func(*figures.Connection)) {
+	p.eachPage(message.ListConnections, func(page *message.Page) {
+		for i := range page.Connections {
+			visit(&page.Connections[i])
+		}
 	})
+}
+
+// EachWatch visits the watches of every kind.
+func (p *Pipeline) EachWatch(visit func(figures.SessionPath)) {
+	p.eachPage(message.ListAllWatches, func(page *message.Page) {
+		for _, w := range page.Watches {
+			visit(w)
+		}
+	})
+}
+
+// Ephemerals lists every ephemeral znode with its owner.
+func (p *Pipeline) Ephemerals() (all []figures.SessionPath) {
+	p.EachEphemeral(func(e figures.SessionPath) { all = append(all, e) })
+	return all
+}
+
+// EachEphemeral visits them instead.
+func (p *Pipeline) EachEphemeral(visit func(figures.SessionPath)) {
+	pageThroughTree(p, (*tree.Tree).AllEphemerals, func(owner jute.SessionID, path []byte) figures.SessionPath {
+		return figures.SessionPath{Session: owner, Path: string(path)}
+	}, visit)
 }
 
 // Sessions leaves out the local ones.
-func (p *Pipeline) Sessions() []figures.Session {
-	return pageThroughTree(p, (*tree.Tree).Sessions, func(id jute.SessionID, timeoutMillis int32) figures.Session {
+func (p *Pipeline) Sessions() (all []figures.Session) {
+	pageThroughTree(p, (*tree.Tree).Sessions, func(id jute.SessionID, timeoutMillis int32) figures.Session {
 		return figures.Session{ID: id, TimeoutMillis: timeoutMillis}
-	})
+	}, func(s figures.Session) { all = append(all, s) })
+	return all
 }
 
-// pageThroughTree keeps the tree's lock for a page at a time, since a writer that waits for it holds up every reader.
-func pageThroughTree[K, V, R any](p *Pipeline, items func(*tree.Tree) iter.Seq2[K, V], convert func(K, V) R) (all []R) {
+// pageThroughTree keeps the tree's lock for a page at a time, since a writer that waits for it holds up every reader. visit runs without it.
+func pageThroughTree[K, V, R any](p *Pipeline, items func(*tree.Tree) iter.Seq2[K, V], convert func(K, V) R, visit func(R)) {
 	const pageSize = 512
 	page := make([]R, 0, pageSize)
+	endPage := func() {
+		p.state.Tree.EndRead()
+		for _, item := range page {
+			visit(item)
+		}
+		page = page[:0]
+	}
 	for key, value := range items(p.state.Tree.Read().Tree) {
 		page = append(page, convert(key, value))
 		if len(page) == pageSize {
-			p.state.Tree.EndRead()
-			all, page = append(all, page...), page[:0]
+			endPage()
 			p.state.Tree.Read()
 		}
 	}
-	p.state.Tree.EndRead()
-	return append(all, page...)
+	endPage()
 }

@@ -121,6 +121,7 @@ func (p *Pipeline) stepLog() message.Progress {
 	progress := p.log.stage.Step(out)
 	p.fail(out.Failure)
 	if count := len(out.Durable); count > 0 {
+		p.noteDurable(out.Durable[count-1].Last)
 		if last := out.Durable[count-1].Last; p.replica == nil {
 			p.state.Watermarks.Committed.Set(last)
 		} else {
@@ -152,6 +153,9 @@ func (p *Pipeline) stepApply(onReactor bool) message.Progress {
 		}
 	}
 	p.sequence.wakeIfBlocked()
+	if out.Posted {
+		p.noteApplied()
+	}
 	p.replica.reportProgress()
 	for _, event := range out.Audit {
 		p.audit.Record(event)

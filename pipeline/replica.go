@@ -123,6 +123,7 @@ func (r *replica) Commit(zxid jute.Zxid) {
 	if zxid <= marks.Committed.Get() {
 		return
 	}
+	r.p.noteCommitted(zxid)
 	marks.Committed.Set(zxid)
 	if marks.Durable.Get() > marks.Applied.Get() { // Otherwise the log will run apply, after its next sync.
 		r.p.runApplySoon()

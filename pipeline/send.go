@@ -61,6 +61,7 @@ func (p *Pipeline) answerApply(answer message.Answer) {
 }
 
 func (p *Pipeline) appendToLog(batch *txn.Batch) {
+	p.noteAppended(batch)
 	p.log.stage.Append(batch)
 	p.log.wake()
 }

@@ -73,6 +73,7 @@ func (p *Pipeline) Status() figures.Status {
 		Fsyncs: p.fsyncs.Read(), Snapshots: files.Snapshots, Loads: files.Loads, FailedSnapshots: files.FailedSnapshots,
 		ProposedBatches: sequenced.BatchSizes, LogBatches: logged.BatchSizes,
 	}
+	status.QuorumAcks, status.Propagation = state.Timeline.Latencies()
 	status.Own = p.ownFigures(&logged, &files, javaPasswords, highestCount)
 	return status
 }

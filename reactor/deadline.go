@@ -29,9 +29,15 @@ func (c *Conn) ClearDeadline() {
 	}
 }
 
+// WakeSoon makes the loop call its handler's Woken within deadlineResolution. Only the loop's goroutine may call it.
+func (l *Loop) WakeSoon() {
+	l.wakeAtAlarm = true
+	l.setAlarm()
+}
+
 // setAlarm asks for a check if anything depends on the time. An idle loop sets no alarm.
 func (l *Loop) setAlarm() {
-	if !l.alarmSet && len(l.deadlines)+len(l.backlogged)+len(l.large.paused)+len(l.large.admitted) > 0 {
+	if !l.alarmSet && (l.wakeAtAlarm || len(l.deadlines)+len(l.backlogged)+len(l.large.paused)+len(l.large.admitted) > 0) {
 		l.alarmSet = true
 		l.poller.SetAlarm(l.group.Now() + deadlineResolution)
 	}
@@ -48,6 +54,10 @@ func (l *Loop) checkDeadlines() {
 	}
 	l.checkAdmitted(now)
 	l.closeStalled(now)
+	if l.wakeAtAlarm {
+		l.wakeAtAlarm = false
+		l.Wake()
+	}
 	l.alarmSet = false
 	l.setAlarm()
 }

@@ -50,8 +50,8 @@ func (g *Group) Now() scheduler.Instant { return g.options.Now() }
 // Admit counts a new connection from the address, or reports that a limit refuses it.
 // A connection that it allows must be given to Driver.Adopt or to Forget.
 func (g *Group) Admit(address netip.Addr) bool {
-	all, same := g.options.MaxConns, g.options.MaxConnsPerAddress
 	g.mu.Lock()
+	all, same := g.options.MaxConns, g.options.MaxConnsPerAddress
 	allowed := (all <= 0 || g.conns < all) && (same <= 0 || g.byAddress[address] < same)
 	if allowed {
 		g.conns++
@@ -62,6 +62,13 @@ func (g *Group) Admit(address netip.Addr) bool {
 		g.options.Logger.Warn("too many connections; refused one", "from", address, "limit_per_address", same, "limit_in_all", all)
 	}
 	return allowed
+}
+
+// SetMaxConns replaces Options.MaxConns and Options.MaxConnsPerAddress. It closes no connection.
+func (g *Group) SetMaxConns(inAll, perAddress int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.options.MaxConns, g.options.MaxConnsPerAddress = inAll, perAddress
 }
 
 // countRefusal reports whether this refusal should be logged.

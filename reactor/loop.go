@@ -22,9 +22,10 @@ type Loop struct {
 
 	conns []*Conn
 	// backlogged and deadlines have no order. Whatever acts on several of their members uses inFixedOrder.
-	backlogged map[*Conn]struct{}
-	deadlines  map[*Conn]deadline
-	alarmSet   bool
+	backlogged  map[*Conn]struct{}
+	deadlines   map[*Conn]deadline
+	alarmSet    bool
+	wakeAtAlarm bool
 
 	readBuffer []byte
 	large      largeInput

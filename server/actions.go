@@ -9,5 +9,11 @@ import "rookery/internal/monitor/admin"
 func (s *Server) actions() []admin.Action {
 	return []admin.Action{
 		{Name: "log-level", Arguments: []string{"level"}, Shows: true, Run: s.setLogLevel},
+		{Name: "close-session", Arguments: []string{"session"}, Run: s.closeSession},
+		{Name: "disconnect", Arguments: []string{"target"}, Run: s.disconnect},
+		{Name: "slow", Arguments: []string{"target", "rate"}, Shows: true, Run: s.slow},
+		{Name: "limit", Arguments: []string{"name", "value"}, Shows: true, Run: s.setLimit},
+		{Name: "top", Shows: true, Run: s.monitor.Top},
+		{Name: "top-here", Shows: true, Run: s.monitor.TopHere},
 	}
 }

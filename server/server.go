@@ -51,6 +51,7 @@ type Server struct {
 	monitor  *admin.Monitor
 	commands *ants.Pool
 	http     httpPorts
+	live     liveSettings
 	logLevel atomic.Pointer[slog.Level] // See leveledHandler.
 
 	serving    chan struct{} // Closed when it first takes sessions.
@@ -147,6 +148,7 @@ func (s *Server) open(fs vfs.FS) (err error) {
 	s.source.gate.Lock() // A command may arrive as soon as the port is open.
 	defer s.source.gate.Unlock()
 	s.source.Pipeline = s.pipeline
+	s.limitRates()
 	if err := s.listen(); err != nil {
 		s.commands.Release()
 		return errors.Join(err, s.pipeline.Close())

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rookery/internal/descriptors"
+	"rookery/internal/model/tree"
 	"rookery/internal/monitor/figures"
 	"rookery/pipeline"
 	"rookery/reactor/epoll"
@@ -69,6 +70,19 @@ func (s *source) Connections() (all []figures.Connection) {
 func (s *source) DataWatches() (all []figures.SessionPath) {
 	s.whileOpen(func() { all = s.Pipeline.DataWatches() })
 	return all
+}
+
+func (s *source) EachConnection(visit func(*figures.Connection)) {
+	s.whileOpen(func() { s.Pipeline.EachConnection(visit) })
+}
+
+func (s *source) EachWatch(visit func(figures.SessionPath)) {
+	s.whileOpen(func() { s.Pipeline.EachWatch(visit) })
+}
+
+func (s *source) View() *tree.View {
+	view, _ := s.Pipeline.Backup() // It fails only out of service.
+	return view
 }
 
 func (s *source) ResetStats()           { s.whileOpen(s.Pipeline.ResetStats) }

@@ -60,8 +60,8 @@ func newRootCommand() *cobra.Command {
 	})
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddCommand(newBenchCommand(), newShellCommand(), newStatusCommand(), newDataCommand(), newVersionCommand())
-	root.AddCommand(newAdminCommand())
 	root.AddCommand(newBackupCommand(), newExportCommand(), newImportCommand())
+	root.AddCommand(newAdminCommand(), newTopCommand())
 	for _, newCommand := range platformCommands {
 		root.AddCommand(newCommand())
 	}

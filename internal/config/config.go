@@ -19,6 +19,7 @@ import (
 
 	"rookery/internal/model/membership"
 	"rookery/internal/model/session"
+	"rookery/internal/ratelimit"
 	"rookery/internal/security/auth"
 	"rookery/internal/security/tlsconf"
 )
@@ -47,6 +48,7 @@ type Config struct {
 	MaxBuffer                int
 	ClientTCPKeepAlive       bool
 	Limits                   Limits
+	RateLimits               []ratelimit.Rule
 
 	SessionPasswords session.Policy
 	// SessionSecret is the content of rookery.sessionSecretFile, or nil.
@@ -81,6 +83,8 @@ type Config struct {
 	AuditFile string
 	Admin     Admin
 	Metrics   Metrics
+
+	NamespaceFigures NamespaceFigures
 
 	ExtendedTypes, EnforceQuota bool
 	// ContainerMaxNeverUsed is zero if a container that never had a child stays.

@@ -74,7 +74,7 @@ func init() {
 }
 
 func honouredKeys() []key {
-	return slices.Concat(serverKeys(), limitKeys(), tlsKeys(), revocationKeys(), metricsTLSKeys(), loginKeys(), httpKeys())
+	return slices.Concat(serverKeys(), limitKeys(), operatorKeys(), tlsKeys(), revocationKeys(), metricsTLSKeys(), loginKeys(), httpKeys())
 }
 
 func serverKeys() []key {

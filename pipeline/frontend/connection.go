@@ -26,6 +26,8 @@ type wait uint8
 
 const (
 	notWaiting wait = iota
+	// forTurn ends when the rate limits let its next request go.
+	forTurn
 	// forReplies ends when any of the connection's jobs comes back.
 	forReplies
 	// forCredit and forRoom end when its place in a shared line comes up.

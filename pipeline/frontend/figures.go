@@ -14,7 +14,7 @@ import (
 type counters struct {
 	// received and sent run from the last srst.
 	received, sent, receivedBytes, sentBytes int64
-	authFailures, dropped                    int64
+	authFailures, dropped, slowed            int64
 	// creditWaits and throttled count pauses by the limits on requests in flight: the server's, and a connection's.
 	creditWaits, throttled    int64
 	roomWaits, refusedWatches int64
@@ -57,6 +57,7 @@ func (c *connection) countBatch(size int, last []byte) {
 		return
 	}
 	c.countReceived(c.f.batch.taken)
+	c.f.batch.last = last
 	if xid := jute.Xid(binary.BigEndian.Uint32(last)); xid >= 0 {
 		c.counts.lastXid = xid
 	}
@@ -75,6 +76,9 @@ func (c *connection) InputDone() {
 		}
 		f.copyCounters(p)
 	})
+	if f.samples.slowest.wants(f.loop.Now(), b.began) && b.answered > 0 {
+		c.noteSlowReads(b)
+	}
 }
 
 // countAnswered notes requests that arrived at began, and have just been answered together.
@@ -97,6 +101,7 @@ func (c *connection) countAnswered(p *published, kind *figures.Distribution, req
 
 func (c *connection) countClose(cause error) {
 	f := c.f
+	delete(f.slowing.turns, c)
 	if errors.Is(cause, errLoginFailed) {
 		f.counters.authFailures++
 	}
@@ -127,7 +132,7 @@ func (f *Frontend) resetCounters() {
 // Report adds what the frontends have published to status, and returns the number of
 // connected sessions with a password of Java's kind. Any goroutine may call it.
 func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64) {
-	var creditWaits, throttled, roomWaits, refusedWatches int64
+	var creditWaits, throttled, roomWaits, refusedWatches, slowed int64
 	var disconnects [len(disconnectReasons)]int64
 	for _, f := range frontends {
 		p := f.figures.Read()
@@ -141,13 +146,14 @@ func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64)
 		throttled += p.throttled
 		roomWaits += p.roomWaits
 		refusedWatches += p.refusedWatches
+		slowed += p.slowed
 		for reason, count := range p.disconnects {
 			disconnects[reason] += count
 		}
 	}
 	status.LimitsReached = append(status.LimitsReached, []figures.Count{
 		{Label: "server_in_flight", Value: creditWaits}, {Label: "connection_in_flight", Value: throttled},
-		{Label: "server_unsent", Value: roomWaits}, {Label: "watches", Value: refusedWatches},
+		{Label: "server_unsent", Value: roomWaits}, {Label: "watches", Value: refusedWatches}, {Label: "rate", Value: slowed},
 	}...)
 	for index, reason := range &disconnectReasons {
 		count := figures.Count{Label: reason.label, Value: disconnects[index]}

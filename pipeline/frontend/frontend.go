@@ -90,15 +90,19 @@ type Frontend struct {
 	lookahead shared.Lookahead
 	batch     batch
 	counters  counters
+	samples   samples
+	slowing   slowing
 }
 
 // New returns the frontend of one reactor. It serves nobody before message.ServeClients.
 func New(state *shared.State, options Options, index int, loop *reactor.Loop) *Frontend {
-	return &Frontend{
+	f := &Frontend{
 		state: state, options: options, index: int32(index), own: state.Frontends[index], loop: loop,
 		forCredit: waiters{line: &state.CreditLine, reason: forCredit}, forRoom: waiters{line: &state.RoomLine, reason: forRoom},
 		reader: shared.Reader{State: state, MaxBuffer: options.MaxBuffer},
 	}
+	f.samples.prepare(len(state.Frontends), index)
+	return f
 }
 
 // Tell queues a command.
@@ -115,6 +119,7 @@ func (f *Frontend) Step() {
 		f.obey(command)
 	}
 	f.resumeThoseThatGaveWay()
+	f.resumeSlowed()
 	f.forRoom.serve(f)
 	f.forCredit.serve(f)
 	f.publishWatches()
@@ -150,6 +155,8 @@ func (f *Frontend) obey(command message.ForFrontend) {
 	case *message.Page:
 		f.fillPage(command)
 		f.answer(command.Call, nil)
+	default:
+		f.obeyOperator(command)
 	}
 }
 

@@ -20,6 +20,7 @@ const (
 	byElection
 	byUnreadOutput
 	byUnfinishedInput
+	byRateLimit
 	notPaused
 )
 
@@ -27,14 +28,14 @@ const (
 func NoPauses() []figures.Count {
 	return []figures.Count{
 		byOwnRequests: {Label: "own_requests"}, byServerLoad: {Label: "server_load"}, byElection: {Label: "election"},
-		byUnreadOutput: {Label: "unread_output"}, byUnfinishedInput: {Label: "unfinished_input"},
+		byUnreadOutput: {Label: "unread_output"}, byUnfinishedInput: {Label: "unfinished_input"}, byRateLimit: {Label: "rate_limit"},
 	}
 }
 
 // fillPage may leave out a connection or a watch that comes or goes while the listing is under way.
 func (f *Frontend) fillPage(page *message.Page) {
 	page.Connections, page.Watches = page.Connections[:0], page.Watches[:0]
-	if page.Of == message.ListWatches {
+	if page.Of == message.ListWatches || page.Of == message.ListAllWatches {
 		f.fillWatches(page)
 		return
 	}
@@ -53,7 +54,7 @@ func (f *Frontend) fillPage(page *message.Page) {
 	page.NextSlot, page.Finished = end, end == len(f.slots)
 }
 
-// fillWatches leaves out the watches that only children fire, as Java does.
+// fillWatches leaves out the watches that only children fire, as Java does, unless all are asked for.
 func (f *Frontend) fillWatches(page *message.Page) {
 	if f.listings == nil {
 		f.listings = map[*message.Page]func() (watch.Entry[*connection], bool){}
@@ -70,7 +71,7 @@ func (f *Frontend) fillWatches(page *message.Page) {
 			delete(f.listings, page)
 			return
 		}
-		if w.Kind != watch.Child {
+		if w.Kind != watch.Child || page.Of == message.ListAllWatches {
 			page.Watches = append(page.Watches, figures.SessionPath{Session: w.Owner.Session, Path: w.Path})
 		}
 	}
@@ -78,6 +79,8 @@ func (f *Frontend) fillWatches(page *message.Page) {
 
 func (c *connection) pause() int {
 	switch {
+	case c.wait == forTurn:
+		return byRateLimit
 	case c.wait == forCredit, c.wait == forRoom:
 		return byServerLoad
 	case c.wait == forService:
@@ -97,7 +100,7 @@ func (c *connection) describe() figures.Connection {
 	millis := func(n uint16) time.Duration { return time.Duration(n) * time.Millisecond }
 	return figures.Connection{
 		Remote: c.socket.RemoteAddr(), Secure: c.socket.IsSecure(), Paused: c.pause() != notPaused, Outstanding: c.inFlight.Items,
-		Session: c.Session, TimeoutMillis: c.TimeoutMillis, Received: own.received, Sent: own.sent,
+		Session: c.Session, TimeoutMillis: c.TimeoutMillis, Who: c.who, Received: own.received, Sent: own.sent,
 		Established: start.Add(own.established), LastResponse: start.Add(max(own.lastResponse, own.established)),
 		LastOp: jute.Op(own.lastOp), LastXid: own.lastXid, LastZxid: own.lastZxid,
 		Last: millis(own.lastMillis), Fastest: millis(own.leastMillis), Slowest: millis(own.mostMillis),

@@ -67,6 +67,7 @@ var disconnectReasons = [...]disconnectReason{
 	// This limit is counted with every watch that is refused.
 	{label: "watches", errors: []error{errTooManyWatches}},
 	{label: "commands", isLimit: true, errors: []error{errTooManyCommands, errCommandTimeout}},
+	{label: "operator", isOrdinary: true, errors: []error{errDisconnected}},
 	{label: "other"},
 }
 

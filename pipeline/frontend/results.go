@@ -74,7 +74,7 @@ func (c *connection) act(d *message.Delivery, content []byte) {
 	switch d.Action {
 	case message.SendReplies:
 		c.socket.Queue(append(c.socket.Buffer(), content...))
-		c.countSent(int64(d.Replies), len(content))
+		c.countReplies(d, content)
 	case message.SetWatch:
 		c.setWatch(content, d.Watch)
 	case message.AcceptHandshake:

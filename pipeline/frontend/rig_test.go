@@ -25,11 +25,11 @@ const timeoutMillis = 8000
 type rig struct {
 	*Frontend
 	fakeloop.Poller
-	t *testing.T
+	t testing.TB
 }
 
 // newRig returns a frontend that has not been given a Service.
-func newRig(t *testing.T) *rig {
+func newRig(t testing.TB) *rig {
 	r, state := &rig{t: t}, stagetest.NewState(t)
 	group := reactor.NewGroup(reactor.Options{
 		Loops: 1, Logger: state.Logger, Now: func() scheduler.Instant { return r.Now }, MaxUnsent: 1 << 24, MaxUnsentInAll: 1 << 26, MaxUnfinishedInAll: 1 << 26,
@@ -51,7 +51,7 @@ func newRig(t *testing.T) *rig {
 }
 
 // inService returns a frontend of a member of an ensemble, whose tree has what the ops make.
-func inService(t *testing.T, ops ...txn.Op) *rig {
+func inService(t testing.TB, ops ...txn.Op) *rig {
 	r := newRig(t)
 	r.change(ops...)
 	r.serve()
@@ -135,7 +135,7 @@ func (r *rig) moveOn(result *message.Result) {
 
 type client struct {
 	*fakeloop.Socket
-	t *testing.T
+	t testing.TB
 	// session is the reply to its handshake, once that has been read.
 	session jute.ConnectReply
 }

@@ -20,11 +20,14 @@ type batch struct {
 	keepTogether bool
 	// taken counts its requests, and answered those that got their reply at once.
 	taken, answered int64
+	// last is the frame of the last that was taken. It is borrowed until InputDone returns.
+	last []byte
 }
 
 // serve answers or sends on whole requests, until the input ends or something must wait. The tree is locked once for them all.
 func (c *connection) serve(received []byte) (consumed int) {
 	f, b := c.f, &c.f.batch
+	f.samples.Advance(b.began)
 	f.lockTree()
 	f.lookahead.Reset()
 	f.watchMemory.knowsOthers = false
@@ -61,7 +64,11 @@ func (c *connection) serve(received []byte) (consumed int) {
 			f.lookahead.Requests(f.reader.Tree, rest, request.PathReads, request.PathWrites)
 		}
 		before := len(out)
-		out, fault = c.dispatch(out, frame)
+		if f.slowing.limits == nil {
+			out, fault = c.dispatch(out, frame)
+		} else {
+			out, fault = c.dispatchInTurn(out, frame)
+		}
 		if fault != nil || c.wait != notWaiting {
 			break
 		}
@@ -69,6 +76,9 @@ func (c *connection) serve(received []byte) (consumed int) {
 		b.taken++
 		if len(out) > before {
 			b.answered++
+		}
+		if f.samples.Picks(len(frame) + len(out) - before) {
+			c.sample(frame, out[before:])
 		}
 	}
 	c.countSent(b.answered, len(out)-len(c.socket.Buffer()))

@@ -46,10 +46,11 @@ type ResetCounts struct {
 // Listing says what a Page is for.
 type Listing uint8
 
-// The listings. Each goes through a frontend's connections, but for ListWatches.
+// The listings. Each goes through a frontend's connections, but for those of watches.
 const (
 	ListConnections Listing = iota
 	ListWatches
+	ListAllWatches
 	CountPauses
 	ResetConnectionCounts
 )

@@ -63,6 +63,9 @@ type State struct {
 	Failure atomic.Pointer[error]
 	// DigestMismatches is counted by apply, and by the snapshot worker while it replays the log.
 	DigestMismatches atomic.Int64
+	// Timeline is written by the driver, and Namespaces by it and the frontends. They only feed figures.
+	Timeline   Timeline
+	Namespaces Namespaces
 	// Warnings are those that more than one stage or frontend gives.
 	Warnings struct{ Digest, LargeReply, Closed, Sessions Warning }
 }

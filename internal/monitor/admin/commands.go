@@ -89,7 +89,7 @@ func objectOf(entries []entry) object {
 }
 
 func (m *Monitor) configuration() object {
-	c := m.config
+	c := m.limits.Load()
 	port, _ := m.source.Ports()
 	return object{
 		"client_port": port, "data_dir": versionDir(c.DataDir), "data_log_dir": versionDir(c.DataLogDir),

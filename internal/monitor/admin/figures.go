@@ -47,6 +47,17 @@ func (l *figureList) summary(name string, now, earlier *figures.Distribution, un
 	*l = append(*l, f)
 }
 
+// histogram takes microseconds, and has a bucket for each doubling from 16 µs to 17 s.
+func (l *figureList) histogram(name string, d *figures.Distribution, help string) {
+	const seconds = 1e6
+	f := figures.Figure{Name: name, Help: help, Kind: figures.Histogram, Count: d.Count, Value: float64(d.Sum) / seconds}
+	for bound := int64(1 << 4); bound <= 1<<24; bound *= 2 {
+		f.Buckets = append(f.Buckets, figures.Bucket{Bound: float64(bound) / seconds, Count: d.CountBelow(bound)})
+	}
+	f.Buckets = append(f.Buckets, figures.Bucket{Bound: math.Inf(1), Count: d.Count})
+	*l = append(*l, f)
+}
+
 func (l *figureList) timing(name string, t replication.Timing, help string) {
 	*l = append(*l, summaryOf(name, figures.Tally{Count: t.Count, Sum: t.Sum.Microseconds(), Min: t.Min.Microseconds(), Max: t.Max.Microseconds()}, millis, help))
 }
@@ -71,6 +82,9 @@ func (m *Monitor) Figures() []figures.Figure {
 	l := m.figures(&status, m.quorum())
 	// mntr has the version in a line of its own, and could not have its dots in a key.
 	l.family(figures.Gauge, "rookery_build_info", "version", []figures.Count{{Label: release.Version(), Value: 1}}, "1, with Rookery's version as a label.")
+	l.histogram("rookery_read_latency_seconds", &status.Reads, "The time to answer a read.")
+	l.histogram("rookery_update_latency_seconds", &status.Updates, "The time to answer a write, a sync or a read behind one.")
+	l.histogram("rookery_fsync_seconds", &status.Fsyncs, "The time to sync the log.")
 	return l
 }
 
@@ -85,6 +99,7 @@ func (m *Monitor) figures(s *figures.Status, quorum *replication.Status) figureL
 	if quorum != nil {
 		l.addQuorum(quorum)
 	}
+	l.addNamespaces(m.source.Namespaces())
 	l.addOwn(s, earlier)
 	l.family(figures.Gauge, "rookery_paused_connections", "reason", m.source.Pauses(), "Connections whose requests are not being read.")
 	return l
@@ -119,6 +134,8 @@ func (l *figureList) addJavas(s, earlier *figures.Status) {
 
 	l.summary("readlatency", &s.Reads, &earlier.Reads, millis, "Milliseconds to answer a read.")
 	l.summary("updatelatency", &s.Updates, &earlier.Updates, millis, "Milliseconds to answer a write, a sync or a read behind one.")
+	l.summary("propagation_latency", &s.Propagation, &earlier.Propagation, millis, "Milliseconds from a txn's date, by the leader's clock, until it is applied here.")
+	l.summary("quorum_ack_latency", &s.QuorumAcks, &earlier.QuorumAcks, millis, "Milliseconds from this leader's proposal of a txn until a quorum has logged it.")
 	l.summary("fsynctime", &s.Fsyncs, &earlier.Fsyncs, millis, "Milliseconds to sync the log.")
 	l.summary("snapshottime", &s.Snapshots, &earlier.Snapshots, millis, "Milliseconds to write a snapshot.")
 	l.summary("dbinittime", &s.Loads, &earlier.Loads, millis, "Milliseconds to load the tree from disk.")

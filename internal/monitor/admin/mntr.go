@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"math"
 	"strconv"
-	"strings"
 
 	"rookery/internal/monitor/figures"
 )
@@ -43,12 +42,15 @@ func (m *Monitor) monitorEntries() []entry {
 		entries = append(entries, entry{key: "peer_state", value: quorum.State + " - " + quorum.Phase})
 	}
 	for _, f := range m.figures(&status, quorum) {
+		if f.Label == figures.NamespaceLabel { // Java puts this label first.
+			f.Name, f.Label = inKey(f.LabelValue)+"_"+f.Name, ""
+		}
 		switch {
 		case f.Kind == figures.Summary:
 			entries = appendSummary(entries, f)
 		case f.Label != "":
 			entries = append(entries, whole(f.Name+"_"+f.LabelValue, f.Value))
-		case strings.HasPrefix(f.Name, "avg_"):
+		case f.Name == "avg_latency":
 			entries = append(entries, decimal(f.Name, f.Value))
 		default:
 			entries = append(entries, whole(f.Name, f.Value))

@@ -13,6 +13,7 @@ import (
 
 	"rookery/internal/config"
 	"rookery/internal/monitor/figures"
+	"rookery/internal/monitor/top"
 	"rookery/internal/release"
 	"rookery/internal/replication"
 	"rookery/internal/security/audit"
@@ -42,7 +43,10 @@ type Source interface {
 	Ready() bool
 	// Ports returns -1 for a port that is not open.
 	Ports() (plain, secure int)
-	Status() figures.Status
+	top.Source
+	Namespaces() ([]figures.Namespace, []figures.NamespaceQuota)
+	// Secret returns what the members share, or nil.
+	Secret() []byte
 	// Descriptors returns -1 for what the system does not tell.
 	Descriptors() (open, limit int64)
 	// Pauses counts the connections that are not being read, by reason.
@@ -75,14 +79,24 @@ type Monitor struct {
 	listings  chan struct{}
 
 	snapshots, restores transfer
+
+	observer             *top.Observer
+	ofEnsemble, forPeers recent[*top.Report]
+	// limits is config as `rookery admin limit` has changed it.
+	limits atomic.Pointer[config.Config]
 }
 
 // NewMonitor returns the Monitor of a server.
 func NewMonitor(source Source, settings *config.Config, logger *slog.Logger) *Monitor {
 	m := &Monitor{source: source, config: settings, logger: logger, started: time.Now(), listings: make(chan struct{}, maxListings)}
 	m.traceMask.Store(defaultTraceMask)
+	m.observer = top.NewObserver(source, int64(settings.ServerID))
+	m.ShowLimits(settings)
 	return m
 }
+
+// ShowLimits has conf show those that are now in force.
+func (m *Monitor) ShowLimits(changed *config.Config) { m.limits.Store(changed) }
 
 // WatchQuorum adds the server's part in an ensemble.
 func (m *Monitor) WatchQuorum(status func() replication.Status) { m.peer.Store(&status) }

@@ -69,6 +69,9 @@ const (
 // input, argument included, or zero if none does. Unlike the rest, a reactor may call it.
 func (m *Monitor) WordLength(input []byte) int {
 	word := input[:min(len(input), wordSize)]
+	if string(word) == peerWord {
+		return wordSize + peerQuestionSize
+	}
 	if _, known := words[string(word)]; !known {
 		return 0
 	}
@@ -90,6 +93,8 @@ func (m *Monitor) AnswerWord(to io.Writer, command []byte) error {
 func (m *Monitor) answerWord(w io.Writer, name string, argument []byte) error {
 	word := words[name]
 	switch {
+	case name == peerWord:
+		return m.answerPeer(w, argument)
 	case !m.config.FourLetter.Allows(name):
 		return fmt.Errorf("%s is not executed because it is not in the whitelist.", name) //nolint:revive,staticcheck // Java's words.
 	case word.traits&anyMode == 0 && m.source.Mode() == "":
@@ -184,7 +189,7 @@ func versionDir(dir string) string {
 const systemBacklog = -1
 
 func (m *Monitor) conf(w io.Writer) {
-	c, files := m.config, m.files()
+	c, files := m.limits.Load(), m.files()
 	plain, secure := m.source.Ports()
 	fmt.Fprintf(w, "clientPort=%d\nsecureClientPort=%d\ndataDir=%s\ndataDirSize=%d\ndataLogDir=%s\ndataLogSize=%d\n",
 		plain, secure, oneLine(versionDir(c.DataDir)), files.DataBytes, oneLine(versionDir(c.DataLogDir)), files.LogBytes)

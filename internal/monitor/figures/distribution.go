@@ -64,6 +64,14 @@ func (d *Distribution) merge(other *Distribution) {
 	}
 }
 
+// CountBelow counts the values under bound. That is exact if bound is a power of two.
+func (d *Distribution) CountBelow(bound int64) (count int64) {
+	for i := 0; i < buckets && highestIn(i) < bound; i++ {
+		count += d.counts[i]
+	}
+	return count
+}
+
 // Quantile covers what was recorded after earlier, and is NaN if that is nothing.
 func (d *Distribution) Quantile(q float64, earlier *Distribution) float64 {
 	rank := max(int64(math.Ceil(q*float64(d.Count-earlier.Count))), 1)

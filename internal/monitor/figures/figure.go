@@ -10,7 +10,12 @@ const (
 	Gauge Kind = iota
 	Counter
 	Summary
+	// Histogram is only for Prometheus, which can sum it over members.
+	Histogram
 )
+
+// NamespaceLabel is Java's label for a child of the root. Its values are the only users' text among the figures.
+const NamespaceLabel = "key"
 
 // Figure is one number or summary. mntr, the monitor command and Prometheus all show the same list.
 type Figure struct {
@@ -19,10 +24,17 @@ type Figure struct {
 	// Label and LabelValue set it apart from others of its name.
 	Label, LabelValue string
 
-	// Value is a Summary's sum.
+	// Value is a Summary's or a Histogram's sum.
 	Value    float64
 	Count    int64
 	Min, Max float64
 	// Quantiles is nil where only totals are kept.
 	Quantiles map[float64]float64
+	Buckets   []Bucket
+}
+
+// Bucket counts all of a Histogram's values up to a bound.
+type Bucket struct {
+	Bound float64
+	Count int64
 }

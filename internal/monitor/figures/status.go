@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"rookery/internal/model/txn"
+	"rookery/internal/security/auth"
 	"rookery/jute"
 )
 
@@ -79,6 +80,8 @@ type Stages struct {
 	Fsyncs, Snapshots, Loads    Distribution
 	ProposedBatches, LogBatches Distribution
 	FailedSnapshots             int64
+	// QuorumAcks run from a txn's proposal by this server to its commit, and Propagation from its date until it is applied here.
+	QuorumAcks, Propagation Distribution
 }
 
 // Connection is one client connection. Session is zero before the handshake.
@@ -88,6 +91,7 @@ type Connection struct {
 	Outstanding    int64
 	Session        jute.SessionID
 	TimeoutMillis  int32
+	Who            []auth.Identity
 
 	Received, Sent               int64
 	Established, LastResponse    time.Time

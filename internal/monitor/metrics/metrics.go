@@ -29,25 +29,35 @@ func Handler(sources ...func() []figures.Figure) http.Handler {
 	})
 }
 
-// write needs the figures of one name to be together. No user's text is among them, so nothing needs escaping.
+// write needs the figures of one name to be together.
 func write(w io.Writer, list []figures.Figure) {
 	for i, f := range list {
 		if i == 0 || list[i-1].Name != f.Name {
 			fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", f.Name, f.Help, typeOf(f))
 		}
-		switch {
-		case f.Kind == figures.Summary:
+		labels := ""
+		if f.Label != "" {
+			labels = fmt.Sprintf(`{%s="%s"}`, f.Label, labelEscaper.Replace(f.LabelValue))
+		}
+		switch f.Kind {
+		case figures.Summary:
 			for _, q := range slices.Sorted(maps.Keys(f.Quantiles)) {
 				fmt.Fprintf(w, "%s{quantile=%q} %s\n", f.Name, number(q), number(f.Quantiles[q]))
 			}
-			fmt.Fprintf(w, "%s_sum %s\n%[1]s_count %[3]d\n", f.Name, number(f.Value), f.Count)
-		case f.Label != "":
-			fmt.Fprintf(w, "%s{%s=%q} %s\n", f.Name, f.Label, f.LabelValue, number(f.Value))
+		case figures.Histogram:
+			for _, bucket := range f.Buckets {
+				fmt.Fprintf(w, "%s_bucket{le=%q} %d\n", f.Name, number(bucket.Bound), bucket.Count)
+			}
 		default:
-			fmt.Fprintf(w, "%s %s\n", f.Name, number(f.Value))
+			fmt.Fprintf(w, "%s%s %s\n", f.Name, labels, number(f.Value))
+			continue
 		}
+		fmt.Fprintf(w, "%s_sum%s %s\n%[1]s_count%[2]s %[4]d\n", f.Name, labels, number(f.Value), f.Count)
 	}
 }
+
+// labelEscaper has the only three escapes that Prometheus reads. Go's own quoting has more.
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 func number(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
@@ -56,6 +66,8 @@ func typeOf(f figures.Figure) string {
 	switch {
 	case f.Kind == figures.Summary:
 		return "summary"
+	case f.Kind == figures.Histogram:
+		return "histogram"
 	case f.Kind == figures.Counter && strings.HasSuffix(f.Name, "_total"):
 		return "counter"
 	case f.Kind == figures.Gauge && !strings.HasSuffix(f.Name, "_count"):
