@@ -29,8 +29,10 @@ func (w *Worker) Recover(now scheduler.Instant) (*message.Reset, error) {
 
 func (w *Worker) load() (*message.Reset, error) {
 	logger := w.state.Logger
-	rebuilt := rebuild.New(w.options.Tree, func(m rebuild.Mismatch) { w.state.ReportMismatch(w.now, m.Zxid, m.Recorded, m.Computed) })
-	switch err := w.store.Recover(rebuilt); {
+	batched := rebuild.NewBatched(w.options.Tree, func(m rebuild.Mismatch) { w.state.ReportMismatch(w.now, m.Zxid, m.Recorded, m.Computed) })
+	err := w.store.Recover(batched)
+	rebuilt := batched.Finish()
+	switch {
 	case errors.Is(err, storage.ErrNoDatabase) && w.options.Member:
 		logger.Warn("this server has no data, and will not vote until a leader has sent it some", "reason", err)
 	case errors.Is(err, storage.ErrDamaged) && w.options.Member:

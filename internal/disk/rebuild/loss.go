@@ -29,9 +29,17 @@ type lossDetector struct {
 // startOver forgets the txns so far. It takes the outcome of the check of a digest.
 func (d *lossDetector) startOver(agrees bool) { *d = lossDetector{lastAgreed: agrees} }
 
+// mayFollowALoss reports whether the place between last and x is one of those two.
+func mayFollowALoss(last jute.Zxid, x *txn.Txn, payload []byte) bool {
+	return x.Zxid != last+1 || x.Type == jute.OpError && txn.MayBorrowZxid(payload)
+}
+
+// awaitsProof reports whether the next digest could prove a loss.
+func (d *lossDetector) awaitsProof() bool { return d.lastAgreed && d.suspect.Before != 0 }
+
 // noteTxn takes each txn before it is applied to a tree whose zxid is last.
 func (d *lossDetector) noteTxn(last jute.Zxid, x *txn.Txn, payload []byte) {
-	if d.suspect.Before == 0 && (x.Zxid != last+1 || x.Type == jute.OpError && txn.MayBorrowZxid(payload)) {
+	if d.suspect.Before == 0 && mayFollowALoss(last, x, payload) {
 		d.suspect = LostTxnsError{After: last, Before: x.Zxid}
 	}
 	for i := range x.Ops {
@@ -46,7 +54,7 @@ func (d *lossDetector) noteTxn(last jute.Zxid, x *txn.Txn, payload []byte) {
 func (d *lossDetector) noteDigest(agrees bool) error {
 	before := *d
 	d.startOver(agrees)
-	if before.lastAgreed && !agrees && before.suspect.Before != 0 {
+	if before.awaitsProof() && !agrees {
 		return &LostTxnsError{After: before.suspect.After, Before: before.suspect.Before}
 	}
 	return nil

@@ -75,10 +75,13 @@ func (r *Tree) startFrom(t *tree.Tree) {
 
 // Replay implements storage.State.
 func (r *Tree) Replay(payload []byte, checkDigest bool) error {
-	x := &r.txn
-	if err := x.Decode(payload); err != nil {
+	if err := r.txn.Decode(payload); err != nil {
 		return err
 	}
+	return r.apply(&r.txn, payload, checkDigest)
+}
+
+func (r *Tree) apply(x *txn.Txn, payload []byte, checkDigest bool) error {
 	r.losses.noteTxn(r.tree.Zxid(), x, payload)
 	r.tree.Apply(x, &r.effects)
 	r.counts.Txns++

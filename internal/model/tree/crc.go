@@ -30,6 +30,12 @@ func (h *hasher) recompute(m *Meta, path, data []byte) {
 	m.crc = h.finish(0, start, m)
 }
 
+// seal gives a new node's Meta what follows from its path and value.
+func (h *hasher) seal(m *Meta, path, data []byte) {
+	m.setDataSize(data)
+	h.recompute(m, path, data)
+}
+
 // restat changes the Stat alone. A CRC is linear, so the change of Stat can be XORed in without rereading the data.
 func (h *hasher) restat(m *Meta, change func(*Meta)) {
 	diff := *m

@@ -20,6 +20,14 @@ func (h *hashTable) after(i int) int {
 	return i + 1
 }
 
+// touch brings the slot at which a search for hash starts into the cache. The caller must use the result.
+func (h *hashTable) touch(hash uint32) uint64 {
+	if h.used == 0 {
+		return 0
+	}
+	return h.slots[h.home(hash)]
+}
+
 // probe returns the first id with that hash from slot i on, or zero, and the slot to go on from. The table must have slots.
 func (h *hashTable) probe(hash uint32, i int) (id uint32, next int) {
 	for {

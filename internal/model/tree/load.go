@@ -6,8 +6,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 
+	"rookery/internal/overlap"
 	"rookery/internal/yield"
 	"rookery/jute"
 )
@@ -16,22 +18,26 @@ import (
 const storedStatSize = 68
 
 // Load builds the tree at zxid from the sections that View.WriteTo writes, and
-// reads no byte beyond them.
+// reads no byte beyond them. It indexes the znodes on a second core while the first reads and decodes.
 func Load(options Options, zxid jute.Zxid, r *bufio.Reader) (*Tree, error) {
-	return loadTree(options, zxid, r, func() {})
+	return loadTree(options, zxid, r, loadPace{nodes: 1024, text: 256 << 10, send: (*overlap.Line[nodeBatch]).Send})
 }
 
-// LoadYielding is Load for a server that has clients, or that shares its machine with one that has. It yields its
-// processor regularly, so that requests do not wait behind it.
+// LoadYielding is Load for a server that has clients, or that shares its machine with one that has. It keeps to one
+// processor and yields that regularly, so that requests do not wait behind it.
 func LoadYielding(options Options, zxid jute.Zxid, r *bufio.Reader) (*Tree, error) {
-	return loadTree(options, zxid, r, new(yield.Pacer).Yield)
+	var pacer yield.Pacer
+	return loadTree(options, zxid, r, loadPace{nodes: 128, text: 64 << 10, send: func(line *overlap.Line[nodeBatch]) {
+		line.Finish()
+		pacer.Yield()
+	}})
 }
 
-func loadTree(options Options, zxid jute.Zxid, r *bufio.Reader, yield func()) (*Tree, error) {
+func loadTree(options Options, zxid jute.Zxid, r *bufio.Reader, pace loadPace) (*Tree, error) {
 	l := loader{tree: newBare(options), in: r, acls: map[int64]aclID{}}
 	l.readSessions()
 	l.readACLs()
-	l.readNodes(yield)
+	l.readNodes(pace)
 	if l.err != nil {
 		return nil, fmt.Errorf("after %d znodes: %w", l.tree.Len(), l.err)
 	}
@@ -85,24 +91,25 @@ func (l *loader) fixed(size int) []byte {
 func (l *loader) int32() int32 { return int32(binary.BigEndian.Uint32(l.fixed(4))) }
 func (l *loader) int64() int64 { return int64(binary.BigEndian.Uint64(l.fixed(8))) }
 
-// buffer reads into spare. Memory grows with the bytes that arrive, not with the length claimed.
-func (l *loader) buffer(spare *[]byte) []byte {
+// appendBuffer appends a buffer's content to text, and returns that part. Memory grows with the bytes that arrive, not
+// with the length claimed.
+func (l *loader) appendBuffer(text *[]byte) []byte {
 	size := int(l.int32())
 	if size < -1 {
 		l.fail(jute.ErrMalformed)
 	}
-	if size < 0 {
+	switch {
+	case size < 0:
 		return nil
-	}
-	b := (*spare)[:0]
-	for len(b) < size && l.err == nil {
-		b = append(b, l.fixed(min(size-len(b), max(l.in.Buffered(), 1)))...)
-	}
-	*spare = b
-	if b == nil {
+	case size == 0:
 		return []byte{}
 	}
-	return b
+	b, start := *text, len(*text)
+	for len(b)-start < size && l.err == nil {
+		b = append(b, l.fixed(min(size-(len(b)-start), max(l.in.Buffered(), 1)))...)
+	}
+	*text = b
+	return b[start:]
 }
 
 func (l *loader) readSessions() {
@@ -119,75 +126,53 @@ func (l *loader) readACLs() {
 		encoded = jute.AppendInt32(encoded[:0], entries)
 		for ; entries > 0 && l.err == nil; entries-- {
 			encoded = jute.AppendInt32(encoded, l.int32())
-			encoded = jute.AppendBuffer(encoded, l.buffer(&spare))
-			encoded = jute.AppendBuffer(encoded, l.buffer(&spare))
+			spare = spare[:0]
+			encoded = jute.AppendBuffer(encoded, l.appendBuffer(&spare))
+			encoded = jute.AppendBuffer(encoded, l.appendBuffer(&spare))
 		}
 		id := l.tree.acls.acquire(encoded)
 		l.acls[stored], l.acquired = id, append(l.acquired, id)
 	}
 }
 
-func (l *loader) acl(stored int64) aclID {
-	if stored == storedOpenACL {
-		return openACLID
+// readNodes has batches of znodes inserted by an indexer, which alone uses the tree until this returns.
+func (l *loader) readNodes(pace loadPace) {
+	index := &indexer{tree: l.tree, acls: l.acls}
+	line := &overlap.Line[nodeBatch]{Process: index.insertAll}
+	seed, sums := l.tree.seed, new(hasher)
+	for isMore := true; isMore && !index.failed.Load(); {
+		batch := line.Filling()
+		isMore = l.readNode(batch, seed, sums)
+		if len(batch.text) >= pace.text || len(batch.nodes) == pace.nodes {
+			pace.send(line)
+		}
 	}
-	if id, ok := l.acls[stored]; ok {
-		return l.tree.acls.retain(id)
+	line.Finish()
+	if index.err != nil { // It lies before any that the reading met.
+		l.err = index.err
 	}
-	// A fuzzy snapshot can name an ACL that is newer than its table of ACLs. Replaying the log sets the real one. In
-	// case it does not, the node is closed to everyone and not open to everyone.
-	return l.tree.acls.acquire(worldACL(0))
-}
-
-func (l *loader) readNodes(yield func()) {
-	const nodesPerYield = 128
-	t := l.tree
-	var sparePath, spareData []byte
-	var parent NodeID
-	for l.err == nil {
-		if t.Len()%nodesPerYield == 0 {
-			yield()
-		}
-		path := l.buffer(&sparePath)
-		if bytes.Equal(path, rootPath) {
-			if t.Len() == 0 {
-				l.fail(errors.New("there is no root"))
-			}
-			return
-		}
-		data := l.buffer(&spareData)
-		d := jute.NewDecoder(l.fixed(storedStatSize))
-		acl := d.Int64()
-		r := record{Meta: Meta{Czxid: jute.Zxid(d.Int64()), Mzxid: jute.Zxid(d.Int64()), Ctime: d.Int64(), Mtime: d.Int64()}}
-		r.Version, r.Creations, r.Aversion = d.Int32(), d.Int32(), d.Int32()
-		r.Owner, r.Pzxid = Owner(d.Int64()), jute.Zxid(d.Int64())
-		if l.err != nil {
-			return
-		}
-		hash := t.hash(path)
-		parent, l.err = l.parentOf(path, hash, parent)
-		if l.err == nil {
-			r.acl = l.acl(acl)
-			t.insert(parent, path, hash, data, &r)
-		}
+	if l.tree.Len() == 0 {
+		l.fail(errors.New("there is no root"))
 	}
 }
 
-// parentOf checks a path and finds its parent. It tries the previous node's parent first, since siblings come together.
-func (l *loader) parentOf(path []byte, hash uint64, previous NodeID) (NodeID, error) {
-	t := l.tree
-	if t.Len() == 0 && len(path) == 0 {
-		return 0, nil
+// readNode adds the next znode to batch, and reports whether there was one.
+func (l *loader) readNode(batch *nodeBatch, seed maphash.Seed, sums *hasher) bool {
+	path := l.appendBuffer(&batch.text)
+	if bytes.Equal(path, rootPath) {
+		return false
 	}
-	if len(path) == 0 || path[0] != '/' || hasPrefix(path, "//") || t.findHashed(path, hash) != 0 {
-		return 0, fmt.Errorf("znode %.200q is repeated or has no valid path", path)
+	data := l.appendBuffer(&batch.text)
+	order, stat := binary.BigEndian, (*[storedStatSize]byte)(l.fixed(storedStatSize))
+	if l.err != nil {
+		return false
 	}
-	parentPath := storedPath(Parent(path))
-	if previous != 0 && t.isAt(t.nodes.at(previous), parentPath) {
-		return previous, nil
-	}
-	if parent := t.Find(parentPath); parent != 0 {
-		return parent, nil
-	}
-	return 0, fmt.Errorf("znode %.200q comes before its parent", path)
+	batch.nodes = append(batch.nodes, storedNode{path: path, data: data, hash: maphash.Bytes(seed, path), storedACL: int64(order.Uint64(stat[0:]))})
+	m := &batch.nodes[len(batch.nodes)-1].Meta
+	m.Czxid, m.Mzxid = jute.Zxid(order.Uint64(stat[8:])), jute.Zxid(order.Uint64(stat[16:]))
+	m.Ctime, m.Mtime = int64(order.Uint64(stat[24:])), int64(order.Uint64(stat[32:]))
+	m.Version, m.Creations, m.Aversion = int32(order.Uint32(stat[40:])), int32(order.Uint32(stat[44:])), int32(order.Uint32(stat[48:]))
+	m.Owner, m.Pzxid = Owner(order.Uint64(stat[52:])), jute.Zxid(order.Uint64(stat[60:]))
+	sums.seal(m, path, data)
+	return true
 }

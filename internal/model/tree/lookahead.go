@@ -33,9 +33,7 @@ func (l *Lookahead) Load(t *Tree) {
 	}
 	var sum uint64
 	for _, hash := range hashes {
-		if shard := t.shard(hash); shard.used > 0 {
-			sum += shard.slots[shard.home(uint32(hash))]
-		}
+		sum += t.shard(hash).touch(uint32(hash))
 	}
 	var found [LookaheadPaths]*node
 	count := 0

@@ -57,8 +57,12 @@ func (t *Tree) storeData(n *node, path []byte, r *record, data []byte) {
 // insert adds a node, and takes over a reference to r's ACL. It raises the parent's count of children, but leaves the
 // parent's cversion and pzxid to the caller.
 func (t *Tree) insert(parent NodeID, path []byte, hash uint64, data []byte, r *record) NodeID {
-	r.setDataSize(data)
-	t.hasher.recompute(&r.Meta, path, data)
+	t.hasher.seal(&r.Meta, path, data)
+	return t.insertSealed(parent, path, hash, data, r)
+}
+
+// insertSealed is insert for a record that already has its value's size and its CRC.
+func (t *Tree) insertSealed(parent NodeID, path []byte, hash uint64, data []byte, r *record) NodeID {
 	id := t.nodes.alloc()
 	n := t.nodes.at(id)
 	*n = node{parent: parent}
