@@ -56,6 +56,13 @@ func (a Access) Dialer(connect string) (_ *wire.Dialer, chroot string, _ error) 
 
 // NewTree names a tree under a root that no other run has.
 func (a Access) NewTree(chroot string, w workloads.Workload) *script.Tree {
-	shape := script.Shape{Znodes: w.Znodes, Children: w.Children, MinValue: w.ValueBytes, MaxValue: w.MaxValueBytes}
-	return script.NewTree(path.Join(chroot, fmt.Sprintf("bench-%08x", rand.Uint32())), shape, a.Digest != "")
+	return a.treeAt(newRoot(chroot), w.OwnPath().Shape())
+}
+
+func newRoot(chroot string) string {
+	return path.Join(chroot, fmt.Sprintf("bench-%08x", rand.Uint32()))
+}
+
+func (a Access) treeAt(root string, shape script.Shape) *script.Tree {
+	return script.NewTree(root, shape, a.Digest != "")
 }

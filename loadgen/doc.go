@@ -14,10 +14,13 @@
 // A run is made of these parts:
 //
 //	workloads  what to send: the built-in loads, and workload files
+//	operation  the language in which a workload says what one operation sends
 //	script     the requests of each scenario, and the checks on their replies
 //	engine     the loop that drives many sessions from a few threads
 //	wire       opens sessions, and builds and removes the run's znodes
 //	stats      counts operations and latencies while the engine runs
 //	results    what was found, as JSON and as tables
-//	cluster    starts the servers of a comparison
+//	faults     harms servers at set times, and works out what that cost
+//	monitor    reads the servers' own figures
+//	cluster    starts servers, for a comparison or for faults
 package loadgen

@@ -7,14 +7,17 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"rookery/internal/descriptors"
+	"rookery/jute"
 	"rookery/loadgen/engine"
+	"rookery/loadgen/faults"
 	"rookery/loadgen/internal/host"
 	"rookery/loadgen/internal/poll"
+	"rookery/loadgen/monitor"
 	"rookery/loadgen/results"
-	"rookery/loadgen/script"
 	"rookery/loadgen/stats"
 	"rookery/loadgen/wire"
 	"rookery/loadgen/workloads"
@@ -29,7 +32,7 @@ type Options struct {
 	Servers string
 	Access
 	Workload workloads.Workload
-	// Warmup comes before Duration and is not counted.
+	// Warmup comes before Duration and is not counted. A workload's phases take the place of Duration.
 	Warmup, Duration time.Duration
 	// Threads is how many cores a Mix may use. It defaults to half of them.
 	Threads int
@@ -41,6 +44,14 @@ type Options struct {
 	Progress func(Progress)
 	// OnBoundary, if set, is called as the measurement begins and again as it ends.
 	OnBoundary func()
+	// OnLoadEnd, if set, is called when the last replies are in, before the sessions are closed.
+	OnLoadEnd func()
+	// Faults carries out the workload's faults, and is needed if it has any.
+	Faults faults.Injector
+	// Monitor, if set, reads the servers' own figures during the run.
+	Monitor *monitor.Options
+	// Verify checks afterwards that no acknowledged write was lost or doubled, and that a history of writes is linearizable.
+	Verify bool
 	// FinalWait bounds the wait for the last replies. It defaults to engine.DefaultFinalWait.
 	FinalWait time.Duration
 }
@@ -68,7 +79,7 @@ func Run(ctx context.Context, options Options) (*results.Run, error) {
 type runner struct {
 	Options
 	dialer *wire.Dialer
-	tree   *script.Tree
+	plan   *plan
 	// newPoller is nil except in tests of the portable Poller.
 	newPoller func(slots int) (poll.Poller, error)
 }
@@ -82,13 +93,11 @@ func newRunner(options Options) (*runner, error) {
 	if err := w.Validate(); err != nil {
 		return nil, fmt.Errorf("workload %q: %w", w.Name, err)
 	}
+	options.Duration = cmp.Or(w.Length(), options.Duration)
 	if options.Duration <= 0 || options.Warmup < 0 || options.Threads < 0 {
 		return nil, errors.New("the duration must be above 0, and the warm-up and threads must not be negative")
 	}
-	options.Threads = min(cmp.Or(options.Threads, max(runtime.NumCPU()/2, 1)), w.Sessions)
-	if w.Scenario != workloads.Mix {
-		options.Threads = 1 // Their sessions wait for each other.
-	}
+	options.Threads = min(cmp.Or(options.Threads, max(runtime.NumCPU()/2, 1)), usefulThreads(w))
 	if need, limit := w.Sessions+4*options.Threads+SpareDescriptors, descriptors.Limit(); need > limit {
 		return nil, fmt.Errorf("%d sessions need %d descriptors and the limit is %d; raise it with ulimit -n, "+
 			"or share the sessions among several generators", w.Sessions, need, limit)
@@ -99,76 +108,76 @@ func newRunner(options Options) (*runner, error) {
 	if options.OnBoundary == nil {
 		options.OnBoundary = func() {}
 	}
+	if options.OnLoadEnd == nil {
+		options.OnLoadEnd = func() {}
+	}
 	dialer, chroot, err := options.Dialer(options.Servers)
 	if err != nil {
 		return nil, err
 	}
-	return &runner{Options: options, dialer: dialer, tree: options.NewTree(chroot, w)}, nil
+	if err := faults.Check(w.Faults, options.Faults, len(dialer.Servers), options.Duration); err != nil {
+		return nil, fmt.Errorf("workload %q: %w", w.Name, err)
+	}
+	return &runner{Options: options, dialer: dialer, plan: newPlan(options, newRoot(chroot))}, nil
+}
+
+func usefulThreads(w workloads.Workload) (threads int) {
+	for _, population := range w.All() {
+		threads++
+		if population.Scenario == workloads.Mix {
+			threads += population.Sessions - 1 // In the others, the sessions wait for each other.
+		}
+	}
+	return threads
 }
 
 func (r *runner) run(ctx context.Context) (result *results.Run, err error) {
-	r.Progress(Progress{Phase: "creating znodes under " + r.tree.Root})
+	r.Progress(Progress{Phase: "creating znodes under " + r.plan.root.Root})
 	client, err := wire.NewClient(ctx, r.dialer)
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	if err := r.tree.CreateRoot(ctx, client); err != nil {
+	if err := r.plan.root.CreateRoot(ctx, client); err != nil {
 		return nil, err
 	}
 	defer func() {
-		r.Progress(Progress{Phase: "removing " + r.tree.Root})
-		if removeErr := client.RemoveAll(context.WithoutCancel(ctx), r.tree.Root); removeErr != nil {
-			err = errors.Join(err, fmt.Errorf("%q is left behind; remove it with deleteall: %w", r.tree.Root, removeErr))
+		r.Progress(Progress{Phase: "removing " + r.plan.root.Root})
+		if removeErr := client.RemoveAll(context.WithoutCancel(ctx), r.plan.root.Root); removeErr != nil {
+			err = errors.Join(err, fmt.Errorf("%q is left behind; remove it with deleteall: %w", r.plan.root.Root, removeErr))
 		}
 	}()
-	config, scratchDirs := r.plan()
-	if err := r.tree.Fill(ctx, client, scratchDirs); err != nil {
+	if err := r.plan.build(ctx, client); err != nil {
 		return nil, err
 	}
 	client.Close() // Nothing would keep its session alive. It opens another for the clean-up.
-	config.MinZxid = client.LastZxid()
-	return r.measure(ctx, config)
+	return r.measure(ctx, client.LastZxid())
 }
 
-// plan returns the engine's settings and how many scratch directories its script needs.
-func (r *runner) plan() (config engine.Config, scratchDirs int) {
-	w := r.Workload
-	config = engine.Config{
-		Dialer: r.dialer, Sessions: w.Sessions, Depth: w.Depth, Threads: r.Threads, Dialers: w.Dialers,
-		Rate: w.Rate, FinalWait: r.FinalWait, NewPoller: r.newPoller,
+// open opens the sessions. If the servers refuse some, their figures may say why.
+func (r *runner) open(ctx context.Context, built jute.Zxid, figures *monitor.Monitor) (*engine.Engine, error) {
+	r.Progress(Progress{Phase: fmt.Sprintf("opening %d sessions", r.Workload.Sessions)})
+	load, err := engine.Open(ctx, engine.Config{
+		Dialer: r.dialer, Populations: r.plan.populations, Threads: r.Threads, Dialers: r.Workload.Dialers,
+		FinalWait: r.FinalWait, MinZxid: built, NewPoller: r.newPoller,
+	})
+	if err == nil {
+		return load, nil
 	}
-	switch w.Scenario {
-	case workloads.Fanout:
-		config.NewScript = script.Fanout(r.tree, w.Groups)
-	case workloads.Discovery:
-		config.NewScript = script.Discovery(r.tree, w.Groups)
-	case workloads.Lock:
-		config.NewScript, scratchDirs = script.Lock(r.tree, w.Groups), w.Groups
-	case workloads.Ramp:
-		config.NewScript = script.Ramp
-	case workloads.Storm:
-		config.NewScript = script.Storm(r.tree)
-	case workloads.Mix:
-		config.NewScript = script.Mix(r.tree, mixConfig(w))
-		if w.Mix["create"] > 0 {
-			scratchDirs = w.Sessions
-		}
+	if limit := results.HardLimit(figures.SinceNew(ctx)); limit != nil {
+		err = fmt.Errorf("%w\n%w", limit, err)
 	}
-	return config, scratchDirs
+	return nil, err
 }
 
-func mixConfig(w workloads.Workload) script.MixConfig {
-	mix := script.MixConfig{Zipf: w.ZipfExponent, Seed: w.Seed, Watch: w.Watch, CreateLimit: max(w.CreateLimit/w.Sessions, 1)}
-	for kind := range stats.Mixable {
-		mix.Weights[kind] = w.Mix[kind.String()]
+func (r *runner) measure(ctx context.Context, built jute.Zxid) (*results.Run, error) {
+	history, err := r.openHistory(ctx, built)
+	if err != nil {
+		return nil, err
 	}
-	return mix
-}
-
-func (r *runner) measure(ctx context.Context, config engine.Config) (*results.Run, error) {
-	r.Progress(Progress{Phase: fmt.Sprintf("opening %d sessions", config.Sessions)})
-	load, err := engine.Open(ctx, config)
+	defer history.close()
+	figures := monitor.New(ctx, r.dialer, r.Monitor)
+	load, err := r.open(ctx, built, figures)
 	if err != nil {
 		return nil, err
 	}
@@ -182,33 +191,22 @@ func (r *runner) measure(ctx context.Context, config engine.Config) (*results.Ru
 
 	r.Progress(Progress{Phase: "warming up"})
 	begin := time.Now().Add(r.Warmup)
-	result := &results.Run{
-		Start: begin.Round(0).UTC(), Machine: results.ThisMachine(), Generator: results.Generator{Count: 1},
-		Settings: results.Settings{
-			Servers: r.Servers, Workload: r.Workload, Threads: r.Threads, TLS: r.TLS != nil,
-			WarmupSeconds: r.Warmup.Seconds(), DurationSeconds: r.Duration.Seconds(),
-		},
-	}
-	perServer := make([]stats.Tally, len(r.dialer.Servers))
+	result := r.newResult(begin)
+	gathered := newGatherer(result, len(r.dialer.Servers))
+	history.start(r.Warmup + r.Duration)
 	load.Start(engine.Schedule{Warmup: r.Warmup, Duration: r.Duration, Interval: func(index int, tallies []stats.Tally) {
-		for server := range tallies {
-			perServer[server].Add(&tallies[server])
-		}
-		result.PerSecond = append(result.PerSecond, results.Summarize(stats.Total(tallies...), 1))
+		gathered.addSecond(tallies)
 		r.Progress(Progress{Phase: "measuring", Second: index + 1, Last: result.PerSecond[index]})
 	}})
 	if err := wire.Sleep(ctx, time.Until(begin)); err != nil {
 		load.Close()
 		return nil, err
 	}
-	r.OnBoundary()
-	cpuBefore := host.OwnCPU()
-	err = wire.Sleep(ctx, time.Until(begin.Add(r.Duration)))
-	result.Generator.CPU = float64(host.OwnCPU()-cpuBefore) / float64(max(time.Since(begin), 1)) / float64(r.Threads)
-	r.OnBoundary()
+	err = r.attend(ctx, begin, result, figures)
 	if err == nil {
 		err = load.Wait(ctx)
 	}
+	r.OnLoadEnd()
 	totals := load.Close()
 	if failure := context.Cause(load.Failed()); failure != nil {
 		return nil, failure
@@ -218,15 +216,42 @@ func (r *runner) measure(ctx context.Context, config engine.Config) (*results.Ru
 	result.Reconnects, result.LongestGapMillis = totals.Reconnects, results.Millis(totals.LongestGap)
 	result.Unsent, result.Generator.LateSends = totals.Unsent, totals.Late
 	result.Stranded, result.WarmupErrors = totals.Stranded, totals.EarlyErrors
-	var total stats.Tally
-	for server := range perServer {
-		total.Add(&perServer[server])
-		summary := results.Summarize(stats.Total(perServer[server]), result.Seconds)
+	for server, summary := range gathered.finish() {
 		result.PerServer = append(result.PerServer, r.serverResult(server, summary, totals.Servers[server]))
 	}
-	result.SetTotals(&total)
+	faults.Assess(result, totals.Outages)
+	if r.Verify && err == nil {
+		result.Verification, err = r.verify(ctx, history)
+	}
 	result.SetWarnings()
+	result.SetVerdicts()
 	return result, err
+}
+
+func (r *runner) newResult(begin time.Time) *results.Run {
+	return &results.Run{
+		Start: begin.Round(0).UTC(), Machine: results.ThisMachine(), Generator: results.Generator{Count: 1},
+		Settings: results.Settings{
+			Servers: r.Servers, Workload: r.Workload, Threads: r.Threads, TLS: r.TLS != nil,
+			WarmupSeconds: r.Warmup.Seconds(), DurationSeconds: r.Duration.Seconds(),
+		},
+	}
+}
+
+// attend does what goes on beside the load from begin to the end of the measurement. It leaves no fault in force.
+func (r *runner) attend(ctx context.Context, begin time.Time, result *results.Run, figures *monitor.Monitor) error {
+	r.OnBoundary()
+	cpuBefore := host.OwnCPU()
+	measuring, end := context.WithCancel(ctx)
+	var beside sync.WaitGroup
+	beside.Go(func() { result.ServerFigures = figures.Sample(measuring, begin) })
+	beside.Go(func() { result.Faults = faults.Play(measuring, r.Workload.Faults, r.Faults, r.dialer, begin) })
+	err := wire.Sleep(ctx, time.Until(begin.Add(r.Duration)))
+	result.Generator.CPU = float64(host.OwnCPU()-cpuBefore) / float64(max(time.Since(begin), 1)) / float64(r.Threads)
+	r.OnBoundary()
+	end()
+	beside.Wait()
+	return err
 }
 
 func (r *runner) serverResult(index int, summary results.Summary, totals engine.ServerTotals) results.Server {

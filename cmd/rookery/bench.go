@@ -18,6 +18,7 @@ import (
 	"rookery/loadgen"
 	"rookery/loadgen/compare"
 	"rookery/loadgen/report"
+	"rookery/loadgen/workloads"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -35,18 +36,44 @@ func newBenchCommand() *cobra.Command {
 
 func newBenchWorkloadsCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "workloads",
-		Short: "List the built-in workloads",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use:     "workloads [NAME|SHAPE:SIZE]",
+		Short:   "List the built-in workloads, or print one as a file to start from",
+		Example: "  rookery bench workloads kafka:12 > app.yaml",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if len(names) > 0 {
+				return printBenchWorkload(cmd.OutOrStdout(), names[0])
+			}
 			columns := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(columns, "name\tcompared by\tload")
+			shapes := workloads.Shapes()
 			for _, workload := range compare.Workloads() {
-				fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, compare.Measure(workload), workload)
+				if !slices.ContainsFunc(shapes, func(s workloads.Shape) bool { return s.Name == workload.Name }) {
+					fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, compare.Measure(workload), workload)
+				}
+			}
+			for _, shape := range shapes {
+				workload := shape.Workload(shape.Size)
+				fmt.Fprintf(columns, "%s[:%d]\t%s\t%d %s: %v\n", shape.Name, shape.Size, compare.Measure(workload), shape.Size, shape.Units, workload)
 			}
 			return columns.Flush()
 		},
 	}
+}
+
+func printBenchWorkload(out io.Writer, name string) error {
+	workload, err := workloads.Load(name)
+	if err != nil {
+		return err
+	}
+	if shape, size, _ := workloads.FindShape(workload.Name); size > 0 && workload.Name == name { // Load has reported any error.
+		workload = shape.Bare(size)
+	}
+	text, err := workload.File()
+	if err == nil {
+		_, err = out.Write(text)
+	}
+	return err
 }
 
 // benchDigestVariable keeps a password out of the list of processes.

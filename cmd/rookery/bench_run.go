@@ -25,12 +25,13 @@ type benchLoadFlags struct {
 	sessions, depth int
 	rate            float64
 	outputs         benchOutputs
+	servers         benchServerFlags
 }
 
 func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.options.Servers, "servers", "127.0.0.1:2181", "connect string: `HOST:PORT,...`, then /CHROOT if wanted")
-	flags.StringVar(&f.workload, "workload", "mixed", "built-in workload or workload file, as `NAME|FILE`")
+	flags.StringVar(&f.workload, "workload", "mixed", "built-in workload, shape or workload file, as `NAME|SHAPE:SIZE|FILE`")
 	flags.DurationVar(&f.options.Duration, "duration", duration, "how long to measure")
 	flags.DurationVar(&f.options.Warmup, "warmup", 2*time.Second, "how long to run before measuring")
 	flags.Float64Var(&f.rate, "rate", 0, "operations a second in all, as an open loop; 0 is a closed loop (default: the workload's)")
@@ -38,6 +39,7 @@ func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
 	flags.IntVar(&f.depth, "depth", 0, "most requests in flight on a session (default: the workload's)")
 	flags.IntVar(&f.options.Threads, "threads", 0, "generator threads (default: half of the cores)")
 	f.outputs.addFlags(cmd)
+	f.servers.add(cmd)
 	addBenchAccessFlags(cmd, &f.options.Access)
 }
 
@@ -52,14 +54,23 @@ func (f *benchLoadFlags) resolve(cmd *cobra.Command) (loadgen.Options, error) {
 	if (changed("sessions") && f.sessions < 1) || (changed("depth") && f.depth < 1) {
 		return options, errors.New("--sessions and --depth must be at least 1")
 	}
+	if changed("rate") && f.rate == 0 && len(options.Workload.Populations) > 0 {
+		return options, errors.New("--rate shares a total among the populations; for a closed loop, leave a population's rate out of the file")
+	}
 	if changed("rate") {
 		options.Workload.Rate = f.rate
 	}
 	if changed("sessions") {
 		options.Workload.Sessions = f.sessions
 	}
-	if changed("depth") {
+	if changed("depth") && len(options.Workload.Populations) == 0 {
 		options.Workload.Depth = f.depth
+	} else if changed("depth") {
+		for i := range options.Workload.Populations {
+			if population := &options.Workload.Populations[i]; population.Scenario == workloads.Mix {
+				population.Depth = f.depth
+			}
+		}
 	}
 	return options, f.outputs.check()
 }
@@ -67,30 +78,42 @@ func (f *benchLoadFlags) resolve(cmd *cobra.Command) (loadgen.Options, error) {
 func newBenchRunCommand() *cobra.Command {
 	var load benchLoadFlags
 	var generators benchFleetFlags
+	var faults benchFaultFlags
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Put one workload on running servers",
 		Long: "Put one workload on running servers, checking every reply.\n" +
 			"The run works under a root znode of its own and removes it, also on Ctrl-C.",
-		Example: "  rookery bench run --servers zk1:2181,zk2:2181 --workload mixed --rate 20000 --json mixed.json",
-		Args:    cobra.NoArgs,
+		Example: "  rookery bench run --servers zk1:2181,zk2:2181 --workload mixed --rate 20000 --json mixed.json\n" +
+			"  rookery bench run --start java --workload app.yaml --verify --html report.html",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := load.resolve(cmd)
 			if err != nil {
 				return err
 			}
-			clearProgress := showBenchProgress(&options)
-			result, err := generators.run(cmd.Context(), cmd, options)
-			clearProgress()
-			if result == nil {
+			if length := options.Workload.Length(); length > 0 && cmd.Flags().Changed("duration") {
+				return fmt.Errorf("the workload's phases last %v; leave out --duration, or change them", length)
+			}
+			options.Duration = cmp.Or(options.Workload.Length(), options.Duration)
+			if err := faults.apply(cmd, &options); err != nil {
 				return err
 			}
-			return errors.Join(result.Failure(), err, load.outputs.write(cmd, result, report.Report{Runs: []*results.Run{result}}))
+			return load.servers.use(cmd, &options, func() error {
+				clearProgress := showBenchProgress(&options)
+				result, err := generators.run(cmd.Context(), cmd, options)
+				clearProgress()
+				if result == nil {
+					return err
+				}
+				return errors.Join(result.Failure(), err, load.outputs.write(cmd, result, report.Report{Runs: []*results.Run{result}}))
+			})
 		},
 	}
 	load.add(cmd, 30*time.Second)
 	load.outputs.addIntervalLogFlag(cmd)
 	generators.add(cmd)
+	faults.add(cmd, &load.options)
 	cmd.Flags().TimeVar(&load.options.StartAt, "start-at", time.Time{}, []string{time.RFC3339},
 		"begin the warm-up at `TIME`, such as 2030-01-02T15:04:05Z, to run together with other generators")
 	return cmd
@@ -116,11 +139,14 @@ func newBenchCapacityCommand() *cobra.Command {
 			search.OnStep = func(step results.Step) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "%s %d: %v: %s\n", search.Vary, step.Load, step.Run.Summary, cmp.Or(step.Missed, "met"))
 			}
-			found, err := capacity.Find(cmd.Context(), search)
-			if found == nil {
-				return err
-			}
-			return errors.Join(found.Failure(), err, load.outputs.write(cmd, found, report.Report{Capacities: []*results.Capacity{found}}))
+			search.Workload = capacity.Steady(search.Workload)
+			return load.servers.use(cmd, &search.Options, func() error {
+				found, err := capacity.Find(cmd.Context(), search)
+				if found == nil {
+					return err
+				}
+				return errors.Join(found.Failure(), err, load.outputs.write(cmd, found, report.Report{Capacities: []*results.Capacity{found}}))
+			})
 		},
 	}
 	load.add(cmd, 10*time.Second)

@@ -4,7 +4,9 @@ package capacity
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -48,6 +50,7 @@ const (
 	missedRate        = "rate not held"
 	missedLatency     = "too slow"
 	missedStall       = "stalled"
+	missedTargets     = "workload's targets"
 )
 
 // Find doubles the load until it misses the target, then narrows the gap
@@ -55,6 +58,7 @@ const (
 // the climb. If the search is cut short, it returns its steps as well as the error.
 func Find(ctx context.Context, options Options) (*results.Capacity, error) {
 	options.Workload, options.Vary, options.StartAt = options.Workload.WithDefaults(), cmp.Or(results.Dimension(input.Keyword(string(options.Vary))), results.Rate), time.Time{}
+	options.Workload = Steady(options.Workload)
 	span, err := options.span()
 	if err != nil {
 		return nil, err
@@ -77,7 +81,32 @@ func Find(ctx context.Context, options Options) (*results.Capacity, error) {
 		found.AtLeast, found.Error = true, err.Error()
 	}
 	slices.SortFunc(found.Steps, func(a, b results.Step) int { return a.Load - b.Load })
+	found.RanOut = ranOut(found, err)
 	return found, err
+}
+
+// Steady leaves out a workload's phases and faults, since a step measures one even load.
+func Steady(w workloads.Workload) workloads.Workload {
+	w.Phases, w.Faults, w.Targets = nil, nil, maps.Clone(w.Targets)
+	// These two hold only for the load and the faults of the file.
+	delete(w.Targets, "recovery")
+	delete(w.Targets, "rate")
+	w.Populations = slices.Clone(w.Populations)
+	for i, population := range w.Populations {
+		w.Populations[i] = Steady(population)
+	}
+	return w
+}
+
+// ranOut looks at the lowest step that missed, or else at why the search was cut short.
+func ranOut(c *results.Capacity, cutShort error) *results.Shortage {
+	for _, step := range c.Steps {
+		if step.Missed != "" && step.Load > c.Capacity {
+			return step.Run.RanOut(c.TargetMicros / 1e3)
+		}
+	}
+	shortage, _ := errors.AsType[*results.Shortage](cutShort)
+	return shortage
 }
 
 // addStep records a step, and what it shows about the capacity.
@@ -115,7 +144,7 @@ func (o Options) step(ctx context.Context, load int) (results.Step, error) {
 		w.Sessions, w.Rate = load, w.Rate*float64(load)/float64(w.Sessions)
 	}
 	askedRate := w.Rate
-	if w.Scenario == workloads.Mix {
+	if w.Scenario == workloads.Mix { // Populations have no scenario as a whole, and keep their own loops.
 		w.Rate = cmp.Or(askedRate, steadyRate)
 	}
 	run, runErr := loadgen.Run(ctx, options)
@@ -148,6 +177,8 @@ func (o Options) missed(run *results.Run, askedRate float64, latency time.Durati
 		return missedLatency
 	case stalledShare > 1-o.Percentile/100:
 		return missedStall
+	case len(run.MissedTargets()) > 0:
+		return missedTargets
 	}
 	return ""
 }

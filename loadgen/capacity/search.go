@@ -22,19 +22,28 @@ func (o Options) span() (span, error) {
 		return s, errors.New("a search needs a percentile above 0 and at most 100, and a latency and a duration above 0")
 	case o.From < 0 || o.To < 0 || (o.To > 0 && o.From > o.To):
 		return s, fmt.Errorf("a search cannot run from %d to %d", o.From, o.To)
-	case o.Vary == results.Rate && w.Scenario != workloads.Mix:
+	case o.Vary == results.Rate && len(w.Populations) > 0 && w.Rate == 0:
+		return s, errors.New("none of the populations has a rate; give them one, or vary the sessions")
+	case o.Vary == results.Rate && len(w.Populations) == 0 && w.Scenario != workloads.Mix && w.Rate == 0:
 		return s, fmt.Errorf("scenario %s has no rate; vary the sessions", w.Scenario)
 	case o.Vary == results.Rate:
 		s = span{int(math.Ceil(fewestOps / o.Duration.Seconds())), cmp.Or(int(w.Rate), 1000), workloads.MaxRate}
 	case o.Vary == results.Sessions:
 		// The margin covers the pollers of as many threads as a run is likely to have.
-		s = span{w.Groups, w.Sessions, min(descriptors.Limit()-4*loadgen.SpareDescriptors, workloads.MaxSessions, workloads.MaxInFlight/max(w.Depth, 1))}
+		s = span{max(w.Groups, len(w.Populations)), w.Sessions, min(descriptors.Limit()-4*loadgen.SpareDescriptors, workloads.MaxSessions, workloads.MaxInFlight/max(deepest(w), 1))}
 	default:
 		return s, fmt.Errorf("a search cannot vary %q; use rate or sessions", o.Vary)
 	}
 	s.highest = max(min(cmp.Or(o.To, s.highest), s.highest), 1)
 	s.first = max(min(cmp.Or(o.From, s.first), s.highest), 1)
 	return s, nil
+}
+
+func deepest(w workloads.Workload) (depth int) {
+	for _, population := range w.All() {
+		depth = max(depth, population.Depth)
+	}
+	return depth
 }
 
 // search calls meets with loads that close in on the highest one that it accepts.

@@ -35,6 +35,10 @@ type Config struct {
 	Secure bool
 	// Scrape, unless 0, opens the HTTP ports and is how often the metrics are read.
 	Scrape time.Duration
+	// Settings are lines to add to each zoo.cfg, where they take the place of earlier ones.
+	Settings []string
+	// Relayed passes the links between the servers through this process, so that one can be cut off.
+	Relayed bool
 }
 
 // Cluster is a standalone server or an ensemble. It is for one goroutine at a time.
@@ -50,6 +54,7 @@ type Cluster struct {
 	members      []*member
 	reservations []*launch.Reservation
 	stopScraping context.CancelFunc
+	relays       *relays // Nil without Config.Relayed.
 }
 
 type member struct {
@@ -86,6 +91,13 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 func (c *Cluster) launchAll(ctx context.Context) error {
 	for range c.config.Size {
 		if err := c.addMember(); err != nil {
+			return err
+		}
+	}
+	if c.config.Relayed {
+		var err error
+		c.relays, err = startRelays(c.members)
+		if err != nil {
 			return err
 		}
 	}
@@ -234,6 +246,9 @@ func (c *Cluster) Close() error {
 	c.stopScraping()
 	for i := range c.members {
 		c.Kill(i)
+	}
+	if c.relays != nil {
+		c.relays.stop()
 	}
 	for _, block := range c.reservations {
 		block.Release()

@@ -20,7 +20,7 @@ func (c *Cluster) writeFiles() error {
 	for i, m := range c.members {
 		failures = append(failures,
 			launch.WriteMyID(filepath.Join(m.dir, "data"), i+1),
-			os.WriteFile(filepath.Join(m.dir, "zoo.cfg"), []byte(c.settings(m)), 0o600))
+			os.WriteFile(filepath.Join(m.dir, "zoo.cfg"), []byte(c.settings(i)), 0o600))
 	}
 	if c.config.Secure {
 		id, err := newIdentity()
@@ -36,11 +36,16 @@ func (c *Cluster) writeFiles() error {
 }
 
 // settings returns the text of one server's zoo.cfg.
-func (c *Cluster) settings(m *member) string {
+func (c *Cluster) settings(server int) string {
+	m := c.members[server]
 	text := fmt.Sprintf("%sclientPort=%d\n", commonSettings, m.ClientPort)
 	if len(c.members) > 1 {
 		for i, peer := range c.members {
-			line, _, _ := strings.Cut(peer.Line(i+1, "participant"), ";") // ZooKeeper 3.4 takes no client address here.
+			ports := peer.Member
+			if c.relays != nil {
+				ports = c.relays.ports[server][i]
+			}
+			line, _, _ := strings.Cut(ports.Line(i+1, "participant"), ";") // ZooKeeper 3.4 takes no client address here.
 			text += line + "\n"
 		}
 	}
@@ -49,6 +54,9 @@ func (c *Cluster) settings(m *member) string {
 	}
 	if c.config.Scrape > 0 {
 		text += fmt.Sprintf(monitorSettings, m.adminPort, m.metricsPort)
+	}
+	for _, setting := range c.config.Settings {
+		text += setting + "\n"
 	}
 	return text
 }

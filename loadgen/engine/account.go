@@ -20,6 +20,8 @@ type Totals struct {
 	LongestGap time.Duration
 	// Elapsed runs from the end of the warm-up to the end of the run or the last counted reply.
 	Elapsed time.Duration
+	// Outages are in order of time, and do not overlap.
+	Outages []Outage
 	// Servers follows the order of the Dialer's.
 	Servers []ServerTotals
 }
@@ -42,6 +44,7 @@ func (t *Totals) add(other Totals) {
 	t.EarlyErrors += other.EarlyErrors
 	t.LongestGap = max(t.LongestGap, other.LongestGap)
 	t.Elapsed = max(t.Elapsed, other.Elapsed)
+	t.Outages = joinOutages(t.Outages, other.Outages)
 	for i, server := range other.Servers {
 		sum := &t.Servers[i]
 		sum.Sessions += server.Sessions
@@ -53,84 +56,96 @@ func (t *Totals) add(other Totals) {
 	}
 }
 
+func (t *thread) tally(s *Session) *stats.Tally { return &t.tallies[s.worker.firstTally+s.server] }
+
+// Conflicted counts an operation that has just been refused because another client wrote first. That is an answer, and no error.
+func (t *thread) Conflicted(s *Session, kind stats.Kind, start time.Duration) {
+	t.Done(s, kind, start)
+	t.tally(s).Conflicts[kind]++
+}
+
 // Done counts an operation that began at start and has just succeeded on s.
-func (w *Worker) Done(s *Session, kind stats.Kind, start time.Duration) {
-	w.tallies[s.server].Record(kind, w.Now-start)
+func (t *thread) Done(s *Session, kind stats.Kind, start time.Duration) {
+	t.tally(s).Record(kind, t.Now-start)
 }
 
 // Failed counts an error on s.
-func (w *Worker) Failed(s *Session, kind stats.Kind, code string) {
-	w.tallies[s.server].Fail(kind, code)
-	if w.interval < 0 && w.phase < drained {
-		w.totals.EarlyErrors++
+func (t *thread) Failed(s *Session, kind stats.Kind, code string) {
+	t.tally(s).Fail(kind, code)
+	if t.interval < 0 && t.phase < drained {
+		t.totals.EarlyErrors++
 	}
 }
 
 // Unanswered puts the wait of an operation that began at start, and will get no answer, among the latencies.
-func (w *Worker) Unanswered(s *Session, kind stats.Kind, start time.Duration) {
-	w.tallies[s.server].Abandon(kind, w.Now-start, 1)
+func (t *thread) Unanswered(s *Session, kind stats.Kind, start time.Duration) {
+	t.tally(s).Abandon(kind, t.Now-start, 1)
 }
 
-func (w *Worker) failInFlight(s *Session, code string) {
+func (t *thread) failInFlight(s *Session, code string) {
 	for n := s.answered; n != s.sent; n++ {
-		w.Failed(s, s.request(n+1).Kind, code)
+		t.Failed(s, s.request(n+1).Kind, code)
 	}
 }
 
 // abandonNewest counts the operations among the newest requests of s as unanswered.
-func (w *Worker) abandonNewest(s *Session, count int) {
+func (t *thread) abandonNewest(s *Session, count int) {
 	for n := s.sent - uint32(count); n != s.sent; n++ {
 		if r := s.request(n + 1); r.Whole {
-			w.Unanswered(s, r.Kind, r.Start)
+			t.Unanswered(s, r.Kind, r.Start)
 		}
 	}
 }
 
 // abandon counts all that s still waits for as unanswered, when the measurement ends.
 // These also count as errors if the final wait has run out.
-func (w *Worker) abandon(s *Session, timedOut bool) {
-	kind, start, unfinished := w.script.Unfinished(s)
+func (t *thread) abandon(s *Session, timedOut bool) {
+	kind, start, unfinished := s.worker.script.Unfinished(s)
 	if unfinished {
-		w.Unanswered(s, kind, start)
+		t.Unanswered(s, kind, start)
 	}
-	w.abandonNewest(s, s.lost+s.InFlight())
+	t.abandonNewest(s, s.lost+s.InFlight())
 	s.lost = 0
-	w.noteStall(s)
-	w.endGap(s)
+	t.noteStall(s)
+	t.endGap(s)
 	if !timedOut {
 		return
 	}
-	w.failInFlight(s, "Timeout")
+	t.failInFlight(s, "Timeout")
 	if unfinished && s.InFlight() == 0 {
-		w.Failed(s, kind, "Timeout")
+		t.Failed(s, kind, "Timeout")
 	}
 	if unfinished || s.InFlight() > 0 || !s.hasConn {
-		w.totals.Stranded++
+		t.totals.Stranded++
 	}
 }
 
 // noteStall records for how long s has had requests in flight and no answer.
-func (w *Worker) noteStall(s *Session) {
-	if s.InFlight() > 0 && w.interval >= 0 {
-		longest := &w.totals.Servers[s.server].LongestStall
-		*longest = max(*longest, w.Now-s.waitingSince)
+func (t *thread) noteStall(s *Session) {
+	if s.InFlight() > 0 && t.interval >= 0 {
+		longest := &t.totals.Servers[s.server].LongestStall
+		*longest = max(*longest, t.Now-s.waitingSince)
+		if t.Now-s.waitingSince >= ShortestStall {
+			t.noteOutage(s.waitingSince)
+		}
 	}
 }
 
 // served notes that a server has just done something for s.
-func (w *Worker) served(s *Session) {
-	w.endGap(s)
-	if w.phase == draining {
-		w.totals.Elapsed = w.Now - w.begin
+func (t *thread) served(s *Session) {
+	t.endGap(s)
+	if t.phase == draining {
+		t.totals.Elapsed = t.Now - t.begin
 	}
 }
 
-func (w *Worker) endGap(s *Session) {
+func (t *thread) endGap(s *Session) {
 	if s.unservedSince == 0 {
 		return
 	}
-	if w.interval >= 0 {
-		w.totals.LongestGap = max(w.totals.LongestGap, w.Now-s.unservedSince)
+	if t.interval >= 0 {
+		t.totals.LongestGap = max(t.totals.LongestGap, t.Now-s.unservedSince)
+		t.noteOutage(s.unservedSince)
 	}
 	s.unservedSince = 0
 }

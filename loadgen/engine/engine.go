@@ -1,8 +1,9 @@
 // Package engine drives many sessions from a few goroutines and times what
 // they do. A Script decides what to send and whether each answer is right.
 //
-// A Worker owns its sessions, its Script and its Tallies. Other goroutines reach
-// it only through its mailbox.
+// A load is one or more populations. Each thread has a Worker for its share of each
+// population, and owns those Workers' sessions, Scripts and Tallies. Other goroutines
+// reach a thread only through its mailbox.
 //
 // Package clientproto says why this loop is not the client library's.
 package engine
@@ -43,7 +44,8 @@ type Script interface {
 	Unfinished(s *Session) (kind stats.Kind, start time.Duration, ok bool)
 }
 
-// PacedScript is a Script that an open loop can run: Next always sends one Whole request.
+// PacedScript is a Script that an open loop can run: Next always begins one operation,
+// which keeps a request in flight or the session Busy until it ends.
 type PacedScript interface {
 	Script
 	// Skip chooses an operation as Next does, and does not send it.
@@ -52,15 +54,13 @@ type PacedScript interface {
 
 // Config describes a load.
 type Config struct {
-	Dialer                            *wire.Dialer
-	Sessions, Depth, Threads, Dialers int
-	// Rate is operations a second over all sessions, and needs a PacedScript. Zero is a closed loop.
-	Rate float64
+	Dialer           *wire.Dialer
+	Populations      []Population
+	Threads, Dialers int
 	// FinalWait bounds the wait for the last replies. It defaults to DefaultFinalWait.
 	FinalWait time.Duration
 	// MinZxid is a zxid that a server must have reached to be used.
-	MinZxid   jute.Zxid
-	NewScript func(w *Worker) Script
+	MinZxid jute.Zxid
 	// NewPoller defaults to the best Poller that this system has.
 	NewPoller func(slots int) (poll.Poller, error)
 }
@@ -69,7 +69,8 @@ type Config struct {
 type Schedule struct {
 	Warmup, Duration time.Duration
 	// Interval receives each measured second in order, on one goroutine. The last
-	// includes the wait for the final replies. It is lent a Tally for each server.
+	// includes the wait for the final replies. It is lent a Tally for each
+	// server of the first population, then for each server of the second, and so on.
 	Interval func(index int, tallies []stats.Tally)
 }
 
@@ -77,7 +78,7 @@ type Schedule struct {
 type Engine struct {
 	config  Config
 	origin  time.Time
-	workers []*Worker
+	threads []*thread
 	dialers *ants.Pool
 	opened  atomic.Int64
 
@@ -121,14 +122,14 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	e.dialing, e.stopDialing = context.WithCancel(context.Background())
 	e.failed, e.fail = context.WithCancelCause(context.Background())
 	for index := range config.Threads {
-		w, err := newWorker(e, index)
+		t, err := newThread(e, index)
 		if err != nil {
 			e.Close()
 			return nil, err
 		}
-		e.workers = append(e.workers, w)
+		e.threads = append(e.threads, t)
 		e.ready.Add(1)
-		e.exited.Go(w.run)
+		e.exited.Go(t.run)
 	}
 	go e.openSessions()
 	if err := e.await(ctx, &e.ready); err != nil {
@@ -140,7 +141,17 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 func (e *Engine) now() time.Duration { return time.Since(e.origin) }
 
-func (e *Engine) newTallies() []stats.Tally { return make([]stats.Tally, len(e.config.Dialer.Servers)) }
+func (e *Engine) newTallies() []stats.Tally {
+	return make([]stats.Tally, len(e.config.Populations)*len(e.config.Dialer.Servers))
+}
+
+// sessions counts those of all populations.
+func (c Config) sessions() (count int) {
+	for _, population := range c.Populations {
+		count += population.Sessions
+	}
+	return count
+}
 
 func (e *Engine) await(ctx context.Context, group *sync.WaitGroup) error {
 	done := make(chan struct{})
@@ -158,25 +169,32 @@ func (e *Engine) await(ctx context.Context, group *sync.WaitGroup) error {
 const openingRetryFor = 2 * time.Second
 
 func (e *Engine) openSessions() {
-	for index := 0; index < e.config.Sessions && e.failed.Err() == nil && e.dialing.Err() == nil; index++ {
-		w := e.workers[index%len(e.workers)]
-		e.dial(w, &w.Sessions[index/len(e.workers)], index, clientproto.Session{LastZxid: e.config.MinZxid}, openingRetryFor)
+	sessions := make([]*Session, e.config.sessions())
+	for _, t := range e.threads {
+		for socket := range t.sessions {
+			s := &t.sessions[socket]
+			sessions[s.worker.firstSession+s.Index] = s
+		}
+	}
+	for i := 0; i < len(sessions) && e.failed.Err() == nil && e.dialing.Err() == nil; i++ {
+		e.dial(sessions[i], i, clientproto.Session{LastZxid: e.config.MinZxid}, openingRetryFor)
 	}
 }
 
-// dial waits for a free dialer, which then hands a connection for s to w.
-func (e *Engine) dial(w *Worker, s *Session, server int, resume clientproto.Session, retryFor time.Duration) {
+// dial waits for a free dialer, which then hands a connection for s to its thread.
+func (e *Engine) dial(s *Session, server int, resume clientproto.Session, retryFor time.Duration) {
 	// Submit fails only once the Engine is closed.
 	_ = e.dialers.Submit(func() {
 		began := e.now()
 		conn, err := e.config.Dialer.Connect(e.dialing, server, resume, retryFor)
 		if err != nil {
 			if e.dialing.Err() == nil {
-				e.fail(fmt.Errorf("with %d of %d sessions open: %w", e.opened.Load(), e.config.Sessions, err))
+				e.fail(fmt.Errorf("with %d of %d sessions open: %w", e.opened.Load(), e.config.sessions(), err))
 			}
 			return
 		}
-		if !w.post(func() { w.takeConnection(s, conn, began) }) {
+		t := s.worker.thread
+		if !t.post(func() { t.takeConnection(s, conn, began) }) {
 			conn.Close()
 		}
 	})
@@ -185,10 +203,10 @@ func (e *Engine) dial(w *Worker, s *Session, server int, resume clientproto.Sess
 // Start begins the load.
 func (e *Engine) Start(schedule Schedule) {
 	start := e.now()
-	e.drained.Add(len(e.workers))
+	e.drained.Add(len(e.threads))
 	e.collecting.Go(func() { e.collect(schedule) })
-	for _, w := range e.workers {
-		w.post(func() { w.start(start, schedule) })
+	for _, t := range e.threads {
+		t.post(func() { t.start(start, schedule) })
 	}
 }
 
@@ -198,11 +216,11 @@ func (e *Engine) Failed() context.Context { return e.failed }
 // Wait returns when the schedule is over and the last replies are in.
 func (e *Engine) Wait(ctx context.Context) error { return e.await(ctx, &e.drained) }
 
-// collect joins the workers' tallies, so that they spend no time merging.
+// collect joins the threads' tallies, so that they spend no time merging.
 func (e *Engine) collect(schedule Schedule) {
 	type incomplete struct {
 		tallies []stats.Tally
-		workers int
+		threads int
 	}
 	open := map[int]*incomplete{}
 	next := 0
@@ -210,16 +228,16 @@ func (e *Engine) collect(schedule Schedule) {
 		if open[finished.index] == nil {
 			open[finished.index] = &incomplete{tallies: e.newTallies()}
 		}
-		for server := range finished.tallies {
-			open[finished.index].tallies[server].Add(&finished.tallies[server])
-			finished.tallies[server].Reset()
+		for i := range finished.tallies {
+			open[finished.index].tallies[i].Add(&finished.tallies[i])
+			finished.tallies[i].Reset()
 		}
-		open[finished.index].workers++
+		open[finished.index].threads++
 		select {
 		case e.spare <- finished.tallies:
 		default:
 		}
-		for ; open[next] != nil && open[next].workers == len(e.workers); next++ {
+		for ; open[next] != nil && open[next].threads == len(e.threads); next++ {
 			schedule.Interval(next, open[next].tallies)
 			delete(open, next)
 		}
@@ -229,16 +247,16 @@ func (e *Engine) collect(schedule Schedule) {
 // Close stops the load, ends the sessions and delivers the last interval.
 func (e *Engine) Close() Totals {
 	e.stopDialing()
-	for _, w := range e.workers {
-		w.post(w.close)
+	for _, t := range e.threads {
+		t.post(t.close)
 	}
 	e.exited.Wait()
 	e.dialers.Release()
 	close(e.intervals)
 	e.collecting.Wait()
 	sum := Totals{Servers: make([]ServerTotals, len(e.config.Dialer.Servers))}
-	for _, w := range e.workers {
-		sum.add(w.totals)
+	for _, t := range e.threads {
+		sum.add(t.totals)
 	}
 	return sum
 }

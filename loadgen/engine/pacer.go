@@ -2,27 +2,37 @@ package engine
 
 import "time"
 
-// pacer is an open loop's timetable. Operation n of the whole load belongs to
+// pacer is an open loop's timetable. Operation n of a population belongs to
 // session n%Sessions, and no other may send it: a real client cannot pass its work
 // on when its server stalls. A session's backlog is the part of the timetable
 // that it has not reached, so it takes no memory and keeps its due times.
 type pacer struct {
 	script   PacedScript
 	first    time.Duration
-	spacing  float64 // Nanoseconds from one operation of the whole load to the next.
-	sessions int64   // Of the whole load. Each has one operation in a round.
+	curve    curve
+	spacing  float64 // Nanoseconds from one operation of the population to the next, at full load.
+	sessions int64   // Of the whole population. Each has one operation in a round.
 	// The session in slot is the next to be visited, when its operation of round is due.
 	round int64
 	slot  int
 }
 
 func (p *pacer) due(s *Session, round int64) time.Duration {
-	return p.first + time.Duration(float64(round*p.sessions+int64(s.Index))*p.spacing)
+	return p.first + p.curve.timeOf(float64(round*p.sessions+int64(s.Index))*p.spacing)
 }
 
-// roundsIn returns how many whole rounds fit in d.
-func (p *pacer) roundsIn(d time.Duration) int64 {
-	return int64(float64(d) / (p.spacing * float64(p.sessions)))
+// roundsBetween returns how many whole rounds fit between two times.
+func (p *pacer) roundsBetween(from, to time.Duration) int64 {
+	return int64((p.curve.workAt(to-p.first) - p.curve.workAt(from-p.first)) / (p.spacing * float64(p.sessions)))
+}
+
+func (w *Worker) startPacing(at, warmup time.Duration) {
+	if p := w.population; p.Rate > 0 {
+		w.pacer = &pacer{
+			script: w.script.(PacedScript), first: at, curve: newCurve(warmup, p.Phases),
+			spacing: float64(time.Second) / p.Rate, sessions: int64(p.Sessions),
+		}
+	}
 }
 
 // pace sends what is due and returns when it should be called again, or never once the timetable has ended.
@@ -45,7 +55,7 @@ func (w *Worker) pace() time.Duration {
 		if p.slot == len(w.Sessions) {
 			// A visit sends everything that is due on its session, so a generator that has
 			// fallen behind can skip to the last whole round.
-			p.slot, p.round = 0, max(p.round+1, p.roundsIn(horizon-p.first)-1)
+			p.slot, p.round = 0, max(p.round+1, p.roundsBetween(p.first, horizon)-1)
 		}
 	}
 }
@@ -53,12 +63,12 @@ func (w *Worker) pace() time.Duration {
 // sendDue sends as much of what is due on s as its window takes.
 func (w *Worker) sendDue(s *Session) {
 	horizon := min(w.Now, w.end-1)
-	for room := w.room(s); ; room-- {
+	for {
 		due := w.pacer.due(s, s.issued)
 		if due > horizon {
 			return
 		}
-		if room <= 0 {
+		if w.room(s) <= 0 {
 			s.blocked = true // A reply or a new connection ends the wait.
 			return
 		}
@@ -80,8 +90,8 @@ func (w *Worker) abandonBacklog(s *Session, stop time.Duration) {
 		// A backlog can hold billions of operations. Those whose waits a histogram cannot
 		// tell apart are counted together, with the longest of their waits.
 		wait := w.Now - due
-		count := max(p.roundsIn(min(wait/1000, stop-due)), 1)
-		w.tallies[s.server].Abandon(p.script.Skip(), wait, count)
+		count := max(p.roundsBetween(due, min(due+wait/1000, stop)), 1)
+		w.tally(s).Abandon(p.script.Skip(), wait, count)
 		w.totals.Unsent += count
 		s.issued += count
 	}

@@ -18,8 +18,9 @@ const replyHeaderSize = 16
 type Request struct {
 	Start time.Duration
 	Op    jute.Op
-	// Key and Tag are the Script's own.
+	// Key, Tag and Step are the Script's own.
 	Key, Tag uint32
+	Step     uint16
 	// Kind is charged with an error if the reply never comes.
 	Kind stats.Kind
 	// Whole says that the request is an operation by itself, whose wait counts even if the reply never comes.
@@ -29,13 +30,17 @@ type Request struct {
 // Session is one ZooKeeper session and its current connection.
 type Session struct {
 	clientproto.Session
-	// Index numbers the session in the whole load, and Slot within its Worker.
+	// Index numbers the session in its population, and Slot within its Worker.
 	Index, Slot int
 	// Up says that the session can take requests.
 	Up bool
+	// Busy is set by the Script while the session can begin no operation, whatever it has in flight.
+	Busy bool
 	// DialedAt is when the work on the current connection began.
 	DialedAt time.Duration
 
+	worker  *Worker
+	socket  int  // Its slot in the Poller.
 	hasConn bool // It has a connection, though perhaps one that is closing.
 	server  int
 	// Request n, counted from 1, has xid n and waits at ring[n%len(ring)].
@@ -63,12 +68,12 @@ func (s *Session) request(n uint32) *Request { return &s.ring[n&uint32(len(s.rin
 
 // Begin starts a request on a session that is Up. The caller appends the body
 // to the result and passes that to End.
-func (w *Worker) Begin(s *Session, r Request) []byte {
-	if w.writing != s {
-		w.flush()
-		w.writing = s
+func (t *thread) Begin(s *Session, r Request) []byte {
+	if t.writing != s {
+		t.flush()
+		t.writing = s
 		if s.InFlight() == 0 {
-			s.waitingSince = w.Now
+			s.waitingSince = t.Now
 		}
 	}
 	if s.InFlight() == len(s.ring) {
@@ -76,45 +81,45 @@ func (w *Worker) Begin(s *Session, r Request) []byte {
 	}
 	s.sent++
 	*s.request(s.sent) = r
-	w.inFlight++
-	w.frame = len(w.out)
+	t.inFlight++
+	t.frame = len(t.out)
 	// Xids stay positive, because negative ones have fixed meanings.
-	b := binary.BigEndian.AppendUint64(w.out, uint64(s.sent&math.MaxInt32))
+	b := binary.BigEndian.AppendUint64(t.out, uint64(s.sent&math.MaxInt32))
 	return jute.AppendInt32(b, r.Op)
 }
 
 // End queues the request. It leaves with the others for its session, in one write.
-func (w *Worker) End(b []byte) { w.out = jute.EndFrame(b, w.frame) }
+func (t *thread) End(b []byte) { t.out = jute.EndFrame(b, t.frame) }
 
-func (w *Worker) flush() {
-	if s := w.writing; s != nil {
-		w.poller.Send(s.Slot, w.out)
-		s.sentAt = w.Now
-		w.out, w.writing = w.out[:0], nil
+func (t *thread) flush() {
+	if s := t.writing; s != nil {
+		t.poller.Send(s.socket, t.out)
+		s.sentAt = t.Now
+		t.out, t.writing = t.out[:0], nil
 	}
 }
 
 // Received implements poll.Handler.
-func (w *Worker) Received(slot int, data []byte) {
-	s := &w.Sessions[slot]
-	w.readClock()
-	s.heardAt = w.Now
-	w.noteStall(s)
+func (t *thread) Received(socket int, data []byte) {
+	s := &t.sessions[socket]
+	t.readClock()
+	s.heardAt = t.Now
+	t.noteStall(s)
 	answeredBefore := s.answered
-	if err := w.consume(s, data); err != nil {
-		w.engine.fail(fmt.Errorf("%w from %s: %w", ErrWrongReply, w.engine.config.Dialer.Servers[s.server], err))
-		w.disconnect(s)
+	if err := t.consume(s, data); err != nil {
+		t.engine.fail(fmt.Errorf("%w from %s: %w", ErrWrongReply, t.engine.config.Dialer.Servers[s.server], err))
+		t.disconnect(s)
 		return
 	}
 	if s.answered != answeredBefore && s.hasConn {
-		s.waitingSince = w.Now
-		w.served(s)
+		s.waitingSince = t.Now
+		t.served(s)
 	}
-	w.refill(s)
-	w.flush()
+	s.worker.refill(s)
+	t.flush()
 }
 
-func (w *Worker) consume(s *Session, data []byte) error {
+func (t *thread) consume(s *Session, data []byte) error {
 	buffered := len(s.partial) > 0
 	if buffered {
 		s.partial = append(s.partial, data...)
@@ -129,7 +134,7 @@ func (w *Worker) consume(s *Session, data []byte) error {
 		if len(data)-4 < size {
 			break
 		}
-		if err := w.dispatch(s, data[4:4+size]); err != nil || !s.hasConn {
+		if err := t.dispatch(s, data[4:4+size]); err != nil || !s.hasConn {
 			return err
 		}
 		data = data[4+size:]
@@ -140,7 +145,7 @@ func (w *Worker) consume(s *Session, data []byte) error {
 	return nil
 }
 
-func (w *Worker) dispatch(s *Session, frame []byte) error {
+func (t *thread) dispatch(s *Session, frame []byte) error {
 	header := jute.ReplyHeader{
 		Xid:  jute.Xid(binary.BigEndian.Uint32(frame)),
 		Zxid: jute.Zxid(binary.BigEndian.Uint64(frame[4:])),
@@ -152,30 +157,30 @@ func (w *Worker) dispatch(s *Session, frame []byte) error {
 	case header.Xid == jute.XidPing:
 		return nil
 	case header.Xid == jute.XidNotification:
-		return w.notify(s, body)
+		return t.notify(s, body)
 	default:
 		return fmt.Errorf("xid %d arrived where %d was due, with %d requests in flight", header.Xid, want, s.InFlight())
 	}
 	s.answered++
-	w.inFlight--
+	t.inFlight--
 	request := s.request(s.answered)
 	switch {
 	case request.Op == jute.OpCloseSession:
-		w.disconnect(s)
-		s.Session = clientproto.Session{LastZxid: s.LastZxid}
-		w.redial(s, s.server)
+		t.disconnect(s)
+		s.Session = clientproto.Session{LastZxid: max(s.LastZxid, header.Zxid)}
+		t.redial(s, s.server)
 		return nil
 	case !s.Up:
 		return nil
 	case header.Code == jute.OK && header.Zxid < s.LastZxid:
 		return fmt.Errorf("the zxid went back from %v to %v within one session", s.LastZxid, header.Zxid)
 	}
-	err := w.script.Reply(s, request, header, body)
+	err := s.worker.script.Reply(s, request, header, body)
 	s.LastZxid = max(s.LastZxid, header.Zxid)
 	return err
 }
 
-func (w *Worker) notify(s *Session, body []byte) error {
+func (t *thread) notify(s *Session, body []byte) error {
 	d := jute.NewDecoder(body)
 	event, path, err := clientproto.DecodeNotification(&d)
 	if err != nil {
@@ -184,117 +189,119 @@ func (w *Worker) notify(s *Session, body []byte) error {
 	if !s.Up {
 		return nil
 	}
-	return w.script.Event(s, event, path)
+	return s.worker.script.Event(s, event, path)
 }
 
 // Closed implements poll.Handler.
-func (w *Worker) Closed(slot int) {
-	w.readClock()
-	s := &w.Sessions[slot]
-	w.noteStall(s)
+func (t *thread) Closed(socket int) {
+	t.readClock()
+	s := &t.sessions[socket]
+	t.noteStall(s)
 	if s.Up {
-		w.totals.Reconnects++
+		t.totals.Reconnects++
+		t.tally(s).LostConnections++
 		if s.unservedSince == 0 {
-			s.unservedSince = w.Now
+			s.unservedSince = t.Now
 			if s.InFlight() > 0 {
 				s.unservedSince = max(s.heardAt, s.request(s.answered+1).Start)
 			}
 		}
-		w.failInFlight(s, "ConnectionLoss")
+		t.failInFlight(s, "ConnectionLoss")
 		s.lost = s.InFlight()
 	} else {
 		s.Session = clientproto.Session{LastZxid: s.LastZxid} // It was being closed.
 	}
-	w.disconnect(s)
-	w.redial(s, s.server+1)
+	t.disconnect(s)
+	t.redial(s, s.server+1)
 }
 
-func (w *Worker) disconnect(s *Session) {
+func (t *thread) disconnect(s *Session) {
 	if !s.hasConn {
 		return
 	}
-	w.flush()
-	w.poller.Remove(s.Slot)
-	w.connected--
-	w.engine.opened.Add(-1)
-	w.inFlight -= s.InFlight()
+	t.flush()
+	t.poller.Remove(s.socket)
+	t.connected--
+	t.engine.opened.Add(-1)
+	t.inFlight -= s.InFlight()
 	s.Up, s.hasConn, s.answered, s.partial = false, false, s.sent, nil
 }
 
 // redial starts one goroutine at most for each session, since a session is disconnected only once.
-func (w *Worker) redial(s *Session, server int) {
+func (t *thread) redial(s *Session, server int) {
 	retryFor := never
-	switch w.phase {
+	switch t.phase {
 	case closing:
 		return
 	case connecting:
 		retryFor = openingRetryFor
 	}
-	go w.engine.dial(w, s, server, s.Session, retryFor)
+	go t.engine.dial(s, server, s.Session, retryFor)
 }
 
-func (w *Worker) takeConnection(s *Session, conn *wire.Conn, dialedAt time.Duration) {
+func (t *thread) takeConnection(s *Session, conn *wire.Conn, dialedAt time.Duration) {
 	select {
-	case <-w.exited:
+	case <-t.exited:
 		conn.Close()
 		return
 	default:
 	}
-	if err := w.poller.Add(s.Slot, conn.Conn); err != nil {
-		w.engine.fail(fmt.Errorf("take over a connection: %w", err))
+	if err := t.poller.Add(s.socket, conn.Conn); err != nil {
+		t.engine.fail(fmt.Errorf("take over a connection: %w", err))
 		return
 	}
-	w.readClock()
-	w.abandonNewest(s, s.lost)
+	t.readClock()
+	t.abandonNewest(s, s.lost)
 	s.lost = 0
 	if conn.Refusal != nil {
-		w.totals.Servers[conn.Refusal.Server].Refusal = conn.Refusal.Err
+		t.totals.Servers[conn.Refusal.Server].Refusal = conn.Refusal.Err
 	}
 	if s.ID != 0 && s.ID != conn.Session.ID {
-		w.Failed(s, stats.Reconnect, jute.SessionExpired.String())
+		t.Failed(s, stats.Reconnect, jute.SessionExpired.String())
+		t.tally(s).Expiries++
 	}
 	s.Session, s.server, s.DialedAt = conn.Session, conn.Server, dialedAt
-	s.Up, s.hasConn, s.sentAt, s.heardAt = true, true, w.Now, w.Now
-	w.connected++
-	w.engine.opened.Add(1)
-	if w.phase == closing {
-		w.CloseSession(s)
+	s.Up, s.hasConn, s.sentAt, s.heardAt = true, true, t.Now, t.Now
+	t.connected++
+	t.engine.opened.Add(1)
+	if t.phase == closing {
+		t.CloseSession(s)
 		return
 	}
-	w.script.Connected(s)
-	w.refill(s)
+	s.worker.script.Connected(s)
+	s.worker.refill(s)
 	if s.InFlight() == 0 {
-		w.served(s)
+		t.served(s)
 	}
 }
 
 // CloseSession ends s. Unless the run is over, a new session then takes its place.
-func (w *Worker) CloseSession(s *Session) {
-	w.End(w.Begin(s, Request{Op: jute.OpCloseSession, Kind: stats.Connect}))
+func (t *thread) CloseSession(s *Session) {
+	t.End(t.Begin(s, Request{Op: jute.OpCloseSession, Kind: stats.Connect}))
 	s.Up = false
 }
 
 // Drop breaks the connection of s, which then resumes on the next server.
-func (w *Worker) Drop(s *Session) {
-	w.disconnect(s)
-	s.server = (s.server + 1) % len(w.tallies) // From now on its wait counts against that server.
-	w.redial(s, s.server)
+func (t *thread) Drop(s *Session) {
+	t.disconnect(s)
+	s.server = (s.server + 1) % len(t.totals.Servers) // From now on its wait counts against that server.
+	t.redial(s, s.server)
 }
 
 // checkIdleSessions pings on idle sessions and disconnects from silent servers, at the times that real clients do.
-func (w *Worker) checkIdleSessions() {
-	w.nextIdleCheck = w.Now + idleCheckEvery
-	w.flush()
+func (t *thread) checkIdleSessions() {
+	t.nextIdleCheck = t.Now + idleCheckEvery
+	t.flush()
 	var ping [12]byte
 	b := clientproto.AppendPing(ping[:0])
-	for slot := range w.Sessions {
-		switch s := &w.Sessions[slot]; {
+	for socket := range t.sessions {
+		switch s := &t.sessions[socket]; {
 		case !s.hasConn:
-		case w.Now-s.heardAt > s.SilenceLimit():
-			w.Closed(slot)
-		case s.Up && w.Now-s.sentAt > s.PingInterval():
-			w.poller.Send(slot, b)
-			s.sentAt = w.Now
+		case t.Now-s.heardAt > s.SilenceLimit():
+			t.Closed(socket)
+		case s.Up && t.Now-s.sentAt > s.PingInterval():
+			t.poller.Send(socket, b)
+			s.sentAt = t.Now
 		}
 	}
 }

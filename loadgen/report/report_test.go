@@ -52,8 +52,8 @@ func TestReport(t *testing.T) {
 		t.Errorf("the page has %q", found)
 	}
 	names := regexp.MustCompile(`<figcaption>(.*?)<`).FindAllStringSubmatch(page.String(), -1)
-	if len(names) != 12 {
-		t.Errorf("%d charts; want 12", len(names))
+	if len(names) != 14 {
+		t.Errorf("%d charts; want 14", len(names))
 	}
 	for _, name := range names {
 		var svg bytes.Buffer
@@ -88,6 +88,32 @@ func TestEarlierResultOpens(t *testing.T) {
 	}
 	merged, err := results.Merge(gathered.Runs[1:])
 	if err != nil || merged.Ops != 100 || merged.Latency != gathered.Runs[0].Latency || merged.Failure() != nil {
+		t.Errorf("got %v and\n%v", err, merged)
+	}
+}
+
+func TestResultsOfTheReleaseBeforeOpen(t *testing.T) {
+	var gathered report.Report
+	for _, kind := range []string{"run", "capacity", "compare"} {
+		text, err := os.ReadFile("testdata/0.2.0-" + kind + ".json")
+		if err := errors.Join(err, gathered.Add(text)); err != nil {
+			t.Fatal(kind, err)
+		}
+	}
+	var page strings.Builder
+	if err := gathered.WriteHTML(&page); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"75% get, 25% set, 2 x 1 in flight, 10 znodes, 100/s", "Capacity: at least 100 ops/s", "a against b", "small-history"} {
+		if !strings.Contains(page.String(), want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+	// A generator of that release and one of this can share a load.
+	old, present := gathered.Runs[0], *gathered.Runs[0]
+	present.Machine.Host = "other"
+	present.Settings.Workload = loadtest.Parse(t, "{name: small, sessions: 2, rate: 100, znodes: 10, mix: {get: 3, set: 1}}")
+	if merged, err := results.Merge([]*results.Run{old, &present}); err != nil || merged.Ops != 200 || merged.Failure() != nil {
 		t.Errorf("got %v and\n%v", err, merged)
 	}
 }

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,16 +16,25 @@ import (
 type section struct {
 	Title, Lead string
 	Minor       bool
-	// Servers comes before Table, and is shown only if it has rows.
-	Servers, Table format.Table
-	Figures        []figure
-	Method         []string
+	// Verdicts come first, since they are what a reader wants to know.
+	Verdicts []verdict
+	// Tables come before Table, and After follows the Figures.
+	Tables  []format.Table
+	Table   format.Table
+	After   []format.Table
+	Figures []figure
+	Method  []string
+}
+
+type verdict struct {
+	Text string
+	Bad  bool
 }
 
 type figure struct {
-	Name  string
-	Wide  bool
-	chart chart.Chart
+	Name       string
+	Wide, Full bool
+	chart      chart.Chart
 }
 
 func (r *Report) sections() (sections []section, err error) {
@@ -173,9 +181,34 @@ func capacitySection(c *results.Capacity) section {
 	return section{
 		Title: fmt.Sprintf("Capacity of %s for %s", first.Settings.Servers, first.Settings.Workload.Name),
 		Lead:  describeMachine(first.Machine, first.Start), Table: c.Table(), Figures: []figure{{Name: "capacity", chart: curve}},
+		After: []format.Table{capacityFigures(c)},
 		Method: append(runMethod(first), fmt.Sprintf("That is the lowest step; the others differ in %s. The load doubled until it missed the target "+
 			"twice running, and the gap was then narrowed to 5%%. A step also missed if it had errors, lost a connection or did not hold its rate.", c.Vary)),
 	}
+}
+
+// capacityFigures has each server's own figures at each step.
+func capacityFigures(c *results.Capacity) (all format.Table) {
+	for _, step := range c.Steps {
+		t := step.Run.FigureTable()
+		if len(t.Header) >= len(all.Header) {
+			all = format.Table{Header: append([]string{"load"}, t.Header...), Labels: 3}
+		}
+	}
+	for _, step := range c.Steps {
+		t := step.Run.FigureTable()
+		for _, row := range t.Rows {
+			cells := []string{c.Vary.Describe(step.Load)}
+			for _, column := range all.Header[1:] {
+				cells = append(cells, "-")
+				if i := slices.Index(t.Header, column); i >= 0 {
+					cells[len(cells)-1] = row[i]
+				}
+			}
+			all.Rows = append(all.Rows, cells)
+		}
+	}
+	return all
 }
 
 func runsOverview(runs []*results.Run) section {
@@ -186,56 +219,4 @@ func runsOverview(runs []*results.Run) section {
 			r.LatencyCells(), []string{strconv.Itoa(len(r.Warnings))}))
 	}
 	return section{Title: "Runs", Table: t}
-}
-
-func runSection(r *results.Run) (section, error) {
-	latency := percentileChart()
-	for _, name := range slices.Sorted(maps.Keys(r.PerOperation)) {
-		curve, err := byPercentile(r.PerOperation[name], name)
-		if err != nil {
-			return section{}, err
-		}
-		latency.Series = append(latency.Series, curve)
-	}
-	series := func(name string, value func(results.Summary) float64) chart.Series {
-		return chart.Series{Name: name, Strokes: [][]chart.Point{overTime(r, 0, value)}}
-	}
-	throughput := timeChart("Throughput over time", "seconds", format.UnitRate)
-	throughput.Series = []chart.Series{series("succeeded", func(s results.Summary) float64 { return s.OpsPerSec })}
-	if r.Errors > 0 {
-		throughput.Series = append(throughput.Series, series("failed", func(s results.Summary) float64 { return float64(s.Errors) }))
-	}
-	history := timeChart("Latency over time", "seconds", format.UnitTime)
-	history.Y.Log = true
-	history.Series = []chart.Series{
-		series("p50", func(s results.Summary) float64 { return s.Latency.P50 / 1e3 }),
-		series("p99", func(s results.Summary) float64 { return s.Latency.P99 / 1e3 }),
-		series("max", func(s results.Summary) float64 { return s.Latency.Max / 1e3 }),
-	}
-	name := r.Settings.Workload.Name
-	return section{
-		Title: name + " on " + r.Settings.Servers, Lead: describeMachine(r.Machine, r.Start),
-		Servers: r.ServerTable(), Table: r.Table(), Method: runMethod(r),
-		Figures: []figure{
-			{Name: name + "-latency", chart: latency}, {Name: name + "-throughput", chart: throughput}, {Name: name + "-history", chart: history},
-		},
-	}, nil
-}
-
-func runMethod(r *results.Run) []string {
-	w := r.Settings.Workload
-	loop := "The loop was closed: a session started an operation whenever it had room, and latency counts from then."
-	if w.Rate > 0 {
-		loop = "The loop was open: operations were due on a fixed schedule, and latency counts from the time that each was due."
-	}
-	size := strconv.Itoa(w.ValueBytes)
-	if w.MaxValueBytes > w.ValueBytes {
-		size += " to " + strconv.Itoa(w.MaxValueBytes)
-	}
-	if r.Settings.TLS {
-		loop += " Connections used TLS."
-	}
-	return []string{loop, fmt.Sprintf("Measured for %g s after a warm-up of %g s. Generators: %d, threads: %d. Every reply was checked.",
-		r.Settings.DurationSeconds, r.Settings.WarmupSeconds, r.Generator.Count, r.Settings.Threads),
-		fmt.Sprintf("Load: %v; values of %s bytes, %s keys, seed %d.", w, size, w.Keys, w.Seed)}
 }

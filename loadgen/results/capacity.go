@@ -32,6 +32,8 @@ type Capacity struct {
 	TargetMicros float64   `json:"target_us"`
 	// Steps is the curve, in order of load.
 	Steps []Step `json:"steps"`
+	// RanOut is what was short at the lowest load that missed the target, if any did.
+	RanOut *Shortage `json:"ran_out,omitempty"`
 	// Error is what cut the search short, if anything did.
 	Error string `json:"error,omitempty"`
 }
@@ -114,6 +116,9 @@ func (c *Capacity) notes() (notes []string) {
 		notes = []string{fmt.Sprintf("Capacity: at least %s with %s. The search or the generator ended before the servers did.", c.Vary.Describe(c.Capacity), target)}
 	default:
 		notes = []string{fmt.Sprintf("Capacity: %s with %s.", c.Vary.Describe(c.Capacity), target)}
+	}
+	if c.RanOut != nil {
+		notes = append(notes, fmt.Sprintf("What ran out first: %s (%s).", c.RanOut.What, c.RanOut.Evidence))
 	}
 	if c.Error != "" {
 		reason, _, _ := strings.Cut(c.Error, "\n")

@@ -33,6 +33,11 @@ type Summary struct {
 	Errors    int64   `json:"errors"`
 	// Unanswered counts those that were lost with a connection, or still waiting at the end, sent or not.
 	Unanswered int64 `json:"unanswered"`
+	// Conflicts counts those of Ops that were refused because another client had written first.
+	Conflicts int64 `json:"conflicts,omitempty"`
+	// LostConnections and Expiries count what happened to the sessions meanwhile. They are 0 for a single operation.
+	LostConnections int64 `json:"lost_connections,omitempty"`
+	Expiries        int64 `json:"expiries,omitempty"`
 	// Latency covers Ops, and the Unanswered with the time that they had waited.
 	Latency Latency `json:"latency_us"`
 	// Histogram holds the latencies in nanoseconds, in HdrHistogram's compressed base64 form.
@@ -64,6 +69,15 @@ type Run struct {
 	PerServer []Server `json:"per_server"`
 	// PerSecond's last entry also covers the wait for the final replies.
 	PerSecond []Summary `json:"per_second"`
+	// Events is nil unless there were notifications for a mix's watches. It counts them, and its latency is their delay.
+	Events *Summary `json:"events,omitempty"`
+	// These follow the lists in the workload. An interrupted run lacks the phases and faults that it did not reach.
+	PerPopulation []Population    `json:"per_population,omitempty"`
+	PerPhase      []Part          `json:"per_phase,omitempty"`
+	Faults        []Fault         `json:"faults,omitempty"`
+	Targets       []Verdict       `json:"targets,omitempty"`
+	Verification  *Verification   `json:"verification,omitempty"`
+	ServerFigures []ServerFigures `json:"server_figures,omitempty"`
 
 	// Start is when the warm-up ended, and Seconds how long the measurement then took.
 	Start       time.Time `json:"start"`
@@ -130,6 +144,7 @@ func Summarize(sum stats.Sum, seconds float64) Summary {
 		panic(err) // It writes only to memory.
 	}
 	s := Summary{Ops: sum.Latency.TotalCount() - sum.Unanswered, Errors: sum.Errors, Unanswered: sum.Unanswered, Histogram: string(encoded)}
+	s.Conflicts, s.LostConnections, s.Expiries = sum.Conflicts, sum.LostConnections, sum.Expiries
 	s.spreadOver(seconds)
 	if s.timed() > 0 {
 		at := sum.Latency.ValueAtPercentilesSlice([]float64{50, 99, 99.9, 100})
@@ -158,19 +173,12 @@ func (s Summary) DecodeHistogram() (*hdrhistogram.Histogram, error) {
 
 // SetTotals fills in everything that follows from the whole run's tally, once Seconds is known.
 func (r *Run) SetTotals(total *stats.Tally) {
-	r.Summary = Summarize(stats.Total(*total), r.Seconds)
-	r.ErrorsByCode, r.PerOperation = total.ByCode, map[string]Summary{}
+	whole := NewPart("", total, r.Seconds, r.Settings.Workload.OperationNames())
+	r.Summary, r.PerOperation, r.Events, r.ErrorsByCode = whole.Summary, whole.PerOperation, whole.Events, total.ByCode
 	if r.ErrorsByCode == nil {
 		r.ErrorsByCode = map[string]int64{}
 	}
-	for kind := range stats.Kinds {
-		if total.Latency[kind] != nil || total.Errors[kind] > 0 {
-			r.PerOperation[kind.String()] = Summarize(total.Of(kind), r.Seconds)
-		}
-	}
-	if last := len(r.PerSecond) - 1; last >= 0 {
-		r.PerSecond[last].spreadOver(r.Seconds - float64(last))
-	}
+	EndSeconds(r.PerSecond, r.Seconds)
 }
 
 // Millis converts d to the unit of the fields whose names end in Millis.

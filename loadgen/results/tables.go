@@ -1,9 +1,11 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"rookery/loadgen/internal/format"
 )
@@ -41,11 +43,16 @@ func (s Summary) String() string {
 
 // String returns the result as tables for a terminal.
 func (r *Run) String() string {
-	text := format.Printable(r.title()) + "\n"
-	if servers := r.ServerTable(); len(servers.Rows) > 0 {
-		text += servers.String() + "\n"
+	var tables []string
+	for _, table := range []format.Table{r.ServerTable(), r.FigureTable(), r.PhaseTable(), r.Table(), r.FaultTable(), r.TargetTable()} {
+		if len(table.Rows) > 0 {
+			tables = append(tables, table.String())
+		}
 	}
-	return text + r.Table().String()
+	if r.Verification != nil {
+		tables = append(tables, strings.TrimPrefix(format.Table{Notes: r.Verification.Sentences()}.String(), "\n"))
+	}
+	return format.Printable(r.title()) + "\n" + strings.Join(tables, "\n")
 }
 
 func (r *Run) title() string {
@@ -68,17 +75,58 @@ func (r *Run) ServerTable() format.Table {
 	return t
 }
 
-// Table has a row for each operation, and the remarks as notes.
-func (r *Run) Table() format.Table {
-	t := format.Table{Header: append([]string{"operation"}, summaryHeader...)}
-	add := func(name string, s Summary) { t.Rows = append(t.Rows, append([]string{name}, s.cells()...)) }
-	for _, name := range slices.Sorted(maps.Keys(r.PerOperation)) {
-		add(name, r.PerOperation[name])
+// eventRow names the delay of notifications, which is no operation and so comes after the total.
+const eventRow = "event delay"
+
+// rows has one for each operation, and for their total unless there is only one.
+func (p Part) rows(total string) (rows [][]string) {
+	add := func(name string, s Summary) { rows = append(rows, append([]string{name}, s.cells()...)) }
+	for _, name := range slices.Sorted(maps.Keys(p.PerOperation)) {
+		add(name, p.PerOperation[name])
 	}
-	if len(t.Rows) != 1 {
-		add("all", r.Summary)
+	if len(rows) == 0 || (len(rows) > 1 && total != "") {
+		add(cmp.Or(total, "-"), p.Summary)
+	}
+	if p.Events != nil {
+		add(eventRow, *p.Events)
+	}
+	return rows
+}
+
+// Table has a row for each operation of each population, and the remarks as notes.
+func (r *Run) Table() format.Table {
+	t := format.Table{Header: append([]string{"operation"}, summaryHeader...), Rows: r.Whole().rows("all")}
+	if len(r.PerPopulation) > 1 {
+		t.Header, t.Rows, t.Labels = append([]string{"population"}, t.Header...), nil, 2
+		for _, population := range r.PerPopulation {
+			for _, row := range population.rows("") {
+				t.Rows = append(t.Rows, append([]string{population.Name}, row...))
+			}
+		}
+		t.Rows = append(t.Rows, append([]string{"all", "all"}, r.cells()...))
 	}
 	t.Notes = []string{fmt.Sprintf("Measured for %.1f s; the generator was %.0f%% busy.", r.Seconds, 100*r.Generator.CPU)}
 	t.Notes = append(t.Notes, r.remarks()...)
+	return t
+}
+
+// PhaseTable has a row for each population in each phase.
+func (r *Run) PhaseTable() format.Table {
+	t := format.Table{Header: slices.Concat([]string{"phase", "population"}, summaryHeader, []string{"event p99"}), Labels: 2}
+	add := func(phase, population string, part Part) {
+		delay := "-"
+		if part.Events != nil {
+			delay = part.Events.formatLatency(part.Events.Latency.P99)
+		}
+		t.Rows = append(t.Rows, slices.Concat([]string{phase, population}, part.cells(), []string{delay}))
+	}
+	for i, phase := range r.PerPhase {
+		for _, population := range r.PerPopulation {
+			if len(r.PerPopulation) > 1 && i < len(population.PerPhase) {
+				add(phase.Name, population.Name, population.PerPhase[i])
+			}
+		}
+		add(phase.Name, "all", phase)
+	}
 	return t
 }

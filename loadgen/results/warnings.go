@@ -21,8 +21,8 @@ const (
 	longStall = 500 * time.Millisecond
 )
 
-// Failure says why the run was not the one that was asked for, or is nil. Errors
-// and stalls that the servers recovered from are measurements, and no failure.
+// Failure says why the run was not the one that was asked for, missed a target or failed its verification, or is nil.
+// Otherwise errors and stalls that the servers recovered from are measurements, and no failure.
 func (r *Run) Failure() error {
 	var failures []error
 	for _, server := range r.PerServer {
@@ -38,6 +38,17 @@ func (r *Run) Failure() error {
 		failures = append(failures, fmt.Errorf("the rate was not held, with %s never sent", format.CountOf(r.Unsent, "operation")))
 	case r.Ops == 0:
 		failures = append(failures, errors.New("no operation succeeded"))
+	}
+	for _, fault := range r.Faults {
+		if fault.Error != "" {
+			failures = append(failures, fmt.Errorf("the fault %q failed: %s", fault, format.Printable(fault.Error)))
+		}
+	}
+	if v := r.Verification; v != nil && len(v.Problems) > 0 {
+		failures = append(failures, errors.New("verification failed: "+format.Printable(v.Problems[0])))
+	}
+	for _, missed := range r.MissedTargets() {
+		failures = append(failures, errors.New("a target was missed: "+format.Printable(missed.String())))
 	}
 	return errors.Join(failures...)
 }
@@ -56,8 +67,17 @@ func (r *Run) SetWarnings() {
 	if r.WarmupErrors > 0 {
 		r.warn("the figures leave out %s before the measurement", format.CountOf(r.WarmupErrors, "error"))
 	}
-	if workload.Mix["delete"] == 0 && r.PerOperation["delete"].Ops > 0 {
-		r.warn("the run reached its create_limit of %d znodes, after which creates alternated with deletes", workload.CreateLimit)
+	for i, population := range workload.All() {
+		who, operations := "the run", r.PerOperation
+		if i < len(r.PerPopulation) {
+			who, operations = population.Name, r.PerPopulation[i].PerOperation
+		}
+		if population.Mix["delete"] == 0 && operations["delete"].Ops > 0 && len(population.Watches) == 0 {
+			r.warn("%s reached its create_limit of %d znodes, after which creates alternated with deletes", who, population.CreateLimit)
+		}
+	}
+	if r.ErrorsByCode["Unimplemented"] > 0 {
+		r.warn("a server lacks one of the requests; TTL znodes need extendedTypesEnabled=true, and multiRead and persistent watches need ZooKeeper 3.6")
 	}
 	if r.Interrupted {
 		r.warn("the run was interrupted after %.1f s", r.Seconds)
@@ -75,7 +95,7 @@ func (r *Run) warnOfServers() {
 			r.warn("%s took none of the load: there are fewer sessions than servers", server.Address)
 		case server.unused():
 			r.warn("%s took none of the load%s", server.Address, reason)
-		case server.Sessions < server.SessionsPlanned && r.Settings.Workload.Scenario != workloads.Storm: // A storm moves them on purpose.
+		case server.Sessions < server.SessionsPlanned && !slices.ContainsFunc(r.Settings.Workload.All(), isStorm): // A storm moves them on purpose.
 			r.warn("%s began with only %d of its %d sessions%s", server.Address, server.Sessions, server.SessionsPlanned, reason)
 		}
 		if server.LongestStallMillis >= Millis(longStall) {
@@ -83,6 +103,8 @@ func (r *Run) warnOfServers() {
 		}
 	}
 }
+
+func isStorm(w workloads.Workload) bool { return w.Scenario == workloads.Storm }
 
 func (r *Run) warnOfWaits() {
 	if r.Stranded > 0 {
@@ -107,7 +129,7 @@ func (r *Run) warnOfWaits() {
 
 // HiddenWaitMillis returns a closed loop's longest wait, which the percentiles hide because it counts as only one operation.
 func (r *Run) HiddenWaitMillis() float64 {
-	if r.Settings.Workload.Rate > 0 {
+	if !slices.ContainsFunc(r.Settings.Workload.All(), workloads.Workload.IsClosedLoop) {
 		return 0
 	}
 	longest := max(r.Latency.Max/1e3, r.LongestGapMillis)
@@ -141,6 +163,9 @@ func (r *Run) remarks() (remarks []string) {
 	if r.Reconnects > 0 {
 		remarks = append(remarks, fmt.Sprintf("Lost connections: %s. The longest gap in service was %s.",
 			format.Count(r.Reconnects), format.Value(r.LongestGapMillis, format.UnitTime)))
+	}
+	if r.Conflicts > 0 {
+		remarks = append(remarks, fmt.Sprintf("Versioned writes that conflicted: %s.", format.Count(r.Conflicts)))
 	}
 	for _, warning := range r.Warnings {
 		remarks = append(remarks, "Warning: "+warning+".")

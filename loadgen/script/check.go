@@ -19,6 +19,7 @@ type rawStat [statSize]byte
 func (s *rawStat) czxid() jute.Zxid { return jute.Zxid(binary.BigEndian.Uint64(s[0:])) }
 func (s *rawStat) mzxid() jute.Zxid { return jute.Zxid(binary.BigEndian.Uint64(s[8:])) }
 func (s *rawStat) version() uint32  { return binary.BigEndian.Uint32(s[32:]) }
+func (s *rawStat) pzxid() jute.Zxid { return jute.Zxid(binary.BigEndian.Uint64(s[60:])) }
 func (s *rawStat) owner() uint64    { return binary.BigEndian.Uint64(s[44:]) }
 func (s *rawStat) dataLength() int  { return int(binary.BigEndian.Uint32(s[52:])) }
 func (s *rawStat) children() uint32 { return binary.BigEndian.Uint32(s[56:]) }
@@ -124,7 +125,7 @@ func (c *checker) list(parent uint32, body []byte) (others int, err error) {
 	var count, sum, squares uint64
 	d := jute.NewDecoder(body)
 	for range d.Count() {
-		key, ok := parseName(d.Buffer())
+		key, ok := c.tree.parseKey(d.Buffer())
 		if !ok {
 			others++
 			continue

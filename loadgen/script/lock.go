@@ -44,9 +44,9 @@ func (t sequence) before(other sequence) bool { return t-other < 0 }
 type contender struct {
 	prefix  []byte // "/SESSION-", which starts the names of its znodes.
 	watched []byte // The encoded path whose deletion it waits for, or empty.
-	// waiting lasts from start until the grant, through any lost connections. busy lasts until it has let go.
-	start         time.Duration
-	waiting, busy bool
+	// waiting lasts from start until the grant, through any lost connections. The session is Busy until it has let go.
+	start   time.Duration
+	waiting bool
 	// mayHaveLostZnode says that a create or delete went unanswered, so it may own a znode that it does not know of.
 	mayHaveLostZnode bool
 }
@@ -62,7 +62,7 @@ func (l *locker) begin(s *engine.Session, op jute.Op) []byte {
 func (l *locker) Connected(s *engine.Session) {
 	_, c := l.of(s)
 	c.prefix = fmt.Appendf(nil, "/%016x-", uint64(s.ID))
-	if c.busy {
+	if s.Busy {
 		c.mayHaveLostZnode = true
 		l.list(s)
 	}
@@ -74,17 +74,18 @@ func (l *locker) Unfinished(s *engine.Session) (stats.Kind, time.Duration, bool)
 }
 
 func (l *locker) Next(s *engine.Session, start time.Duration) {
-	if _, c := l.of(s); !c.busy {
-		c.start, c.waiting = start, true
-		l.queue(s)
-	}
+	_, c := l.of(s)
+	c.start, c.waiting = start, true
+	l.queue(s)
 }
+
+func (l *locker) Skip() stats.Kind { return stats.Lock }
 
 // queue creates a znode for s if it is waiting for the lock. If it may have one already, it lists the queue first.
 func (l *locker) queue(s *engine.Session) {
 	lock, c := l.of(s)
-	c.busy = c.waiting
-	if !c.busy {
+	s.Busy = c.waiting
+	if !s.Busy {
 		return
 	}
 	if c.mayHaveLostZnode {
@@ -108,7 +109,7 @@ func (l *locker) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHe
 		l.list(s)
 	case header.Code != jute.OK:
 		l.worker.Failed(s, stats.Lock, header.Code.String())
-		c.waiting, c.busy, c.mayHaveLostZnode = false, false, true
+		c.waiting, s.Busy, c.mayHaveLostZnode = false, false, true
 	case r.Op == jute.OpCreate:
 		l.list(s)
 	case r.Op == jute.OpDelete:

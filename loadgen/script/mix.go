@@ -9,236 +9,238 @@ import (
 	"slices"
 	"time"
 
+	"rookery/internal/fifo"
 	"rookery/jute"
 	"rookery/loadgen/engine"
+	"rookery/loadgen/operation"
 	"rookery/loadgen/stats"
 )
 
-// MixConfig describes a random mix of single requests.
-type MixConfig struct {
-	Weights [stats.Mixable]float64
-	// Zipf is the exponent of the keys' popularity. Zero is uniform.
-	Zipf float64
-	Seed uint64
-	// Watch makes each session keep a data watch on one key.
-	Watch bool
-	// CreateLimit is how many created znodes a session keeps. Past it, a create becomes a delete.
-	CreateLimit int
-}
-
-// Mix returns the maker of each worker's script. Creates need a scratch directory for each session.
-func Mix(tree *Tree, config MixConfig) func(*engine.Worker) engine.Script {
-	kinds := thresholds(config.Weights[:])
-	var keys []uint64
-	if config.Zipf > 0 {
-		weights := make([]float64, tree.Znodes)
-		for rank := range weights {
-			weights[rank] = math.Pow(float64(rank+1), -config.Zipf)
-		}
-		keys = thresholds(weights)
-	}
-	return func(w *engine.Worker) engine.Script {
-		m := &mix{
-			checker: newChecker(tree), worker: w, config: config, kinds: [stats.Mixable]uint64(kinds), keys: keys,
-			sessions: make([]mixSession, len(w.Sessions)),
-		}
-		m.random.Seed(config.Seed, uint64(w.Index))
-		return m
-	}
-}
-
-// thresholds shares the 32-bit numbers out by weight: choice i takes those
-// below its threshold that no earlier choice took.
-func thresholds(weights []float64) []uint64 {
-	var total, sum float64
-	for _, weight := range weights {
-		total += weight
-	}
-	limits := make([]uint64, len(weights))
-	for i, weight := range weights {
-		sum += weight
-		limits[i] = uint64(sum / total * (1 << 32))
-	}
-	return limits
-}
-
+// mix chooses operations at random and takes each through its steps. A Request's Step says
+// which step it is, and its Key is the one that was drawn for the whole operation.
 type mix struct {
-	checker
-	worker   *engine.Worker
-	config   MixConfig
-	random   rand.PCG
-	kinds    [stats.Mixable]uint64
-	keys     []uint64 // Nil for uniform keys.
-	sessions []mixSession
-	expected []byte
+	worker          *engine.Worker
+	config          MixConfig
+	treeOf          func(name string) *Tree
+	random          rand.PCG
+	operations      []*planned
+	thresholds      []uint64
+	steps           []step
+	places          []*place
+	watches         []*watchPlan
+	sessions        []mixSession
+	singleWatchStep uint16
+	expected        []byte
 }
 
-// mixSession numbers a session's own znodes: those from deleted up to created exist.
 type mixSession struct {
-	created, deleted uint32
-	watchFired       bool
-	// watchedAt is the mzxid of the watched key when the watch was set, or 0 while none is known to be.
-	watchedAt jute.Zxid
+	id jute.SessionID
+	// writes holds what its requests in flight would change, in their order.
+	writes fifo.Queue[write]
+	// churn is the operation that waits for a new session. It lasts while the session is Busy.
+	churn  engine.Request
+	single singleWatch
+	watching
 }
 
-// watchTag marks a read that sets a watch. The first on a connection is not measured.
-const watchTag = 1
-
-func (m *mix) watchedKey(s *engine.Session) uint32 { return uint32(s.Index % m.tree.Znodes) }
+// rereadStep marks the read that follows a conflict. Its Tag is the index of the place.
+const rereadStep = math.MaxUint16
 
 func (m *mix) Connected(s *engine.Session) {
 	own := &m.sessions[s.Slot]
-	// Creates and deletes that were in flight may or may not have happened. Cleanup finds what is left.
-	own.deleted, own.watchFired, own.watchedAt = own.created, false, 0
-	if m.config.Watch {
-		m.read(s, engine.Request{Start: m.worker.Now, Op: jute.OpGetData, Key: m.watchedKey(s), Tag: watchTag}, true)
+	m.forgetWrites(s)
+	own.id = s.ID
+	churned := s.Busy
+	s.Busy = false
+	m.resetSingleWatch(s)
+	m.resetWatches(s)
+	if churned {
+		m.proceed(s, &own.churn)
 	}
+	m.react(s)
 }
 
-func (m *mix) read(s *engine.Session, r engine.Request, watch bool) {
-	m.worker.End(jute.AppendBool(m.tree.appendKey(m.worker.Begin(s, r), r.Key), watch))
-}
-
-// kindOf chooses by the low half of draw. The high half is for the key.
-func (m *mix) kindOf(draw uint64) (kind stats.Kind) {
-	for draw&math.MaxUint32 >= m.kinds[kind] {
-		kind++
+// choose goes by the low half of draw. The high half is for the key.
+func (m *mix) choose(draw uint64) *planned {
+	i := 0
+	for draw&math.MaxUint32 >= m.thresholds[i] {
+		i++
 	}
-	return kind
+	return m.operations[i]
 }
 
-func (m *mix) Skip() stats.Kind { return m.kindOf(m.random.Uint64()) }
+func (m *mix) Skip() stats.Kind { return m.choose(m.random.Uint64()).kind }
 
-// Unfinished has nothing to add: every operation is a Whole request.
-func (m *mix) Unfinished(*engine.Session) (stats.Kind, time.Duration, bool) { return 0, 0, false }
+func (m *mix) Unfinished(s *engine.Session) (stats.Kind, time.Duration, bool) {
+	churn := &m.sessions[s.Slot].churn
+	return churn.Kind, churn.Start, s.Busy
+}
 
 func (m *mix) Next(s *engine.Session, start time.Duration) {
-	w, tree, draw := m.worker, m.tree, m.random.Uint64()
-	r := engine.Request{Start: start, Whole: true, Kind: m.kindOf(draw), Key: uint32((draw >> 32) * uint64(tree.Znodes) >> 32)}
-	if m.keys != nil {
-		rank, _ := slices.BinarySearch(m.keys, draw>>32+1)
-		r.Key = uint32(rank)
+	if len(m.operations) == 0 {
+		return // These sessions only watch.
 	}
-	switch r.Kind {
-	case stats.Get:
+	draw := m.random.Uint64()
+	op := m.choose(draw)
+	if op.instead != nil && m.verbFor(s, &m.steps[op.first].entry) != m.steps[op.first].verb {
+		op = op.instead
+	}
+	r := engine.Request{Start: start, Whole: true, Kind: op.kind, Step: op.first}
+	if op.lead != nil {
+		r.Key = op.lead.pick(uint32(draw >> 32))
+	}
+	m.send(s, &r)
+}
+
+func (m *mix) send(s *engine.Session, r *engine.Request) {
+	w, st := m.worker, &m.steps[r.Step]
+	switch {
+	case st.form == operation.Multi:
+		m.sendMulti(s, r, st)
+	case st.form == operation.MultiRead:
+		m.sendMultiRead(s, r, st)
+	case st.verb == operation.Get:
 		r.Op = jute.OpGetData
-		rearm := m.config.Watch && m.sessions[s.Slot].watchFired
-		if rearm {
-			r.Key, r.Tag, m.sessions[s.Slot].watchFired = m.watchedKey(s), watchTag, false
+		watch := m.config.Watch && m.takeForSingleWatch(s, r)
+		w.End(jute.AppendBool(st.place.tree.appendKey(w.Begin(s, *r), st.key(r.Key)), watch))
+	case st.verb >= operation.Set:
+		change := m.prepare(s, &st.entry, r.Key)
+		r.Op = requestTypes[change.verb]
+		if change.verb == operation.Check {
+			r.Op = jute.OpExists // A check cannot be sent alone.
+			w.End(jute.AppendBool(st.place.tree.appendKey(w.Begin(s, *r), change.key), false))
+			return
 		}
-		w.End(jute.AppendBool(tree.appendKey(w.Begin(s, r), r.Key), rearm))
-	case stats.Set:
-		r.Op = jute.OpSetData
-		if tree.tagged() {
-			r.Tag = uint32(m.random.Uint64())
-		}
-		w.End(tree.appendSet(w.Begin(s, r), r.Key, r.Tag))
-	case stats.Exists:
-		r.Op = jute.OpExists
-		m.read(s, r, false)
-	case stats.List:
-		r.Op = jute.OpGetChildren
-		w.End(jute.AppendBool(appendDir(w.Begin(s, r), tree.parentPath, tree.parentOf(r.Key)), false))
-	case stats.Sync:
-		r.Op = jute.OpSync
-		w.End(tree.appendKey(w.Begin(s, r), r.Key))
+		w.End(m.appendWrite(w.Begin(s, *r), s, st.place, &change))
+	case st.verb == operation.Churn:
+		m.sessions[s.Slot].churn, s.Busy = *r, true
+		m.closeOnceIdle(s)
 	default:
-		m.createOrDelete(s, r)
+		r.Op = requestTypes[st.verb]
+		w.End(appendRead(w.Begin(s, *r), &st.entry, r.Key))
 	}
 }
 
-func (m *mix) createOrDelete(s *engine.Session, r engine.Request) {
-	w, tree, own := m.worker, m.tree, &m.sessions[s.Slot]
-	live := int(own.created - own.deleted)
-	if live == 0 || (r.Kind == stats.Create && live < m.config.CreateLimit) {
-		r.Kind, r.Op, r.Key = stats.Create, jute.OpCreate, own.created
-		own.created++
-		b := appendLeaf(w.Begin(s, r), tree.scratchPath, uint32(s.Index), r.Key)
-		w.End(tree.appendCreateEnd(tree.appendValue(b, r.Key, 0), jute.Persistent))
-		return
+var requestTypes = [...]jute.Op{
+	operation.Get: jute.OpGetData, operation.List: jute.OpGetChildren, operation.Exists: jute.OpExists, operation.Sync: jute.OpSync,
+	operation.Check: jute.OpCheck, operation.Set: jute.OpSetData, operation.SetVersioned: jute.OpSetData, operation.Delete: jute.OpDelete,
+	operation.Create: jute.OpCreate, operation.CreateEphemeral: jute.OpCreate, operation.CreateSequential: jute.OpCreate,
+	operation.CreateEphemeralSequential: jute.OpCreate, operation.CreateContainer: jute.OpCreateContainer, operation.CreateTTL: jute.OpCreateTTL,
+}
+
+func appendRead(b []byte, e *entry, drawn uint32) []byte {
+	tree, key := e.place.tree, e.key(drawn)
+	switch e.verb {
+	case operation.List:
+		return jute.AppendBool(tree.appendParent(b, tree.parentOf(key)), false)
+	case operation.Sync:
+		return tree.appendKey(b, key)
 	}
-	r.Kind, r.Op, r.Key = stats.Delete, jute.OpDelete, own.deleted
-	own.deleted++
-	w.End(jute.AppendInt32(appendLeaf(w.Begin(s, r), tree.scratchPath, uint32(s.Index), r.Key), int32(jute.AnyVersion)))
+	return jute.AppendBool(tree.appendKey(b, key), false)
+}
+
+// closeOnceIdle lets the operations before a churn finish.
+func (m *mix) closeOnceIdle(s *engine.Session) {
+	if s.Up && s.InFlight() == 0 {
+		m.logEphemeralsGoing(s)
+		m.worker.CloseSession(s)
+	}
 }
 
 func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeader, body []byte) error {
-	if header.Code != jute.OK {
-		m.worker.Failed(s, r.Kind, header.Code.String())
-		return nil
-	}
 	var err error
-	switch r.Kind {
-	case stats.Get:
-		err = m.get(r.Key, body, s.LastZxid, header.Zxid)
-	case stats.Set:
-		err = m.set(r.Key, r.Tag, body, s.LastZxid, header.Zxid)
-	case stats.Exists:
-		err = m.exists(r.Key, body, s.LastZxid, header.Zxid)
+	switch {
+	case r.Step == rereadStep:
+		if header.Code == jute.OK {
+			err = m.places[r.Tag].get(r.Key, body, s.LastZxid, header.Zxid)
+		}
+	case m.steps[r.Step].sets != nil:
+		err = m.watchSet(s, r, header, body)
 	default:
-		err = m.checkListOrPath(s, r, body)
+		err = m.stepAnswered(s, r, header, body)
 	}
-	if m.config.Watch && err == nil && r.Kind <= stats.Exists && r.Key == m.watchedKey(s) {
-		err = m.checkWatch(s, r, (*rawStat)(body[len(body)-statSize:]))
+	if s.Busy {
+		m.closeOnceIdle(s)
+	} else if m.watches != nil {
+		m.react(s)
 	}
-	if err != nil {
-		return fmt.Errorf("%v of %q: %w", r.Kind, m.appendPath(nil, s, r)[4:], err)
+	return err
+}
+
+// outcome is how a step ended. If it was refused, entry and key are the ones at fault.
+type outcome struct {
+	code  jute.Code
+	entry *entry
+	key   uint32
+}
+
+func (m *mix) stepAnswered(s *engine.Session, r *engine.Request, header jute.ReplyHeader, body []byte) (err error) {
+	st := &m.steps[r.Step]
+	end := outcome{code: header.Code, entry: &st.entry, key: st.key(r.Key)}
+	switch {
+	case st.form == operation.Multi:
+		end, err = m.multiAnswered(s, st, header, body)
+	case st.form == operation.MultiRead:
+		end, err = m.multiReadAnswered(s, r, st, header, body)
+	case st.verb >= operation.Set:
+		change := m.sessions[s.Slot].writes.Pop()
+		end.code, err = m.writeAnswered(s, st.place, &change, header, body)
+	case header.Code == jute.OK:
+		err = m.checkRead(s, &st.entry, end.key, header.Zxid, body)
 	}
-	if r.Whole {
+	if m.config.Watch && err == nil && end.code == jute.OK {
+		err = m.checkSingleWatch(s, r, st, body)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%v at %q: %w", end.entry.verb, end.entry.place.tree.PathOf(end.key), err)
+	case end.code == jute.OK:
+		m.proceed(s, r)
+	case end.code == jute.BadVersion && end.entry.verb == operation.SetVersioned:
+		m.worker.Conflicted(s, r.Kind, r.Start)
+		if st.reread {
+			read := engine.Request{Start: m.worker.Now, Op: jute.OpGetData, Kind: r.Kind, Step: rereadStep, Key: end.key, Tag: uint32(slices.Index(m.places, end.entry.place))}
+			m.worker.End(jute.AppendBool(end.entry.place.tree.appendKey(m.worker.Begin(s, read), end.key), false))
+		}
+	default:
+		m.worker.Failed(s, r.Kind, end.code.String())
+	}
+	return nil
+}
+
+// proceed follows a step that has succeeded with the next, or ends the operation.
+func (m *mix) proceed(s *engine.Session, r *engine.Request) {
+	if !m.steps[r.Step].last {
+		m.send(s, &engine.Request{Start: r.Start, Whole: r.Whole, Kind: r.Kind, Key: r.Key, Step: r.Step + 1})
+	} else if r.Whole {
 		m.worker.Done(s, r.Kind, r.Start)
 	}
-	return nil
 }
 
-// checkWatch checks, by a Stat of the watched key, that a session hears of a change before it sees it.
-func (m *mix) checkWatch(s *engine.Session, r *engine.Request, stat *rawStat) error {
-	own := &m.sessions[s.Slot]
-	if own.watchedAt != 0 && stat.mzxid() > own.watchedAt {
-		return fmt.Errorf("the change at %v was seen before the notification of it", stat.mzxid())
+func (m *mix) checkRead(s *engine.Session, e *entry, key uint32, zxid jute.Zxid, body []byte) error {
+	switch e.verb {
+	case operation.Get:
+		return e.place.get(key, body, s.LastZxid, zxid)
+	case operation.Exists:
+		return e.place.exists(key, body, s.LastZxid, zxid)
+	case operation.List:
+		return e.place.listed(e.place.tree.parentOf(key), body)
 	}
-	if r.Kind == stats.Get && r.Tag == watchTag && !own.watchFired {
-		own.watchedAt = stat.mzxid()
-	}
-	return nil
-}
-
-func (m *mix) appendPath(b []byte, s *engine.Session, r *engine.Request) []byte {
-	switch r.Kind {
-	case stats.List:
-		return appendDir(b, m.tree.parentPath, m.tree.parentOf(r.Key))
-	case stats.Create, stats.Delete:
-		return appendLeaf(b, m.tree.scratchPath, uint32(s.Index), r.Key)
-	}
-	return m.tree.appendKey(b, r.Key)
-}
-
-func (m *mix) checkListOrPath(s *engine.Session, r *engine.Request, body []byte) error {
-	switch r.Kind {
-	case stats.List:
-		others, err := m.list(m.tree.parentOf(r.Key), body)
-		if others > 0 {
-			return errors.New("the list has children that were never created")
-		}
-		return err
-	case stats.Create, stats.Sync:
-		m.expected = m.appendPath(m.expected[:0], s, r)
-		if !bytes.Equal(body, m.expected) {
-			return fmt.Errorf("the reply names another path: %.200q", body)
-		}
+	m.expected = e.place.tree.appendKey(m.expected[:0], key)
+	if !bytes.Equal(body, m.expected) {
+		return anotherPathError(body)
 	}
 	return nil
 }
 
-func (m *mix) Event(s *engine.Session, event jute.EventType, path []byte) error {
-	own := &m.sessions[s.Slot]
-	m.expected = m.tree.appendKey(m.expected[:0], m.watchedKey(s))
-	if !m.config.Watch || own.watchFired || event != jute.NodeDataChanged || !bytes.Equal(path, m.expected[4:]) {
-		return unwatchedError(event, path)
+func (p *place) listed(parent uint32, body []byte) error {
+	others, err := p.list(parent, body)
+	if others > 0 && !p.tree.Shared {
+		return errors.New("the list has children that were never created")
 	}
-	own.watchFired, own.watchedAt = true, 0
-	return nil
+	return err
 }
 
-func unwatchedError(event jute.EventType, path []byte) error {
-	return fmt.Errorf("a notification of type %d for %.200q, which no watch asked for", event, path)
+func anotherPathError(path []byte) error {
+	return fmt.Errorf("the reply names another path: %.200q", path)
 }

@@ -7,7 +7,10 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"slices"
+	"strings"
 
 	"rookery/jute"
 	"rookery/loadgen/wire"
@@ -28,18 +31,30 @@ const (
 type Shape struct {
 	Znodes, Children   int
 	MinValue, MaxValue int
+	// Zipf is the exponent of the keys' popularity. Zero is uniform.
+	Zipf float64
+	// NameSize, if over 6, is how long the keys' names are. They are filled out in front.
+	NameSize int
+	// Shared puts the znodes that a mix creates beside the keys, where lists and watches see them.
+	// Otherwise each session creates in a scratch directory.
+	Shared bool
 }
 
 // Tree names a run's znodes and their contents. Key k lives at ROOT/(k/Children)/k.
-// It does not change once made.
+// It does not change once a load has been opened on it, but for what its change logs and its ledger hold.
 type Tree struct {
 	Shape
 	Root string
 
-	acl []byte
+	acl     []byte
+	filling int // The bytes before the digits in a key's name.
 	// These are encoded paths, whose last names are still to be filled in.
 	parentPath, keyPath, scratchDir, scratchPath []byte
 	pattern                                      []byte
+
+	popularity []uint64 // The thresholds of the keys. It is nil for uniform keys, and until a mix needs it.
+	changes    changeLogs
+	ledger     *ledger // Nil unless the run is verified.
 }
 
 // NewTree describes a tree. A private one is open only to the identity that creates it.
@@ -48,10 +63,12 @@ func NewTree(root string, shape Shape, private bool) *Tree {
 	if private {
 		acl = jute.ACL{Perms: jute.PermAll, Scheme: "auth"}
 	}
+	filling := max(shape.NameSize-nameSize, 0)
 	t := &Tree{
-		Shape: shape, Root: root, acl: jute.AppendACLs(nil, []jute.ACL{acl}),
+		filling: filling,
+		Shape:   shape, Root: root, acl: jute.AppendACLs(nil, []jute.ACL{acl}),
 		parentPath:  jute.AppendString(nil, root+"/000000"),
-		keyPath:     jute.AppendString(nil, root+"/000000/000000"),
+		keyPath:     jute.AppendString(nil, root+"/000000/"+strings.Repeat("_", filling)+"000000"),
 		scratchDir:  jute.AppendString(nil, root+"/s000000"),
 		scratchPath: jute.AppendString(nil, root+"/s000000/000000"),
 		pattern:     make([]byte, patternOffsets+shape.MaxValue),
@@ -104,6 +121,26 @@ func appendLeaf(b, template []byte, dir, leaf uint32) []byte {
 	return b
 }
 
+// pick turns an even draw into a key.
+func (t *Tree) pick(draw uint32) uint32 {
+	if t.popularity == nil {
+		return uint32(uint64(draw) * uint64(t.Znodes) >> 32)
+	}
+	rank, _ := slices.BinarySearch(t.popularity, uint64(draw)+1)
+	return uint32(rank)
+}
+
+func (t *Tree) rankKeys() {
+	if t.Zipf == 0 || t.popularity != nil {
+		return
+	}
+	weights := make([]float64, t.Znodes)
+	for rank := range weights {
+		weights[rank] = math.Pow(float64(rank+1), -t.Zipf)
+	}
+	t.popularity = thresholds(weights)
+}
+
 func (t *Tree) parentOf(key uint32) uint32 { return key / uint32(t.Children) }
 
 func (t *Tree) parents() int { return (t.Znodes + t.Children - 1) / t.Children }
@@ -111,7 +148,23 @@ func (t *Tree) parents() int { return (t.Znodes + t.Children - 1) / t.Children }
 func (t *Tree) childrenOf(parent uint32) int { return min(t.Children, t.Znodes-int(parent)*t.Children) }
 
 func (t *Tree) appendKey(b []byte, key uint32) []byte {
-	return appendLeaf(b, t.keyPath, t.parentOf(key), key)
+	return t.appendChildOf(b, t.parentOf(key), key)
+}
+
+func (t *Tree) appendChildOf(b []byte, parent, child uint32) []byte {
+	b = append(b, t.keyPath...)
+	putName(b[len(b)-2*nameSize-1-t.filling:], parent)
+	putName(b[len(b)-nameSize:], child)
+	return b
+}
+
+// parseKey reads the name of a child.
+func (t *Tree) parseKey(name []byte) (key uint32, ok bool) {
+	return parseName(name[min(t.filling, len(name)):])
+}
+
+func (t *Tree) appendParent(b []byte, parent uint32) []byte {
+	return appendDir(b, t.parentPath, parent)
 }
 
 // PathOf returns the path of a key.

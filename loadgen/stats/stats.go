@@ -2,6 +2,7 @@
 package stats
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
@@ -24,15 +25,27 @@ const (
 	Lock
 	Connect
 	Reconnect
-	Kinds
+	// Rewatch is the read that sets a one-shot watch again.
+	Rewatch
+	// Event is the delay from a write to a notification of it. It is no operation, so totals leave it out.
+	Event
+	// FirstNamed and those after it take their names from the workload.
+	FirstNamed
+	Kinds = FirstNamed + MaxNamed
 
 	Mixable = Sync + 1
 )
 
+// MaxNamed is how many kinds a workload can add.
+const MaxNamed = 100
+
 // String returns the name used in results and workload files.
 func (k Kind) String() string {
-	return [Kinds]string{"get", "set", "exists", "list", "create", "delete", "sync",
-		"fanout", "discover", "lock", "connect", "reconnect"}[k]
+	if k >= FirstNamed {
+		return "operation " + strconv.Itoa(int(k-FirstNamed)+1)
+	}
+	return [FirstNamed]string{"get", "set", "exists", "list", "create", "delete", "sync",
+		"fanout", "discover", "lock", "connect", "reconnect", "rewatch", "event"}[k]
 }
 
 // MaxLatency is the top of a histogram. Anything slower is recorded as this.
@@ -48,6 +61,9 @@ type Tally struct {
 	Latency            [Kinds]*hdrhistogram.Histogram
 	Errors, Unanswered [Kinds]int64
 	ByCode             map[string]int64
+	// Conflicts are among the successes.
+	Conflicts                 [Kinds]int64
+	LostConnections, Expiries int64
 
 	// Requests sent together and answered together have one latency, so
 	// each kind counts equal values in a row, and records them in its histogram at once.
@@ -113,7 +129,10 @@ func (t *Tally) Add(other *Tally) {
 		}
 		t.Errors[kind] += other.Errors[kind]
 		t.Unanswered[kind] += other.Unanswered[kind]
+		t.Conflicts[kind] += other.Conflicts[kind]
 	}
+	t.LostConnections += other.LostConnections
+	t.Expiries += other.Expiries
 	for code, n := range other.ByCode {
 		t.countCode(code, n)
 	}
@@ -122,7 +141,7 @@ func (t *Tally) Add(other *Tally) {
 // Reset empties t and keeps its memory.
 func (t *Tally) Reset() {
 	for _, h := range t.Latency {
-		if h != nil {
+		if h != nil && h.TotalCount() > 0 {
 			h.Reset()
 		}
 	}
@@ -131,17 +150,22 @@ func (t *Tally) Reset() {
 
 // Sum is the operations of any number of kinds and Tallies together.
 type Sum struct {
-	Latency            *hdrhistogram.Histogram
-	Errors, Unanswered int64
+	Latency                       *hdrhistogram.Histogram
+	Errors, Unanswered, Conflicts int64
+	LostConnections, Expiries     int64
 }
 
-// Total adds up all kinds, of Tallies filled by Add.
+// Total adds up all kinds of operation, of Tallies filled by Add.
 func Total(tallies ...Tally) Sum {
 	sum := Sum{Latency: NewHistogram()}
 	for i := range tallies {
 		for kind := range Kinds {
-			sum.add(&tallies[i], kind)
+			if kind != Event {
+				sum.add(&tallies[i], kind)
+			}
 		}
+		sum.LostConnections += tallies[i].LostConnections
+		sum.Expiries += tallies[i].Expiries
 	}
 	return sum
 }
@@ -154,9 +178,10 @@ func (t *Tally) Of(kind Kind) Sum {
 }
 
 func (s *Sum) add(t *Tally, kind Kind) {
-	if h := t.Latency[kind]; h != nil {
+	if h := t.Latency[kind]; h != nil && h.TotalCount() > 0 {
 		s.Latency.Merge(h)
 	}
 	s.Errors += t.Errors[kind]
 	s.Unanswered += t.Unanswered[kind]
+	s.Conflicts += t.Conflicts[kind]
 }

@@ -53,6 +53,11 @@ func NewClient(ctx context.Context, dialer *Dialer) (*Client, error) {
 	return c, nil
 }
 
+// NewPatientClient opens its session with the first batch, and keeps trying for that long.
+func NewPatientClient(dialer *Dialer, retryFor time.Duration) *Client {
+	return &Client{dialer: dialer, RetryFor: retryFor}
+}
+
 // LastZxid returns the newest zxid that a reply has carried.
 func (c *Client) LastZxid() jute.Zxid { return c.last.LastZxid }
 

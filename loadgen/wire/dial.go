@@ -24,7 +24,8 @@ import (
 var ErrAuthFailed = errors.New("the login failed")
 
 var errNoSession = errors.New("the server closed the connection without granting a session: it has no quorum, " +
-	"it differs on TLS (see --tls), or maxClientCnxns (60 for each address by default) is reached; set maxClientCnxns=0 in its zoo.cfg or add --source addresses")
+	"it differs on TLS (see --tls), it has no descriptor left beyond those that it keeps in reserve (raise its ulimit -n), " +
+	"or maxClientCnxns (60 for each address by default) is reached; set maxClientCnxns=0 in its zoo.cfg or add --source addresses")
 
 // Dialer opens sessions on one ensemble. It is safe for concurrent use.
 type Dialer struct {

@@ -98,7 +98,7 @@ func TestWorkloadFileMistakes(t *testing.T) {
 		"mix: {}":                                "line 1: mix has no weight",
 		"mix:\n  delete: 1":                      "line 2: delete outweighs create",
 		"mix:\n  get: 1\n set: 1":                "line 2",
-		"scenario: lock\nrate: 5":                "line 2: rate does not apply to scenario lock",
+		"scenario: ramp\nrate: 5":                "line 2: rate does not apply to scenario ramp",
 		"scenario: locks":                        `line 1: scenario is "locks"`,
 		"keys: hot":                              `line 1: keys is "hot"`,
 		"zipf_exponent: 2":                       "line 1: zipf_exponent needs keys: zipf",

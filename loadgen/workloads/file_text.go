@@ -21,7 +21,7 @@ var (
 func plainYAML(file []byte) string {
 	text := strings.ReplaceAll(string(input.ToUTF8(file)), "\u00a0", " ")
 	text = decoration.ReplaceAllString(text, "")
-	// A workload has one level of nesting, so a tab is as wide as the file's other indentation.
+	// A tab is as wide as the file's first indentation, which is one level.
 	text = strings.ReplaceAll(text, "\t", cmp.Or(indentation.FindString(text), " "))
 	return surrogatePair.ReplaceAllStringFunc(text, func(pair string) string {
 		_ = json.Unmarshal([]byte(`"`+pair+`"`), &pair) // If it fails, the parser reports the escape.

@@ -4,9 +4,12 @@ package workloads
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 
-	"rookery/loadgen/stats"
+	"rookery/loadgen/internal/format"
 )
 
 // Scenario is what a workload's sessions do.
@@ -28,41 +31,59 @@ const (
 	Storm Scenario = "storm"
 )
 
-// Workload describes a load. A field left zero takes the default named here.
+// Workload describes a load: one population of sessions, or a list of Populations that are each
+// described in the same way. A field left zero takes the default named here.
+//
+// A field's "in" tag says where a file may set it: for the "whole" workload only, or for "one" population only.
 type Workload struct {
-	Name     string   `json:"name" yaml:"name"`
-	Scenario Scenario `json:"scenario" yaml:"scenario"` // Mix.
-	Sessions int      `json:"sessions" yaml:"sessions"` // 32.
-	// Depth is the most requests that a session has in flight: 1.
-	Depth int `json:"depth" yaml:"depth"`
+	Name     string   `json:"name" yaml:"name,omitempty"`
+	Scenario Scenario `json:"scenario" yaml:"scenario,omitempty" in:"one"` // Mix.
+	// Sessions is 32. Like Rate, it is the total of any Populations, and WithDefaults shares another total among them in proportion.
+	Sessions int `json:"sessions" yaml:"sessions,omitempty"`
+	// Depth is the most operations that a session has in flight: 1.
+	Depth int `json:"depth" yaml:"depth,omitempty" in:"one"`
 	// Rate is operations a second over all sessions. Zero is a closed loop.
-	Rate float64 `json:"rate" yaml:"rate"`
-	// Mix weighs get, set, exists, list, create, delete and sync: all get.
-	Mix map[string]float64 `json:"mix,omitempty" yaml:"mix"`
-	// Watch makes each session of a mix keep one data watch.
-	Watch bool `json:"watch" yaml:"watch"`
+	Rate float64 `json:"rate" yaml:"rate,omitempty"`
+	// Mix weighs operation.Builtins and Operations: all get, or nothing if there are Watches and no Rate.
+	Mix map[string]float64 `json:"mix,omitempty" yaml:"mix,omitempty" in:"one"`
+	// Watch makes each session of a mix keep one data watch, which its next get sets again.
+	Watch   bool    `json:"watch" yaml:"watch,omitempty" in:"one"`
+	Watches []Watch `json:"watches,omitempty" yaml:"watches,omitempty" in:"one"`
 	// Groups is how many watched znodes, services or locks the sessions are shared among: 1.
-	Groups int `json:"groups" yaml:"groups"`
+	Groups int `json:"groups" yaml:"groups,omitempty" in:"one"`
 	// Dialers is how many connections are opened at once: 32.
-	Dialers int `json:"dialers" yaml:"dialers"`
+	Dialers int `json:"dialers" yaml:"dialers,omitempty" in:"whole"`
 
-	Znodes int `json:"znodes" yaml:"znodes"` // 10,000.
+	// Path, if set, names one of Paths to take the place of the population's own znodes, which the fields below describe.
+	Path   string `json:"path,omitempty" yaml:"path,omitempty" in:"one"`
+	Znodes int    `json:"znodes" yaml:"znodes,omitempty" in:"one"` // 10,000.
 	// Children is how many of the znodes share a parent: 100.
-	Children int `json:"children" yaml:"children"`
+	Children int `json:"children" yaml:"children,omitempty" in:"one"`
 	// Values have sizes spread evenly from ValueBytes (100) to MaxValueBytes (ValueBytes).
-	ValueBytes    int `json:"value_bytes" yaml:"value_bytes"`
-	MaxValueBytes int `json:"max_value_bytes" yaml:"max_value_bytes"`
-	// CreateLimit bounds the znodes that creates add: 1,000,000. Past it they alternate with deletes.
-	CreateLimit int `json:"create_limit" yaml:"create_limit"`
+	ValueBytes    int `json:"value_bytes" yaml:"value_bytes,omitempty" in:"one"`
+	MaxValueBytes int `json:"max_value_bytes" yaml:"max_value_bytes,omitempty" in:"one"`
 	// Keys is "uniform" (the default) or "zipf", with ZipfExponent: 0.99.
-	Keys         string  `json:"keys" yaml:"keys"`
-	ZipfExponent float64 `json:"zipf_exponent,omitempty" yaml:"zipf_exponent"`
-	Seed         uint64  `json:"seed" yaml:"seed"`
+	Keys         string  `json:"keys" yaml:"keys,omitempty" in:"one"`
+	ZipfExponent float64 `json:"zipf_exponent,omitempty" yaml:"zipf_exponent,omitempty" in:"one"`
+
+	// CreateLimit bounds the znodes that creates add to a path: 1,000,000. Past it they alternate with deletes.
+	CreateLimit int `json:"create_limit" yaml:"create_limit,omitempty" in:"one"`
+	// TTL is that of the znodes which create_ttl makes: DefaultTTL.
+	TTL     Duration `json:"ttl,omitempty" yaml:"ttl,omitempty" in:"one"`
+	Seed    uint64   `json:"seed" yaml:"seed,omitempty" in:"whole"`
+	Targets Targets  `json:"targets,omitempty" yaml:"targets,omitempty"`
+
+	Paths map[string]Path `json:"paths,omitempty" yaml:"paths,omitempty" in:"whole"`
+	// Operations holds the steps of each, as package operation reads them.
+	Operations  map[string][]string `json:"operations,omitempty" yaml:"operations,omitempty" in:"whole"`
+	Populations []Workload          `json:"populations,omitempty" yaml:"populations,omitempty" in:"whole"`
+	// Phases, if there are any, set the length of the measurement.
+	Phases []Phase `json:"phases,omitempty" yaml:"phases,omitempty" in:"whole"`
+	Faults []Fault `json:"faults,omitempty" yaml:"faults,omitempty" in:"whole"`
 }
 
-// Builtins returns the built-in workloads.
+// Builtins returns the built-in workloads that have one population. Shapes has the others.
 func Builtins() []Workload {
-	type weights = map[string]float64
 	list := []Workload{
 		{Name: "read-pipelined", Depth: 64},
 		{Name: "read-sync", Sessions: 1000},
@@ -91,47 +112,134 @@ func Builtins() []Workload {
 	return list
 }
 
-// WithDefaults returns w with a default in each field that is zero.
+// WithDefaults returns w with a default in each field that is zero. It changes nothing that w refers to.
 func (w Workload) WithDefaults() Workload {
-	w.Name, w.Scenario, w.Keys = cmp.Or(w.Name, "custom"), cmp.Or(w.Scenario, Mix), cmp.Or(w.Keys, "uniform")
-	w.Sessions, w.Depth, w.Groups, w.Dialers = cmp.Or(w.Sessions, 32), cmp.Or(w.Depth, 1), cmp.Or(w.Groups, 1), cmp.Or(w.Dialers, 32)
-	w.Znodes, w.Children, w.CreateLimit = cmp.Or(w.Znodes, 10_000), cmp.Or(w.Children, 100), cmp.Or(w.CreateLimit, 1_000_000)
-	w.ValueBytes = cmp.Or(w.ValueBytes, 100)
-	w.MaxValueBytes = cmp.Or(w.MaxValueBytes, w.ValueBytes)
-	if w.Scenario == Mix && w.Mix == nil {
+	w.Name, w.Dialers = cmp.Or(w.Name, "custom"), cmp.Or(w.Dialers, 32)
+	w.Paths, w.Phases = maps.Clone(w.Paths), slices.Clone(w.Phases)
+	for name, path := range w.Paths {
+		w.Paths[name] = path.withDefaults()
+	}
+	for i, phase := range w.Phases {
+		w.Phases[i].Name = cmp.Or(phase.Name, fmt.Sprint("phase-", i+1))
+	}
+	if len(w.Populations) == 0 {
+		return w.withPopulationDefaults()
+	}
+	w.Populations = slices.Clone(w.Populations)
+	for i, p := range w.Populations {
+		p.Name = cmp.Or(p.Name, fmt.Sprint("population-", i+1))
+		w.Populations[i] = p.withPopulationDefaults()
+	}
+	w.shareSessions()
+	w.shareRate()
+	return w
+}
+
+func (w Workload) withPopulationDefaults() Workload {
+	w.Scenario = cmp.Or(w.Scenario, Mix)
+	w.Sessions, w.Depth, w.Groups, w.CreateLimit = cmp.Or(w.Sessions, 32), cmp.Or(w.Depth, 1), cmp.Or(w.Groups, 1), cmp.Or(w.CreateLimit, 1_000_000)
+	if w.Path == "" {
+		w.ValueBytes = cmp.Or(w.ValueBytes, defaultValueBytes)
+		own := w.OwnPath().withDefaults()
+		w.Znodes, w.Children, w.MaxValueBytes, w.Keys, w.ZipfExponent = own.Znodes, own.Children, own.MaxValueBytes, own.Keys, own.ZipfExponent
+	}
+	if w.Scenario == Mix && w.Mix == nil && (len(w.Watches) == 0 || w.Rate > 0) {
 		w.Mix = map[string]float64{"get": 100}
 	}
-	if w.Keys == "zipf" {
-		w.ZipfExponent = cmp.Or(w.ZipfExponent, 0.99)
+	w.Watches = slices.Clone(w.Watches)
+	for i, watch := range w.Watches {
+		w.Watches[i].Count = cmp.Or(watch.Count, 1)
 	}
 	return w
 }
 
+// shareSessions leaves every population a session at least, so the total can end up higher than was asked.
+func (w *Workload) shareSessions() {
+	var have, before, given int64
+	for _, p := range w.Populations {
+		have += int64(p.Sessions)
+	}
+	wanted := cmp.Or(int64(w.Sessions), have)
+	if wanted < 0 || wanted > MaxSessions || slices.ContainsFunc(w.Populations, func(p Workload) bool { return p.Sessions < 0 || p.Sessions > MaxSessions }) {
+		w.Sessions = int(wanted) // Validate refuses it.
+		return
+	}
+	for i := range w.Populations {
+		p := &w.Populations[i]
+		before += int64(p.Sessions)
+		if later := int64(len(w.Populations) - 1 - i); wanted != have {
+			p.Sessions = int(max(min(before*wanted/have, wanted-later)-given, 1))
+			p.Groups = min(p.Groups, p.Sessions)
+		}
+		given += int64(p.Sessions)
+	}
+	w.Sessions = int(given)
+}
+
+func (w *Workload) shareRate() {
+	var have float64
+	for _, p := range w.Populations {
+		have += p.Rate
+	}
+	w.Rate = cmp.Or(w.Rate, have)
+	if factor := w.Rate / have; have > 0 && math.Abs(factor-1) > 1e-9 {
+		for i := range w.Populations {
+			w.Populations[i].Rate *= factor
+		}
+	}
+}
+
+// All returns the populations: w itself, unless it lists them.
+func (w Workload) All() []Workload {
+	if len(w.Populations) == 0 {
+		return []Workload{w}
+	}
+	return w.Populations
+}
+
+// IsClosedLoop says whether a population begins an operation whenever it has room for one.
+func (w Workload) IsClosedLoop() bool { return w.Rate == 0 && (w.Scenario != Mix || len(w.Mix) > 0) }
+
 // String describes the load in a line.
 func (w Workload) String() string {
-	if w.Scenario != Mix {
-		text := fmt.Sprintf("%s, %d sessions", w.Scenario, w.Sessions)
-		if w.Groups > 1 {
-			text += fmt.Sprintf(" in %d groups", w.Groups)
-		}
-		return text
-	}
-	var total float64
-	for _, weight := range w.Mix {
-		total += weight
-	}
 	var parts []string
-	for kind := range stats.Mixable {
-		if weight := w.Mix[kind.String()]; weight > 0 {
-			parts = append(parts, fmt.Sprintf("%.3g%% %v", 100*weight/total, kind))
-		}
-	}
-	parts = append(parts, fmt.Sprintf("%d x %d in flight", w.Sessions, w.Depth), fmt.Sprintf("%d znodes", w.Znodes))
-	if w.Watch {
-		parts = append(parts, "a watch each")
+	switch {
+	case len(w.Populations) > 0:
+		parts = []string{format.CountOf(int64(len(w.Populations)), "population"), format.CountOf(int64(w.Sessions), "session")}
+	case w.Scenario != Mix && w.Groups > 1:
+		parts = []string{fmt.Sprintf("%s, %d sessions in %d groups", w.Scenario, w.Sessions, w.Groups)}
+	case w.Scenario != Mix:
+		parts = []string{fmt.Sprintf("%s, %d sessions", w.Scenario, w.Sessions)}
+	default:
+		parts = w.describeMix()
 	}
 	if w.Rate > 0 {
 		parts = append(parts, fmt.Sprintf("%.10g/s", w.Rate))
 	}
 	return strings.Join(parts, ", ")
+}
+
+func (w Workload) describeMix() (parts []string) {
+	var total float64
+	for _, weight := range w.Mix {
+		total += weight
+	}
+	for _, name := range w.MixOrder() {
+		parts = append(parts, fmt.Sprintf("%.3g%% %s", 100*w.Mix[name]/total, name))
+	}
+	if len(parts) == 0 {
+		parts = append(parts, format.CountOf(int64(w.Sessions), "session"))
+	} else {
+		parts = append(parts, fmt.Sprintf("%d x %d in flight", w.Sessions, w.Depth))
+	}
+	if w.Path == "" && w.usesBuiltins() {
+		parts = append(parts, fmt.Sprintf("%d znodes", w.Znodes))
+	}
+	if w.Watch {
+		parts = append(parts, "a watch each")
+	}
+	for _, watch := range w.Watches {
+		parts = append(parts, watch.String())
+	}
+	return parts
 }

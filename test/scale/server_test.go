@@ -147,7 +147,8 @@ func (s *servers) drive(tree *script.Tree, kind stats.Kind, sessions, depth int)
 	var mix script.MixConfig
 	mix.Weights[kind] = 1
 	load, err := engine.Open(s.b.Context(), engine.Config{
-		Dialer: s.dialer, Sessions: sessions, Depth: depth, Threads: 1, Dialers: 32, NewScript: script.Mix(tree, mix),
+		Dialer: s.dialer, Threads: 1, Dialers: 32,
+		Populations: []engine.Population{{Sessions: sessions, Depth: depth, NewScript: script.Mix(tree, mix)}},
 	})
 	must(s.b, err)
 	defer load.Close()

@@ -51,6 +51,11 @@ func (a Axis) fit(values []float64) scale {
 	return s
 }
 
+// endAt cuts a linear scale short.
+func (s *scale) endAt(high float64) {
+	s.high, s.ticks = high, slices.DeleteFunc(s.ticks, func(tick float64) bool { return tick > high })
+}
+
 func (s scale) place(v float64) float64 {
 	share := (v - s.low) / (s.high - s.low)
 	if s.Log {

@@ -10,8 +10,10 @@ import (
 type colour string
 
 const (
-	ink   colour = "#24292f"
-	faint colour = "#e3e6ea"
+	ink      colour = "#24292f"
+	faint    colour = "#e3e6ea"
+	markFill colour = "#fbe9e7"
+	markEdge colour = "#c62828"
 )
 
 // Lengths, in pixels.
@@ -19,6 +21,7 @@ const (
 	fontSize, titleSize, lineHeight     = 13, 16, 20
 	gap                                 = 7.0
 	marginTop, marginLeft, marginBottom = 44.0, 38.0, 54.0
+	wideMargin, wideLegend              = 84.0, 180.0
 )
 
 type anchor string

@@ -33,6 +33,17 @@ type Lines struct {
 	Title  string
 	X, Y   Axis
 	Series []Series
+	// Marks are shaded, and Sections are parted by lines. Both are named above the plot.
+	Marks, Sections []Span
+	// Wide draws it for the whole width of a page. End, if set, is where the X axis stops.
+	Wide bool
+	End  float64
+}
+
+// Span is a named stretch of the X axis.
+type Span struct {
+	Name     string
+	From, To float64
 }
 
 func (l Lines) drawable(stroke []Point) []Point {
@@ -41,7 +52,17 @@ func (l Lines) drawable(stroke []Point) []Point {
 
 // SVG implements Chart.
 func (l Lines) SVG() (string, error) {
-	const width, height, keyLength = 586, 320, 18
+	const keyLength = 18
+	width, height, top := 586.0, 320.0, marginTop
+	if l.Wide {
+		width, height = 1180, 240
+	}
+	for _, spans := range [][]Span{l.Marks, l.Sections} {
+		if len(spans) > 0 {
+			height, top = height+lineHeight, top+lineHeight
+		}
+	}
+	height = max(height, top+lineHeight*float64(len(l.Series)+1))
 	var xs, ys []float64
 	var names []string
 	for _, series := range l.Series {
@@ -51,11 +72,20 @@ func (l Lines) SVG() (string, error) {
 		}
 	}
 	x, y := l.X.fit(xs), l.Y.fit(ys)
+	if l.End > 0 {
+		x = l.X.fit([]float64{l.End})
+		x.endAt(l.End)
+	}
 	legend := width - min(widest(names)+keyLength+2*gap, width/3)
-	x.from, x.to = marginLeft+widest(y.labels()), legend-3*gap
-	y.from, y.to = height-marginBottom, marginTop
+	x.from = marginLeft + widest(y.labels())
+	if l.Wide {
+		legend, x.from = width-wideLegend, wideMargin // Wide charts stand above each other, and their times must line up.
+	}
+	x.to = legend - 3*gap
+	y.from, y.to = height-marginBottom, top
 
 	c := newCanvas(width, height, l.Title)
+	l.drawSpans(c, x, y)
 	for _, tick := range y.ticks {
 		c.line(pen{colour: faint}, Point{x.from, y.place(tick)}, Point{x.to, y.place(tick)})
 		c.text(Point{x.from - gap, y.place(tick)}, anchorEnd, y.Format(tick))
@@ -64,6 +94,7 @@ func (l Lines) SVG() (string, error) {
 	c.uprightText(Point{2 * gap, (y.from + y.to) / 2}, y.Label)
 	for i, series := range l.Series {
 		style := pen{colour: palette[i%len(palette)], bold: true}
+		style.dashed = i >= len(palette)
 		if series.Dashed {
 			style = pen{colour: ink, dashed: true}
 		}
@@ -82,6 +113,30 @@ func (l Lines) SVG() (string, error) {
 		}
 	}
 	return c.finish()
+}
+
+// drawSpans leaves out a name that would run into the one before it.
+func (l Lines) drawSpans(c *canvas, x, y scale) {
+	row := y.to - lineHeight/2
+	for kind, spans := range [][]Span{l.Marks, l.Sections} {
+		free := 0.0
+		for _, span := range spans {
+			from, to := x.place(min(span.From, x.high)), x.place(min(span.To, x.high))
+			style := pen{colour: ink, dashed: true}
+			if kind == 0 {
+				style = pen{colour: markEdge}
+				c.box(markFill, Point{from, y.to}, Point{to, y.from})
+			}
+			c.line(style, Point{from, row - gap}, Point{from, y.from})
+			if from >= free {
+				c.text(Point{from + gap/2, row}, anchorStart, span.Name)
+				free = from + gap + widest([]string{span.Name})
+			}
+		}
+		if len(spans) > 0 {
+			row -= lineHeight
+		}
+	}
 }
 
 // Bar is a row of a Bars chart. Its whisker runs from Low to High, if High is set.

@@ -12,6 +12,8 @@ type Table struct {
 	Header []string
 	Rows   [][]string
 	Notes  []string
+	// Labels, if over 1, is how many columns at the left hold words and not figures.
+	Labels int
 }
 
 func (t Table) String() string {

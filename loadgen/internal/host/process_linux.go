@@ -108,3 +108,11 @@ func Model() string {
 	}
 	return ""
 }
+
+// Freeze stops a child that leads a process group, with all of that group, or lets it go on.
+func Freeze(pid int, frozen bool) error {
+	if frozen {
+		return unix.Kill(-pid, unix.SIGSTOP)
+	}
+	return unix.Kill(-pid, unix.SIGCONT)
+}

@@ -22,3 +22,6 @@ func Model() string { return "" }
 
 // SyncDisk has nothing to do, since no servers are started here.
 func SyncDisk(string) error { return nil }
+
+// Freeze needs Linux.
+func Freeze(int, bool) error { return ErrNeedsLinux }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -155,3 +157,40 @@ func TwoTargets(t *testing.T, second fakeserver.Options) ([]results.Target, []wo
 	open.Name = "open"
 	return []results.Target{{Name: "a", Servers: a}, {Name: "<b>", Servers: b}}, []workloads.Workload{open, closed}
 }
+
+// Parse reads the text of a workload file.
+func Parse(t *testing.T, text string) workloads.Workload {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "app.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	w, err := workloads.Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+// Everything is a workload file with every operation and every kind of watch.
+const Everything = `
+paths:
+  shared: {znodes: 20, children: 5, value_bytes: 0, max_value_bytes: 300, name_bytes: 30}
+operations:
+  batch:
+    - multi check shared + set shared + set_versioned shared + create_ttl shared + create_container shared + delete shared
+    - multi_read get shared + list shared
+populations:
+  - name: every
+    sessions: 6
+    depth: 64
+    rate: 300
+    path: shared
+    mix: {get: 1, set: 1, exists: 1, list: 1, sync: 1, cas: 1, multi: 1, multi_read: 1, batch: 1, churn: 1, delete: 3, create: 1,
+      create_ephemeral: 1, create_sequential: 1, create_ephemeral_sequential: 1, create_container: 1, create_ttl: 1}
+  - {name: one-shot, sessions: 3, path: shared, watches: [{kind: data, count: 5}, children]}
+  - {name: persistent, sessions: 3, path: shared, watches: {kind: persistent, count: 5, then: get}}
+  - {name: recursive, sessions: 3, path: shared, watches: recursive}
+  - {name: own, sessions: 2, depth: 64, rate: 50, znodes: 5, mix: {create_sequential: 2, delete: 1, set: 1}}
+  - {name: locks, scenario: lock, sessions: 4, rate: 20, znodes: 1}
+`
