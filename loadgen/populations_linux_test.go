@@ -43,7 +43,7 @@ func TestEveryOperationAndWatch(t *testing.T) {
 			t.Errorf("%s has the events %v", got.Name, got.Events)
 		}
 	}
-	loadtest.WantShown(t, result, "event delay", "create_ephemeral_sequential", "Verified on 1 server", "standalone", "mean fsync")
+	loadtest.WantShown(t, result, "event delay", "create_ephemeral_sequential", "Verified on 1 server", "standalone", "most queued")
 	for path := range zktest.Connect(t, address).Tree() {
 		if strings.HasPrefix(path, "/bench-") {
 			t.Errorf("left %q", path)

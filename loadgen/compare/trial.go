@@ -105,7 +105,7 @@ func (t *trial) load(ctx context.Context) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	cpu := float64((after.CPU - before.CPU).Microseconds()) / (result.OpsPerSec * t.Duration.Seconds())
+	cpu := float64((after.CPU - before.CPU).Microseconds()) / (result.OpsPerSec * result.Settings.DurationSeconds)
 	return sample{run: result, cpuMicrosPerOp: cpu, rssBytes: after.RSSBytes}, nil
 }
 
