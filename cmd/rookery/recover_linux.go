@@ -13,7 +13,6 @@ import (
 	"rookery/internal/config"
 	"rookery/internal/disk/storage"
 	"rookery/internal/model/membership"
-	"rookery/internal/replication"
 	"rookery/internal/tools/datadir"
 	"rookery/jute"
 )
@@ -131,15 +130,11 @@ func (r *recovery) beginEnsemble() error {
 	if err := r.checkNoQuorum(); err != nil {
 		return err
 	}
-	origin, err := r.store.Origin()
-	if err != nil {
-		return err
-	}
 	was := state.Tree.Zxid()
 	if err := renew(r.store, state.Tree, r.settings); err != nil {
 		return err
 	}
-	if err := r.markRecovered(state.Tree.Zxid(), origin.ID); err != nil {
+	if err := r.markRecovered(state.Tree.Zxid()); err != nil {
 		return fmt.Errorf("%w; run this command again before you start the server", err)
 	}
 	fmt.Fprintf(r.out, "Recovered the state of %v as %v.\n", was, state.Tree.Zxid())
@@ -192,7 +187,12 @@ func (r *recovery) describeLoss(state *datadir.State) error {
 }
 
 // markRecovered makes the start of a new ensemble out of a restored member, which would wait for every voter.
-func (r *recovery) markRecovered(zxid jute.Zxid, old replication.OriginID) error {
+func (r *recovery) markRecovered(zxid jute.Zxid) error {
+	origin, originErr := r.store.Origin()
+	earlier, err := r.store.Recovery()
+	if err := errors.Join(originErr, err); err != nil {
+		return err
+	}
 	if r.settings.Reconfig {
 		// Members adopt the membership with the highest version, so this one must outrank all that the old ensemble had.
 		files, err := r.settings.OpenDynamicFiles()
@@ -206,7 +206,7 @@ func (r *recovery) markRecovered(zxid jute.Zxid, old replication.OriginID) error
 			return err
 		}
 	}
-	if err := r.store.SetRecovery(replication.Recovery{Epoch: zxid.Epoch(), Of: old}); err != nil {
+	if err := r.store.SetRecovery(earlier.Next(zxid.Epoch(), origin)); err != nil {
 		return err
 	}
 	return r.store.SetIncomplete(false)

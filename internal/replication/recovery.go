@@ -12,8 +12,23 @@ import (
 type Recovery struct {
 	// Epoch is that of the state with which the new ensemble began. It is above every epoch of the old one.
 	Epoch jute.Epoch
-	// Of is the old ensemble's origin, or zero if the survivor knew of none.
+	// Of is the origin with which the old ensemble began, as far as the survivor knew, or zero.
 	Of OriginID
+}
+
+// Next returns the recovery that a survivor with this origin makes, if r is the last that it knew of. It names the
+// same first origin as r, whose members may still return without having heard of either.
+func (r Recovery) Next(epoch jute.Epoch, survivor Origin) Recovery {
+	if r.Epoch != 0 && (survivor.ID == 0 || survivor.Start != 0) {
+		return Recovery{Epoch: epoch, Of: r.Of}
+	}
+	return Recovery{Epoch: epoch, Of: survivor.ID}
+}
+
+// Concerns is false for a member of another ensemble, which began from nothing and so has low epochs too. A stray
+// member of a recovered ensemble must not stop that one.
+func (r Recovery) Concerns(member Origin) bool {
+	return member.ID == 0 || member.Start != 0 || r.Of == 0 || r.Of == member.ID
 }
 
 // LeavesBehind reports whether a member with this last zxid and current epoch has a history from before the recovery.

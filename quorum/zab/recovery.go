@@ -56,9 +56,7 @@ func (n *Node) HearOfRecovery(recovery replication.Recovery) {
 	if n.stopped || recovery.Epoch <= n.recovery.Epoch {
 		return
 	}
-	// An ensemble that began from nothing has low epochs too. A stray member of a recovered one must not stop it.
-	own := n.Replica.Origin()
-	if n.isLeftBehindBy(recovery) && own.ID != 0 && own.Start == 0 && recovery.Of != 0 && recovery.Of != own.ID {
+	if n.isLeftBehindBy(recovery) && !recovery.Concerns(n.Replica.Origin()) {
 		return
 	}
 	if stored := n.diskSucceeded("storing the recovery", n.Replica.SetRecovery(recovery)); stored {

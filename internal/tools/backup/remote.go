@@ -82,7 +82,13 @@ func (r *Remote) survey(ctx context.Context) []member {
 		}
 	}
 	turn := func(m member) int {
-		return slices.Index([]bool{m.err != nil, m.role != "leader", true}, true)
+		switch {
+		case m.err != nil:
+			return 0
+		case m.role != "leader":
+			return 1
+		}
+		return 2
 	}
 	slices.SortStableFunc(members, func(a, b member) int { return cmp.Or(turn(a)-turn(b), cmp.Compare(b.zxid, a.zxid)) })
 	return members

@@ -60,12 +60,12 @@ func (p *Plan) byLevel(ctx context.Context, levels [][]*change, step func(contex
 	for _, level := range levels {
 		err := concurrently(ctx, len(level), func(ctx context.Context, i int) error {
 			c := level[i]
-			if c.err != nil {
+			if c.err != nil && !c.hasWorkEntry {
 				return nil
 			}
 			err := step(ctx, c)
 			if isRefusal(err) {
-				c.err = err
+				c.err = cmp.Or(c.err, err)
 				return nil
 			}
 			return err
@@ -118,18 +118,17 @@ func (p *Plan) create(ctx context.Context, c *change) error {
 		options.ACL = append(slices.Clone(c.ACL), p.workEntry)
 	}
 	_, _, err := p.client.Create(ctx, c.Path, c.Data, options)
-	if errors.Is(err, client.ErrTooLarge) {
-		// A create also carries the ACL, so a value that setData once took may be too large for it.
+	// A create also carries the ACL, so a value that setData once took may be too large for it.
+	setLater := errors.Is(err, client.ErrTooLarge)
+	if setLater {
 		_, _, err = p.client.Create(ctx, c.Path, nil, options)
-		if err == nil {
-			_, err = p.client.Set(ctx, c.Path, c.Data, 0)
-		}
 	}
-	if errors.Is(err, client.ErrNodeExists) {
-		c.needsWorkEntry = false // It is another client's znode, with that client's ACL.
-		if p.options.KeepExisting {
-			return nil
-		}
+	c.hasWorkEntry = c.needsWorkEntry && err == nil
+	if err == nil && setLater {
+		_, err = p.client.Set(ctx, c.Path, c.Data, 0)
+	}
+	if errors.Is(err, client.ErrNodeExists) && p.options.KeepExisting {
+		return nil
 	}
 	return err
 }
@@ -153,7 +152,7 @@ func (p *Plan) moveSequence(ctx context.Context, c *change) error {
 func (p *Plan) finish(ctx context.Context, c *change) (err error) {
 	if c.remove {
 		err = p.client.Delete(ctx, c.Path, c.version)
-	} else if c.setACL || c.needsWorkEntry {
+	} else if c.setACL || c.hasWorkEntry {
 		_, err = p.client.SetACL(ctx, c.Path, c.ACL, c.aversion)
 	}
 	if c.remove && errors.Is(err, client.ErrNoNode) {

@@ -48,8 +48,8 @@ type change struct {
 	// Znode is the file's. For a delete it has only a Path.
 	*Znode
 	create, setData, setACL, remove bool
-	// needsWorkEntry creates the znode with an entry for the importer in its ACL.
-	needsWorkEntry bool
+	// needsWorkEntry creates the znode with an entry for the importer in its ACL. hasWorkEntry is true once it has one.
+	needsWorkEntry, hasWorkEntry bool
 	// steps moves the sequence counter, so that it is the file's once the children have been created.
 	steps int64
 	// identity is that of the live znode. A write is refused if that has changed since.
@@ -57,7 +57,7 @@ type change struct {
 	// oldSize and oldACL are for the operator.
 	oldSize int
 	oldACL  []client.ACL
-	// err is the server's refusal, after which the znode is left alone.
+	// err is the server's first refusal. After it, the znode only loses its work entry.
 	err error
 }
 
@@ -168,7 +168,8 @@ func (p *Plan) planZnode(z *Znode, live *difference) error {
 	if !live.missing {
 		sameACL := slices.Equal(live.ACL, z.ACL) || slices.Equal(live.ACL, withoutHashes(z.ACL))
 		c.setData = !live.sameData && !p.options.KeepExisting
-		c.setACL = !sameACL && (!p.options.KeepExisting || hasWorkEntry(live.ACL, z.ACL))
+		c.hasWorkEntry = hasWorkEntry(live.ACL, z.ACL)
+		c.setACL = c.hasWorkEntry || (!sameACL && !p.options.KeepExisting)
 	}
 	c.steps = max(0, z.Sequence-live.Sequence-live.creations)
 	if c.steps > p.options.MaxSequenceSteps {
