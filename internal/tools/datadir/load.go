@@ -52,11 +52,38 @@ func Load(ctx context.Context, options Options, at Moment) (*State, error) {
 		}
 		return state, err
 	}
-	s, err := open(ctx, options)
-	if err != nil {
-		return nil, err
+	return loadFromGrowing(func() (*Source, error) { return open(ctx, options) }, at, !info.IsDir())
+}
+
+// loadFromGrowing allows for a running server. The end of its log looks damaged if it is written between two reads, and
+// a purge may take a file away. So a failure counts only if the logs have not grown meanwhile, or if it comes again and again.
+func loadFromGrowing(open func() (*Source, error), at Moment, fromBackup bool) (*State, error) {
+	const attempts = 4
+	var failure error
+	var lastEnd jute.Zxid
+	for range attempts {
+		s, err := open()
+		if err != nil {
+			return nil, err
+		}
+		end, err := s.findCrossing(func(stamp) bool { return false })
+		if err != nil {
+			return nil, err
+		}
+		if failure != nil && end.before.zxid == lastEnd {
+			break
+		}
+		lastEnd = end.before.zxid
+		if failure != nil && at.IsEnd() {
+			at = AtZxid(lastEnd)
+		}
+		state, err := s.load(at, fromBackup)
+		if err == nil {
+			return state, nil
+		}
+		failure = err
 	}
-	return s.load(at, !info.IsDir())
+	return nil, failure
 }
 
 func (s *Source) load(at Moment, fromBackup bool) (_ *State, err error) {

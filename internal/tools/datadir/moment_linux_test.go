@@ -107,3 +107,21 @@ func TestLogsCarryOnlyTheirOwnBackupForward(t *testing.T) {
 		t.Errorf("another history's logs gave %v", state)
 	}
 }
+
+func TestALogThatIsBeingWrittenIsNotDamaged(t *testing.T) {
+	for _, grows := range []bool{true, false} {
+		seenFirst, seenLater := newHistory(t, 0, span{first: 1, last: 4}), newHistory(t, 0, span{first: 1, last: 6})
+		seenFirst.spoil("log.1", 4)
+		current := seenFirst
+		state, err := loadFromGrowing(func() (*Source, error) {
+			s := current.open()
+			if grows {
+				current = seenLater
+			}
+			return s, nil
+		}, Moment{}, false)
+		if grows != (err == nil) || (grows && state.Tree.Zxid() != 6) {
+			t.Errorf("a log that grows (%v) gave %v, %v", grows, state, err)
+		}
+	}
+}
