@@ -170,6 +170,9 @@ func (s *Stage) applySome() {
 	limits, applied := &s.state.Limits, &s.state.Watermarks.Applied
 	s.contents, s.result = s.state.Tree.Write()
 	for steps := 0; steps < limits.ApplySteps && len(s.out.Audit) < limits.ApplySteps && len(s.result.Bytes) < limits.ApplyBytes; steps++ {
+		if s.state.Tree.IsOverdue(steps) {
+			break
+		}
 		if s.isRequestReady() {
 			s.answerRequest()
 			continue

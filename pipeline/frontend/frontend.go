@@ -177,5 +177,5 @@ func (f *Frontend) lockTree() *shared.Contents {
 func (f *Frontend) unlockTree() {
 	f.publishWatches() // Apply must know of a new watch before it can make the change that fires it.
 	f.reader.Tree = nil
-	f.state.Tree.EndRead()
+	f.state.Tree.EndReadInOrder(f.own)
 }

@@ -156,7 +156,7 @@ func TestAFrontendGetsItsResultsBeforeItSeesTheTree(t *testing.T) {
 	stagetest.Apply(t, state, stagetest.Next(state, stagetest.Create("/a")))
 	var delivered []string
 	state.Tree.ReadInOrder(state.Frontends[0], func() { delivered = stagetest.Posted(state, 0) })
-	state.Tree.EndRead()
+	state.Tree.EndReadInOrder(state.Frontends[0])
 	stagetest.Want(t, delivered, "created /a", "children of /")
 }
 

@@ -90,9 +90,9 @@ func New(options Options) *State {
 	s.Limits.Unapplied = s.Budget.QueueLimit(s.Limits.Unapplied)
 
 	for range options.Frontends {
-		s.Frontends = append(s.Frontends, new(Frontend))
+		s.Frontends = append(s.Frontends, s.Tree.addFrontend())
 	}
-	s.Tree.frontends, s.Tree.contents.Tree = s.Frontends, tree.New(tree.Options{})
+	s.Tree.contents.Tree = tree.New(tree.Options{})
 	s.Credits = mpsc.NewCredits(mpsc.Cost{Items: int64(options.RequestsInFlight), Bytes: int64(s.Limits.BytesInFlight)})
 	s.CreditLine.Available = s.Credits.Available
 	s.Passwords.Store(new(session.Passwords))

@@ -1,7 +1,6 @@
 package shared
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"rookery/internal/model/tree"
@@ -14,9 +13,17 @@ import (
 // Tree is the only way to the znodes. It keeps the promise that a client hears of a change before it
 // can see it: apply posts its Result before it unlocks, and a frontend takes its Results after it locks.
 type Tree struct {
-	mu        sync.RWMutex
+	lock      treeLock
 	contents  Contents
 	frontends []*Frontend
+	// loggedBeforeWrite is contents.Logged.Bytes as the Write under way found it.
+	loggedBeforeWrite int64
+}
+
+func (t *Tree) addFrontend() *Frontend {
+	f := new(Frontend)
+	t.frontends, t.lock.seats = append(t.frontends, f), append(t.lock.seats, &f.seat)
+	return f
 }
 
 // Contents is what the lock guards.
@@ -35,30 +42,47 @@ type Contents struct {
 
 // Read takes the read lock, for a caller that shows no znode to a client.
 func (t *Tree) Read() *Contents {
-	t.mu.RLock()
+	t.lock.gate.RLock()
 	return &t.contents
 }
 
 // ReadInOrder takes the read lock for a frontend. It has deliver take that frontend's Results, if any, before it returns.
 func (t *Tree) ReadInOrder(f *Frontend, deliver func()) *Contents {
-	t.mu.RLock()
+	t.lock.lockSeat(&f.seat)
 	if f.HasResults() {
 		deliver()
 	}
 	return &t.contents
 }
 
-// EndRead ends a Read or a ReadInOrder.
-func (t *Tree) EndRead() { t.mu.RUnlock() }
+// EndRead ends a Read.
+func (t *Tree) EndRead() { t.lock.gate.RUnlock() }
+
+// EndReadInOrder ends a ReadInOrder.
+func (t *Tree) EndReadInOrder(f *Frontend) { t.lock.unlockSeat(&f.seat) }
 
 // Write takes the write lock for apply, and returns the Result in which it must record what it does.
 func (t *Tree) Write() (*Contents, *message.Result) {
-	t.mu.Lock()
+	t.lock.lockAll()
+	t.loggedBeforeWrite = t.contents.Logged.Bytes
 	result := message.NewResult(len(t.frontends))
 	for _, f := range t.frontends { // None can set a watch until the lock is given up.
 		result.Watched = result.Watched || f.Watches.Load() > 0
 	}
 	return &t.contents, result
+}
+
+// A Write may do this much while a frontend waits. Handing the lock over and back wakes two threads, which takes about
+// as long, so a smaller amount would cost the writes much and gain the reads little.
+const (
+	stepsBeforeReaders = 256
+	bytesBeforeReaders = 128 << 10
+)
+
+// IsOverdue reports whether a Write that has taken that many steps should end, for the sake of a frontend that waits to read.
+func (t *Tree) IsOverdue(steps int) bool {
+	isLong := steps >= stepsBeforeReaders || t.contents.Logged.Bytes-t.loggedBeforeWrite >= bytesBeforeReaders
+	return isLong && t.lock.waiting.Load() > 0
 }
 
 // EndWrite posts the Result to the frontends that it concerns, and then unlocks.
@@ -70,15 +94,14 @@ func (t *Tree) EndWrite(result *message.Result) {
 			f.results.Push(result)
 		}
 	}
-	t.mu.Unlock()
+	t.lock.unlockAll()
 	result.Release()
 }
 
-// View returns a copy-on-write view of the tree, or nil if wanted says no. Making
-// one needs the write lock, though it changes no znode. wanted runs under that lock.
+// View returns a view of the tree, or nil if wanted says no. wanted runs under the read lock.
 func (t *Tree) View(wanted func(*Contents) bool) *tree.View {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.lock.gate.RLock()
+	defer t.lock.gate.RUnlock()
 	if !wanted(&t.contents) {
 		return nil
 	}
@@ -87,6 +110,7 @@ func (t *Tree) View(wanted func(*Contents) bool) *tree.View {
 
 // Frontend is what one frontend shares with apply and with the other frontends.
 type Frontend struct {
+	seat    seat
 	results mpsc.Queue[*message.Result]
 	// Undelivered is the weight of the Results that it has not finished with. EndWrite adds, and the frontend subtracts.
 	Undelivered atomic.Int64
@@ -94,6 +118,7 @@ type Frontend struct {
 	Watches atomic.Int64
 	// WatchBytes is the memory of its watches. It alone writes that.
 	WatchBytes atomic.Int64
+	_          apart
 }
 
 // HasResults reports whether TakeResults would return any.
