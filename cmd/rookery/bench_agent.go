@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,7 +17,6 @@ import (
 
 	"rookery/loadgen"
 	"rookery/loadgen/fleet"
-	"rookery/loadgen/results"
 )
 
 // benchTokenVariable holds a token, which no flag does because it would show in the list of processes.
@@ -137,33 +135,30 @@ func (f *benchFleetFlags) add(cmd *cobra.Command) {
 	addBenchTokenFlag(cmd, &f.tokenFile)
 }
 
-// run makes one run, in this process unless the flags name generators.
-func (f *benchFleetFlags) run(ctx context.Context, cmd *cobra.Command, options loadgen.Options) (*results.Run, error) {
+// resolve returns no generators if the load is for this process. It shares this machine's cores among any processes.
+func (f *benchFleetFlags) resolve(cmd *cobra.Command, options *loadgen.Options) ([]fleet.Generator, error) {
 	if cmd.Flags().Changed("processes") && (f.processes < 1 || f.processes > fleet.MaxGenerators) {
 		return nil, fmt.Errorf("--processes must be from 1 to %d", fleet.MaxGenerators)
 	}
 	if cmd.Flags().Changed("agents") && len(f.agents) == 0 {
 		return nil, errors.New("--agents names no agent")
 	}
-	if f.processes == 0 && len(f.agents) == 0 {
-		return loadgen.Run(ctx, options)
-	}
-	command, err := benchGeneratorCommand(cmd)
-	if err != nil {
-		return nil, err
-	}
-	generators := fleet.Processes(command, f.processes)
-	if len(f.agents) == 0 {
+	var generators []fleet.Generator
+	if f.processes > 0 {
+		command, err := benchGeneratorCommand(cmd)
+		if err != nil {
+			return nil, err
+		}
+		generators = fleet.Processes(command, f.processes)
 		options.Threads = cmp.Or(options.Threads, max(runtime.NumCPU()/2/f.processes, 1))
-		return fleet.Run(ctx, generators, options)
+	}
+	if len(f.agents) == 0 {
+		return generators, nil
 	}
 	token, err := readBenchToken(f.tokenFile)
 	if err != nil {
 		return nil, err
 	}
 	agents, err := fleet.Agents(f.agents, token)
-	if err != nil {
-		return nil, err
-	}
-	return fleet.Run(ctx, append(generators, agents...), options)
+	return append(generators, agents...), err
 }

@@ -13,6 +13,7 @@ import (
 
 	"rookery/loadgen"
 	"rookery/loadgen/capacity"
+	"rookery/loadgen/fleet"
 	"rookery/loadgen/report"
 	"rookery/loadgen/results"
 	"rookery/loadgen/workloads"
@@ -26,6 +27,7 @@ type benchLoadFlags struct {
 	rate            float64
 	outputs         benchOutputs
 	servers         benchServerFlags
+	fleet           benchFleetFlags
 }
 
 func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
@@ -40,6 +42,7 @@ func (f *benchLoadFlags) add(cmd *cobra.Command, duration time.Duration) {
 	flags.IntVar(&f.options.Threads, "threads", 0, "generator threads (default: half of the cores)")
 	f.outputs.addFlags(cmd)
 	f.servers.add(cmd)
+	f.fleet.add(cmd)
 	addBenchAccessFlags(cmd, &f.options.Access)
 }
 
@@ -77,7 +80,6 @@ func (f *benchLoadFlags) resolve(cmd *cobra.Command) (loadgen.Options, error) {
 
 func newBenchRunCommand() *cobra.Command {
 	var load benchLoadFlags
-	var generators benchFleetFlags
 	var faults benchFaultFlags
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -99,9 +101,13 @@ func newBenchRunCommand() *cobra.Command {
 			if err := faults.apply(cmd, &options); err != nil {
 				return err
 			}
+			generators, err := load.fleet.resolve(cmd, &options)
+			if err != nil {
+				return err
+			}
 			return load.servers.use(cmd, &options, func() error {
 				clearProgress := showBenchProgress(&options)
-				result, err := generators.run(cmd.Context(), cmd, options)
+				result, err := fleet.Run(cmd.Context(), generators, options)
 				clearProgress()
 				if result == nil {
 					return err
@@ -112,7 +118,6 @@ func newBenchRunCommand() *cobra.Command {
 	}
 	load.add(cmd, 30*time.Second)
 	load.outputs.addIntervalLogFlag(cmd)
-	generators.add(cmd)
 	faults.add(cmd, &load.options)
 	cmd.Flags().TimeVar(&load.options.StartAt, "start-at", time.Time{}, []string{time.RFC3339},
 		"begin the warm-up at `TIME`, such as 2030-01-02T15:04:05Z, to run together with other generators")
@@ -133,6 +138,10 @@ func newBenchCapacityCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			search.Options, err = load.resolve(cmd)
+			if err != nil {
+				return err
+			}
+			search.Generators, err = load.fleet.resolve(cmd, &search.Options)
 			if err != nil {
 				return err
 			}

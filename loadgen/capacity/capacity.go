@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"rookery/loadgen"
+	"rookery/loadgen/fleet"
 	"rookery/loadgen/internal/input"
 	"rookery/loadgen/results"
 	"rookery/loadgen/workloads"
@@ -29,6 +30,8 @@ type Options struct {
 	From, To int
 	// OnStep, if set, hears of each step.
 	OnStep func(results.Step)
+	// Generators, if there are any, share the load of each step.
+	Generators []fleet.Generator
 }
 
 const (
@@ -147,7 +150,7 @@ func (o Options) step(ctx context.Context, load int) (results.Step, error) {
 	if w.Scenario == workloads.Mix { // Populations have no scenario as a whole, and keep their own loops.
 		w.Rate = cmp.Or(askedRate, steadyRate)
 	}
-	run, runErr := loadgen.Run(ctx, options)
+	run, runErr := fleet.Run(ctx, o.Generators, options)
 	if run == nil || run.Interrupted {
 		return results.Step{}, runErr
 	}

@@ -30,7 +30,8 @@ func (o Options) span() (span, error) {
 		s = span{int(math.Ceil(fewestOps / o.Duration.Seconds())), cmp.Or(int(w.Rate), 1000), workloads.MaxRate}
 	case o.Vary == results.Sessions:
 		// The margin covers the pollers of as many threads as a run is likely to have.
-		s = span{max(w.Groups, len(w.Populations)), w.Sessions, min(descriptors.Limit()-4*loadgen.SpareDescriptors, workloads.MaxSessions, workloads.MaxInFlight/max(deepest(w), 1))}
+		mostSessions := (descriptors.Limit() - 4*loadgen.SpareDescriptors) * max(len(o.Generators), 1)
+		s = span{max(w.Groups, len(w.Populations), len(o.Generators)), w.Sessions, min(mostSessions, workloads.MaxSessions, workloads.MaxInFlight/max(deepest(w), 1))}
 	default:
 		return s, fmt.Errorf("a search cannot vary %q; use rate or sessions", o.Vary)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"rookery/loadgen"
 	"rookery/loadgen/internal/format"
+	"rookery/loadgen/monitor"
 	"rookery/loadgen/results"
 	"rookery/loadgen/wire"
 )
@@ -18,22 +19,35 @@ import (
 // MaxGenerators bounds a run's generators.
 const MaxGenerators = 1000
 
-// Run is loadgen.Run with the load shared among generators. If one of them fails, it stops the others.
-// Of the options' hooks it calls Progress and AwaitStart. Each generator has its own Sources and TLS keys.
+// Run is loadgen.Run with the load shared among generators, unless there are none. If one of them fails, it stops the others.
+// Of the options' hooks it calls Progress and AwaitStart, and it reads the servers' figures itself.
+// Each generator has its own Sources and TLS keys.
 func Run(ctx context.Context, generators []Generator, options loadgen.Options) (*results.Run, error) {
+	if len(generators) == 0 {
+		return loadgen.Run(ctx, options)
+	}
 	options.Workload = options.Workload.WithDefaults()
 	if err := options.Workload.Validate(); err != nil {
 		return nil, fmt.Errorf("workload %q: %w", options.Workload.Name, err)
 	}
-	if len(generators) < 1 || len(generators) > MaxGenerators {
-		return nil, fmt.Errorf("a run takes from 1 to %d generators, not %d", MaxGenerators, len(generators))
+	if len(generators) > MaxGenerators {
+		return nil, fmt.Errorf("a run takes at most %d generators, not %d", MaxGenerators, len(generators))
 	}
+	if len(options.Workload.Faults) > 0 || options.Verify {
+		return nil, errors.New("faults and verification work with one generator only")
+	}
+	dialer, _, err := options.Dialer(options.Servers)
+	if err != nil {
+		return nil, err
+	}
+	options.Duration = cmp.Or(options.Workload.Length(), options.Duration)
 	if options.Progress == nil {
 		options.Progress = func(loadgen.Progress) {}
 	}
 	c := &coordinator{Options: options, ready: make(chan struct{}, len(generators)), started: make(chan struct{}), seconds: map[int][]results.Summary{}}
 	for i, generator := range generators {
-		part, err := share(options.Workload, i, len(generators))
+		part, warnings, err := share(options.Workload, i, len(generators))
+		c.warnings = warnings // They are the same for each.
 		if err != nil {
 			return nil, fmt.Errorf("workload %q: %w", options.Workload.Name, err)
 		}
@@ -42,14 +56,17 @@ func Run(ctx context.Context, generators []Generator, options loadgen.Options) (
 			SessionTimeout: options.SessionTimeout, Digest: options.Digest, TLS: options.TLS != nil, Kerberos: options.Kerberos != nil,
 		}})
 	}
+	c.figures = monitor.New(ctx, dialer, options.Monitor)
 	return c.run(ctx)
 }
 
 type coordinator struct {
 	loadgen.Options
-	members []*member
-	ready   chan struct{} // Takes one value from each member.
-	started chan struct{} // Closed when all may start.
+	members  []*member
+	warnings []string
+	figures  *monitor.Monitor
+	ready    chan struct{} // Takes one value from each member.
+	started  chan struct{} // Closed when all may start.
 
 	progress sync.Mutex
 	seconds  map[int][]results.Summary // Those that some member has yet to report.
@@ -80,6 +97,7 @@ func (c *coordinator) run(ctx context.Context) (*results.Run, error) {
 	if startErr != nil {
 		stop()
 	}
+	figures := c.readServers(running)
 	all.Wait()
 	failures := []error{context.Cause(ctx), startErr}
 	var runs []*results.Run
@@ -97,9 +115,21 @@ func (c *coordinator) run(ctx context.Context) (*results.Run, error) {
 	}
 	merged, err := results.Merge(runs)
 	if err == nil {
-		merged.Settings.Workload = c.Workload
+		merged.Settings.Workload, merged.ServerFigures = c.Workload, figures
+		merged.Warnings = append(merged.Warnings, c.warnings...)
 	}
 	return merged, errors.Join(append(failures, err)...)
+}
+
+// readServers returns when the measurement is over.
+func (c *coordinator) readServers(ctx context.Context) []results.ServerFigures {
+	begin := time.Now().Add(c.Warmup)
+	if c.Monitor == nil || ctx.Err() != nil || wire.Sleep(ctx, c.Warmup) != nil {
+		return nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, begin.Add(c.Duration))
+	defer cancel()
+	return c.figures.Sample(ctx, begin)
 }
 
 // startTogether returns no error if ctx ends, since whoever ended it gives the reason.

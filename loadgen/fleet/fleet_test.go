@@ -170,12 +170,39 @@ func TestAGeneratorRefusesAJobThatItCannotDoAsAsked(t *testing.T) {
 	}
 }
 
+func TestAShapeIsSharedInProportion(t *testing.T) {
+	t.Parallel()
+	const count = 4
+	for _, shape := range workloads.Shapes() {
+		whole, rate := shape.Workload(shape.Size), 0.0
+		if shape.Name == "kafka" { // Every broker watches one znode.
+			_, _, err := share(whole, 0, count)
+			loadtest.WantError(t, err, "changes has too few znodes")
+			continue
+		}
+		for i := range count {
+			part, warnings, err := share(whole, i, count)
+			if err != nil {
+				t.Fatalf("%s: %v", shape.Name, err)
+			}
+			rate += part.Rate
+			// Its one publisher is needed in every tree, and its settings keep their watchers.
+			if shape.Name == "config-push" && (part.Sessions != 251 || part.Paths["settings"].Znodes != 25 || len(warnings) != 1) {
+				t.Errorf("got %v with %+v and %q", part, part.Paths, warnings)
+			}
+		}
+		if math.Abs(rate-whole.Rate) > 1e-6 || !reflect.DeepEqual(whole, shape.Workload(shape.Size)) {
+			t.Errorf("the shares of %s add up to %v/s, or have changed the whole", shape.Name, rate)
+		}
+	}
+}
+
 func TestEveryBuiltInWorkloadCanBeShared(t *testing.T) {
 	t.Parallel()
 	for _, w := range workloads.Builtins() {
 		count, sessions, rate := min(7, w.Sessions), 0, 0.0
 		for i := range count {
-			part, err := share(w, i, count)
+			part, _, err := share(w, i, count)
 			if err != nil {
 				t.Errorf("%s: %v", w.Name, err)
 			}

@@ -3,64 +3,89 @@ package fleet
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"rookery/loadgen/workloads"
 )
 
-// share returns generator i's part of a workload that count generators run together.
-// Each generator has a tree of its own. A parent keeps its size, since that is what a list costs.
-func share(w workloads.Workload, i, count int) (workloads.Workload, error) {
-	w.Seed += uint64(i) << 32
-	var err error
-	if len(w.Populations) == 0 {
-		w, err = sharePopulation(w, w.Paths, i, count)
-	} else {
-		w.Sessions, w.Rate, w.Populations = 0, 0, slices.Clone(w.Populations)
+// share returns generator i's part of a workload, with its defaults, that count generators run together.
+//
+// Each generator has a tree of its own. Sessions, rates and znodes all shrink alike, so a znode keeps its watchers
+// and its rate of change. The warnings name the populations that had to grow.
+func share(whole workloads.Workload, i, count int) (w workloads.Workload, warnings []string, _ error) {
+	if whole.Sessions < count {
+		return w, nil, fmt.Errorf("%d sessions cannot be shared among %d generators", whole.Sessions, count)
 	}
-	for k, population := range w.Populations {
-		w.Populations[k], err = sharePopulation(population, w.Paths, i, count)
-		if err != nil {
-			return w, fmt.Errorf("%s: %w", population.Name, err)
+	s := &sharer{index: i, count: count}
+	w = whole
+	if len(whole.Populations) == 0 {
+		w = s.population(whole)
+	} else {
+		w.Sessions, w.Rate, w.Populations = 0, 0, nil // WithDefaults adds them up.
+		for _, p := range whole.Populations {
+			w.Populations = append(w.Populations, s.population(p))
 		}
 	}
-	if err != nil {
-		return w, err
-	}
-	w = w.WithDefaults() // This also copies the paths.
-	for name, path := range w.Paths {
-		path.Znodes = shareZnodes(path.Znodes, path.Children, count)
+	w.Paths = maps.Clone(whole.Paths)
+	for _, name := range slices.Sorted(maps.Keys(w.Paths)) {
+		path := w.Paths[name]
+		path.Znodes = s.znodes(name, path, w.All())
 		w.Paths[name] = path
 	}
-	return w, w.Validate()
+	w.Seed += uint64(i) << 32
+	w = w.WithDefaults()
+	return w, s.warnings, cmp.Or(s.err, w.Validate())
 }
 
-func evenly(n, count int) int { return (n + count - 1) / count }
-
-func shareZnodes(znodes, children, count int) int {
-	return max(evenly(znodes, count), min(znodes, children))
+type sharer struct {
+	index, count int
+	warnings     []string
+	err          error
 }
 
-func sharePopulation(w workloads.Workload, paths map[string]workloads.Path, i, count int) (workloads.Workload, error) {
-	if w.Sessions < count {
-		return w, fmt.Errorf("%d sessions cannot be shared among %d generators", w.Sessions, count)
+// evenly is the same for every generator, since their results merge only if all but sessions and rates agree.
+func (s *sharer) evenly(n int) int { return (n + s.count - 1) / s.count }
+
+func (s *sharer) population(p workloads.Workload) workloads.Workload {
+	if p.Sessions < s.count { // Every tree needs its writers.
+		s.warnings = append(s.warnings, fmt.Sprintf("%s had a session in each of the %d generators, and not %d in all", p.Name, s.count, p.Sessions))
+		p.Sessions = s.count
 	}
-	for _, watch := range w.Watches {
-		path, named := paths[cmp.Or(watch.Path, w.Path)]
-		if !named {
-			path = w.OwnPath()
+	sessions := s.evenly(p.Sessions - s.index)
+	p.Groups, p.CreateLimit = min(s.evenly(p.Groups), p.Sessions/s.count), s.evenly(p.CreateLimit)
+	p.Rate *= float64(sessions) / float64(p.Sessions)
+	p.Sessions = sessions
+	if p.Path == "" {
+		p.Znodes = s.znodes("", p.OwnPath(), []workloads.Workload{p})
+	}
+	return p
+}
+
+// znodes leaves a path as many as its users need. A parent keeps its size, since that is what a list costs.
+func (s *sharer) znodes(name string, path workloads.Path, populations []workloads.Workload) int {
+	needed, watched := path.Children, false
+	for _, p := range populations {
+		if p.Path == name && p.Scenario == workloads.Discovery {
+			needed = max(needed, p.Groups*path.Children)
 		}
-		// Each generator's watchers would hear only its own writes, and so the servers would send fewer notifications than the workload has.
-		if path.Parents() < count {
-			return w, fmt.Errorf("it watches znodes under %d parents, which cannot be shared among %d generators", path.Parents(), count)
+		if p.Path == name && p.Scenario == workloads.Fanout {
+			needed = max(needed, p.Groups)
+		}
+		for _, watch := range p.Watches {
+			if cmp.Or(watch.Path, p.Path) != name {
+				continue
+			}
+			watched, needed = true, max(needed, watch.Count)
+			if watch.Kind.OnParents() {
+				needed = max(needed, watch.Count*path.Children)
+			}
 		}
 	}
-	sessions := (w.Sessions - i + count - 1) / count
-	w.Rate *= float64(sessions) / float64(w.Sessions)
-	w.Sessions = sessions
-	w.Znodes, w.Groups, w.CreateLimit = shareZnodes(w.Znodes, w.Children, count), evenly(w.Groups, count), evenly(w.CreateLimit, count)
-	if w.Scenario == workloads.Discovery {
-		w.Znodes = max(w.Znodes, w.Groups*w.Children)
+	needed = min(needed, path.Znodes)
+	if watched && needed > s.evenly(path.Znodes) {
+		s.err = fmt.Errorf("%s has too few znodes to be shared among %d generators: a change would reach only some of its watchers",
+			cmp.Or(name, populations[0].Name), s.count)
 	}
-	return w, nil
+	return max(needed, s.evenly(path.Znodes))
 }

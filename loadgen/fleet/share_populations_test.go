@@ -12,12 +12,10 @@ func TestEachPopulationAndPathIsShared(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	part, err := share(whole, 1, 2)
+	part, _, err := share(whole, 1, 2)
 	if err != nil || part.Sessions != 750 || part.Populations[0].Rate != 10 || part.Paths["services"].Znodes != 250 || whole.Paths["services"].Znodes != 500 {
 		t.Errorf("got %#v, %v", part, err)
 	}
-	_, err = share(loadtest.Parse(t, "{rate: 1, znodes: 10, watches: children}"), 0, 2)
-	loadtest.WantError(t, err, "under 1 parents")
-	_, err = share(loadtest.Parse(t, "populations: [{name: a, sessions: 1}, {name: b}]"), 0, 2)
-	loadtest.WantError(t, err, "a: 1 sessions cannot be shared")
+	_, _, err = share(loadtest.Parse(t, "{rate: 1, znodes: 10, watches: children}"), 0, 2)
+	loadtest.WantError(t, err, "too few znodes")
 }

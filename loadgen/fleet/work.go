@@ -82,7 +82,9 @@ func (j *job) run(ctx context.Context, orders io.Reader, reports io.Writer, loca
 		return outcome{Result: result}
 	}
 	// A clean-up that failed is joined to the reason for stopping, on a line of its own.
-	lines := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool { return line == errStopped.Error() })
+	lines := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool {
+		return errors.Is(context.Cause(ctx), errStopped) && (strings.HasSuffix(line, errStopped.Error()) || strings.HasSuffix(line, "canceled"))
+	})
 	return outcome{Result: result, Error: strings.Join(lines, "\n")}
 }
 
