@@ -46,11 +46,11 @@ A target is [NAME=] followed by one of:
 				options.Targets = append(options.Targets, target)
 			}
 			for _, name := range names {
-				workload, err := compare.Load(strings.TrimSpace(name))
+				loaded, err := compare.Load(strings.TrimSpace(name))
 				if err != nil {
 					return err
 				}
-				options.Workloads = append(options.Workloads, workload)
+				options.Workloads = append(options.Workloads, loaded...)
 			}
 			if err := outputs.check(); err != nil {
 				return err
@@ -78,7 +78,7 @@ A target is [NAME=] followed by one of:
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&targets, "target", []string{"rookery", "java"}, "a `TARGET` to measure; repeat the flag for each")
-	flags.StringSliceVar(&names, "workloads", nil, "workloads to run, as `NAME|FILE,...` (default: the standard ones)")
+	flags.StringSliceVar(&names, "workloads", nil, "workloads to run, as `NAME|SHAPE:SIZE|FILE,...`, or shapes for all of those (default: the standard ones and the shapes)")
 	flags.BoolVar(&options.Quick, "quick", false, "give a first answer in 3 minutes and 2 GB, from five workloads and short runs")
 	flags.IntVar(&options.Repeats, "repeats", 3, "runs of each workload on each target")
 	flags.DurationVar(&options.Duration, "duration", 5*time.Second, "how long to measure each run")

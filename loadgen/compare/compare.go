@@ -22,7 +22,7 @@ type Options struct {
 	// Targets are compared with the first of them. A single target is only measured.
 	Targets []results.Target
 	loadgen.Access
-	// Workloads defaults to those of the standard ones that every target can run.
+	// Workloads defaults to those of the standard ones and the shapes that every target can run.
 	Workloads        []workloads.Workload
 	Repeats          int
 	Warmup, Duration time.Duration
@@ -104,14 +104,14 @@ func (c *comparer) prepare() error {
 	if len(c.Workloads) == 0 {
 		c.Workloads = slices.DeleteFunc(Workloads(), func(w workloads.Workload) bool {
 			_, standard := standardRules[w.Name]
-			return !standard || unfit(w) || (c.Quick && !slices.Contains(quickWorkloads, w.Name))
+			return !(standard || isApplication(w)) || unfit(w) || (c.Quick && !slices.Contains(quickWorkloads, w.Name))
 		})
 	}
 	for i, w := range c.Workloads {
 		if unfit(w) {
 			return fmt.Errorf("workload %q needs targets that the comparison starts itself", w.Name)
 		}
-		c.Workloads[i] = w.WithDefaults()
+		c.Workloads[i] = loadOnly(w).WithDefaults()
 		err := c.Workloads[i].Validate()
 		if check := ruleFor(w).check; err == nil && check != nil {
 			err = check(c.Workloads[i])

@@ -105,8 +105,8 @@ func TestErrorsFailOnlyTheirWorkload(t *testing.T) {
 
 func TestRunningServersHaveNoProcessToMeasure(t *testing.T) {
 	c := comparer{Options: Options{Targets: []results.Target{{Name: "a", Servers: "127.0.0.1:1"}}, Repeats: 1, Duration: time.Second}}
-	if err := c.prepare(); err != nil || len(c.Workloads) != 9 {
-		t.Errorf("%d default workloads, %v; want 9", len(c.Workloads), err)
+	if err := c.prepare(); err != nil || len(c.Workloads) != 14 {
+		t.Errorf("%d default workloads, %v; want 9 and the 5 shapes", len(c.Workloads), err)
 	}
 	restart, _ := workloads.Load("restart")
 	c.running, c.Workloads = nil, []workloads.Workload{restart}

@@ -114,12 +114,20 @@ func DiffRuns(before, after *results.Run, tolerance float64) (*Diff, error) {
 	}
 	d := &Diff{tolerance: tolerance}
 	d.noteMachines(before.Machine, after.Machine)
-	if err := d.addSummaries("", before.Summary, after.Summary, before.PerSecond, after.PerSecond); err != nil {
+	w := before.Settings.Workload
+	uneven := len(w.Phases) > 0 || len(w.Faults) > 0 || w.Scenario == "replay"
+	err := d.addPart("", uneven, results.Population{Part: before.Whole(), PerSecond: before.PerSecond}, results.Population{Part: after.Whole(), PerSecond: after.PerSecond})
+	if count := len(before.PerPopulation); count > 1 && count == len(after.PerPopulation) {
+		for i, was := range before.PerPopulation {
+			err = errors.Join(err, d.addPart(was.Name+", ", uneven, was, after.PerPopulation[i]))
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
 	if failure := after.Failure(); after.Interrupted || (failure != nil && before.Failure() == nil) {
-		d.Changes = append(d.Changes, Change{Name: "a whole run", Verdict: Missing})
-		d.note(fmt.Sprintf("The new run is not the one that was asked for: %v.", cmp.Or(failure, errors.New("it was interrupted"))))
+		d.Changes = append(d.Changes, Change{Name: "a run that passes", Verdict: Missing})
+		d.note(fmt.Sprintf("The new run failed: %v.", cmp.Or(failure, errors.New("it was interrupted"))))
 	}
 	if before.Generator.Limited || after.Generator.Limited {
 		d.note("The generator was the limit in one of the runs, so a change may be its own.")
@@ -127,25 +135,29 @@ func DiffRuns(before, after *results.Run, tolerance float64) (*Diff, error) {
 	return d, nil
 }
 
-func (d *Diff) addSummaries(prefix string, before, after results.Summary, secondsBefore, secondsAfter []results.Summary) error {
-	partsBefore, errBefore := stretches(secondsBefore)
-	partsAfter, errAfter := stretches(secondsAfter)
+// runFigures are what a run is judged by.
+var runFigures = []struct {
+	name, unit string
+	of         func(results.Summary) float64
+}{
+	{"throughput", format.UnitRate, func(s results.Summary) float64 { return s.OpsPerSec }},
+	{"p50", format.UnitTime, func(s results.Summary) float64 { return s.Latency.P50 / 1e3 }},
+	{"p99", format.UnitTime, func(s results.Summary) float64 { return s.Latency.P99 / 1e3 }},
+	{"p99.9", format.UnitTime, func(s results.Summary) float64 { return s.Latency.P999 / 1e3 }},
+	{"errors", "%", func(s results.Summary) float64 { return 100 * float64(s.Errors) / float64(max(s.Ops+s.Errors, 1)) }},
+}
+
+// addPart judges a whole run or a population. If the load is uneven by design, each stretch is held against the same one of the other run.
+func (d *Diff) addPart(prefix string, uneven bool, before, after results.Population) error {
+	partsBefore, errBefore := stretches(before.PerSecond)
+	partsAfter, errAfter := stretches(after.PerSecond)
 	if err := errors.Join(errBefore, errAfter); err != nil {
 		return err
 	}
 	if len(partsBefore) < 2 || len(partsAfter) < 2 {
 		d.note(unknownNoise)
 	}
-	for _, figure := range []struct {
-		name, unit string
-		of         func(results.Summary) float64
-	}{
-		{"throughput", format.UnitRate, func(s results.Summary) float64 { return s.OpsPerSec }},
-		{"p50", format.UnitTime, func(s results.Summary) float64 { return s.Latency.P50 / 1e3 }},
-		{"p99", format.UnitTime, func(s results.Summary) float64 { return s.Latency.P99 / 1e3 }},
-		{"p99.9", format.UnitTime, func(s results.Summary) float64 { return s.Latency.P999 / 1e3 }},
-		{"errors", "%", func(s results.Summary) float64 { return 100 * float64(s.Errors) / float64(max(s.Ops+s.Errors, 1)) }},
-	} {
+	for _, figure := range runFigures {
 		sample := func(whole results.Summary, parts []results.Summary) sampled {
 			s := sampled{value: figure.of(whole)}
 			for _, part := range parts {
@@ -153,13 +165,41 @@ func (d *Diff) addSummaries(prefix string, before, after results.Summary, second
 			}
 			return s
 		}
-		was, is := sample(before, partsBefore), sample(after, partsAfter)
-		if figure.name == "errors" && was.value == 0 { // Errors come in bursts, and where there were none they are no noise.
+		was, is := sample(before.Summary, partsBefore), sample(after.Summary, partsAfter)
+		if uneven && len(partsBefore) == len(partsAfter) {
+			was, is = paired(was, is)
+		}
+		if was.value == 0 { // Errors come in bursts, and where there were none they are no noise.
 			is.samples = nil
 		}
-		d.add(prefix+figure.name, figure.unit, was, is)
+		if was.value > 0 || is.value > 0 {
+			d.add(prefix+figure.name, figure.unit, was, is)
+		}
+		// Results do not keep event delays by the second, so they are taken to be as noisy as the operations that cause them.
+		if prefix == "" && figure.unit == format.UnitTime && before.Events != nil && after.Events != nil && was.value > 0 && is.value > 0 {
+			d.add("event delay "+figure.name, figure.unit, was.scaledTo(figure.of(*before.Events)), is.scaledTo(figure.of(*after.Events)))
+		}
 	}
 	return nil
+}
+
+func (s sampled) scaledTo(value float64) sampled {
+	scaled := sampled{value: value}
+	for _, sample := range s.samples {
+		scaled.samples = append(scaled.samples, sample*value/s.value)
+	}
+	return scaled
+}
+
+// paired takes out of both what the old samples vary by, which turns Welch's interval into that of a paired test.
+func paired(before, after sampled) (level, relative sampled) {
+	level.value, relative.value = before.value, after.value
+	for i, was := range before.samples {
+		if was > 0 {
+			level.samples, relative.samples = append(level.samples, before.value), append(relative.samples, before.value*after.samples[i]/was)
+		}
+	}
+	return level, relative
 }
 
 // stretches joins a run's seconds into at most runParts parts.

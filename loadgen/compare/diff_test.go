@@ -68,6 +68,17 @@ func TestDiffOfRuns(t *testing.T) {
 	loadtest.WantError(t, err, "differ in their workload")
 }
 
+func TestARampIsNoNoise(t *testing.T) {
+	before, after := sampled{30, []float64{10, 20, 30, 40, 50}}, sampled{45, []float64{15, 31, 44, 60, 76}}
+	d := &Diff{tolerance: 0.1}
+	d.add("as if it were steady", format.UnitTime, before, after)
+	before, after = paired(before, after)
+	d.add("stretch by stretch", format.UnitTime, before, after)
+	if d.Changes[0].Verdict != Unclear || d.Changes[1].Verdict != Worse {
+		t.Errorf("got\n%v", d)
+	}
+}
+
 func TestNoiseAloneRarelyFailsADiff(t *testing.T) {
 	const seed, diffs = 1, 1000
 	random := rand.New(rand.NewPCG(seed, seed))

@@ -45,6 +45,10 @@ func (c *comparer) method() []string {
 	if c.TLS != nil && slices.ContainsFunc(c.running, func(e *runningTarget) bool { return !e.started() }) {
 		method = append(method, "Servers that were already running were reached with TLS.")
 	}
+	if slices.ContainsFunc(c.Workloads, isApplication) {
+		method = append(method, fmt.Sprintf("A workload of populations ran at its own rate, on three servers if they were started for it. "+
+			"Its p99 and p50 cover operations and event delays together. A JVM was warmed at %d times that rate.", jvmWarmupFactor))
+	}
 	for _, w := range c.Workloads {
 		if text := ownMethods[w.Name]; text != "" {
 			method = append(method, text)

@@ -38,15 +38,7 @@ var neighbours = []neighbour{
 
 // neighbours runs the workload in the calm, and then beside each neighbour. Its figure is the worst p99 beside any.
 func (t *trial) neighbours(ctx context.Context) (got sample, _ error) {
-	if t.Warmup > t.shortWarmup { // The light client alone makes too few requests to warm a JVM.
-		warming := t.Options
-		warming.Workload, warming.Warmup, warming.Duration = workloads.Workload{Depth: 64, Mix: t.Workload.Mix}, 0, t.Warmup
-		if _, err := loadgen.Run(ctx, warming); err != nil {
-			return sample{}, err
-		}
-		t.Warmup = t.shortWarmup
-	}
-	if err := t.cluster.Settle(ctx); err != nil {
+	if err := t.warmJVM(ctx, workloads.Workload{Depth: 64, Mix: t.Workload.Mix}); err != nil {
 		return sample{}, err
 	}
 	calm, err := t.load(ctx)

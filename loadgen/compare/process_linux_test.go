@@ -136,6 +136,23 @@ func TestALightClientIsMeasuredBesideEachNeighbour(t *testing.T) {
 	}
 }
 
+func TestAShapeIsComparedByItsWaitsAndItsCost(t *testing.T) {
+	t.Setenv(realServerVariable, "1")
+	shape, err := Load("config-push:100")
+	if err != nil {
+		t.Fatal(err)
+	}
+	shape[0].Targets = workloads.Targets{"max": "1ns"} // A comparison has no use for it.
+	comparison, err := Run(t.Context(), cannedOptions(t, 300*time.Millisecond, shape...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, run := figuresOf(comparison.Workloads[0]), comparison.Workloads[0].Figures[0].Runs[0]
+	if got["p99"] < min(got["p99 of operations"], got["p99 of event delay"]) || got["p99 of event delay"] == 0 || got["servers' CPU"] == 0 || len(run.PerServer) != 3 {
+		t.Errorf("got\n%v", comparison)
+	}
+}
+
 func TestServerThatExitsIsReported(t *testing.T) {
 	options := cannedOptions(t, time.Second, workloads.Workload{})
 	options.Targets[0].Rookery = "false"

@@ -86,6 +86,9 @@ func ruleFor(w workloads.Workload) rule {
 	if standard, ok := standardRules[w.Name]; ok {
 		return standard
 	}
+	if isApplication(w) {
+		return rule{setup: setup{servers: 3}, measure: "p99", unit: format.UnitTime, takeSample: (*trial).application}
+	}
 	chosen := throughputRule(1)
 	if w.Rate > 0 {
 		chosen = tailRule // An open loop's throughput is whatever was asked for.

@@ -120,6 +120,7 @@ func (c *comparer) ensureServers(ctx context.Context, e *runningTarget, rule rul
 		rule.extraJavaFlags += " " + javaQuickFlags
 	}
 	config := cluster.Config{Command: e.command(rule.setup), Size: rule.servers, Dir: c.Dir, CPUs: c.cores, Secure: rule.secure}
+	config.Settings = []string{"extendedTypesEnabled=true"} // A workload may create TTL znodes.
 	if e.Rookery != "" {
 		config.Scrape = c.Scrape
 	}

@@ -1,6 +1,8 @@
 package compare
 
 import (
+	"slices"
+
 	"rookery/loadgen/internal/input"
 	"rookery/loadgen/workloads"
 )
@@ -20,17 +22,39 @@ func ownWorkloads() []workloads.Workload {
 	return list
 }
 
-// Workloads returns every built-in workload that a comparison can run.
-func Workloads() []workloads.Workload { return append(workloads.Builtins(), ownWorkloads()...) }
+func shapes() (list []workloads.Workload) {
+	for _, shape := range workloads.Shapes() {
+		list = append(list, shape.Workload(shape.Size))
+	}
+	return list
+}
 
-// Load returns one of Workloads by its name, or reads a workload file.
-func Load(name string) (workloads.Workload, error) {
+// Workloads returns every built-in workload that a comparison can run.
+func Workloads() []workloads.Workload {
+	return slices.Concat(workloads.Builtins(), ownWorkloads(), shapes())
+}
+
+// Load returns one of Workloads by its name, all the shapes for "shapes", or what a workload file holds.
+func Load(name string) ([]workloads.Workload, error) {
+	if input.Keyword(name) == "shapes" {
+		return shapes(), nil
+	}
 	for _, w := range ownWorkloads() {
 		if w.Name == input.Keyword(name) {
-			return w, nil
+			return []workloads.Workload{w}, nil
 		}
 	}
-	return workloads.Load(name)
+	w, err := workloads.Load(name)
+	return []workloads.Workload{w}, err
+}
+
+// loadOnly leaves out a workload's phases, faults and targets. A comparison has its own schedule, and a slow side is a figure and no failure.
+func loadOnly(w workloads.Workload) workloads.Workload {
+	w.Phases, w.Faults, w.Targets, w.Populations = nil, nil, nil, slices.Clone(w.Populations)
+	for i, p := range w.Populations {
+		w.Populations[i] = loadOnly(p)
+	}
+	return w
 }
 
 // quickWorkloads are those of Options.Quick. None of them fills a disk or a heap in its few seconds.

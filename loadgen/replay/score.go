@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"time"
@@ -92,7 +93,7 @@ func (c *score) result(options Options, found survey, interrupted bool) *results
 		},
 	}
 	if options.Speed > 0 {
-		r.Settings.Workload.Rate = float64(found.txns) / max(found.span, time.Millisecond).Seconds() * options.Speed
+		r.Settings.Workload.Rate = math.Ceil(float64(found.txns) / max(found.span, time.Millisecond).Seconds() * options.Speed)
 	}
 	for name, sum := range c.byName {
 		r.PerOperation[name] = results.Summarize(*sum, seconds)
