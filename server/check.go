@@ -18,6 +18,7 @@ import (
 	"rookery/internal/config"
 	"rookery/internal/disk/dryrun"
 	"rookery/internal/monitor/figures"
+	"rookery/internal/replication"
 	"rookery/pipeline"
 )
 
@@ -112,6 +113,7 @@ func rehearse(settings *config.Config) *Report {
 	p, err := pipeline.Open(pipeline.Options{Config: &quiet, FS: files, Logger: slog.New(log.handler())})
 	if err == nil {
 		r.describeData(p.Status())
+		r.checkRecovery(settings, p)
 		err = p.Close()
 	}
 	r.Problems, r.Warnings = append(r.Problems, log.errors...), append(r.Warnings, log.warnings...)
@@ -136,6 +138,17 @@ func (r *Report) describeData(status figures.Status) {
 	}
 	if own("rookery_memory_full") != 0 {
 		r.Problems = append(r.Problems, "the tree fills the memory budget, so writes that grow it would be refused; add memory, or raise rookery.maxMemoryBytes")
+	}
+}
+
+// checkRecovery finds what would stop a voter before its first election.
+func (r *Report) checkRecovery(c *config.Config, p *pipeline.Pipeline) {
+	if c.Ensemble == nil || ownLine(c).Observer {
+		return
+	}
+	replica := p.Replica()
+	if _, current := replica.Epochs(); replica.Recovery().LeavesBehind(replica.History().Last(), current) {
+		r.refuse("%v", replication.ErrLeftBehind)
 	}
 }
 

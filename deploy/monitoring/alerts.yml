@@ -1,4 +1,4 @@
-# Prometheus alert rules. They take each scrape job to be one ensemble.
+# Prometheus alert rules. They take each scrape job to be one ensemble. docs/runbook.md says what to do for each.
 groups:
   - name: rookery
     rules:
@@ -17,6 +17,11 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} has no quorum, or is still syncing."}
+      - alert: RookeryTwoLeaders
+        expr: count by (job) (rookery_mode{mode="leader"} == 1) > 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.job }} has two leaders. Old members may have come back after a recovery, or empty ones begun anew."}
       - alert: RookeryFollowerMissing
         expr: synced_followers - synced_non_voting_followers < quorum_size - 1
         for: 5m

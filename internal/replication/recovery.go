@@ -2,10 +2,15 @@ package replication
 
 import (
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 
 	"rookery/jute"
 )
+
+// ErrLeftBehind stops a voter for which Recovery.LeavesBehind holds.
+var ErrLeftBehind = errors.New("the ensemble was recovered without this server, whose data is from before that and may hold writes that were lost; " +
+	"to keep the files and join, run 'rookery recover --join' here, unless another machine has taken this server's place")
 
 // Recovery is an operator's decision to give up an ensemble that has lost its quorum, and to go on from one member's
 // state. The zero value says that there has been none.

@@ -20,11 +20,7 @@ import (
 // callAbsentTicks is how often a leader calls the voters that do not follow it.
 const callAbsentTicks = 5
 
-var (
-	errLeftBehind = errors.New("the ensemble was recovered without this server, whose data is from before that and may hold writes that were lost; " +
-		"to keep the files and join, run 'rookery recover --join' here, unless another machine has taken this server's place")
-	errSecondEnsemble = errors.New("it is part of a second ensemble, with the data from before the recovery; stop its members, and empty them")
-)
+var errSecondEnsemble = errors.New("it is part of a second ensemble, with the data from before the recovery; stop its members, and empty them")
 
 // recovered is the state of a Node that has to do with recoveries.
 type recovered struct {
@@ -47,7 +43,7 @@ func (n *Node) loadRecovery() bool {
 func (n *Node) stopIfLeftBehind() {
 	if !n.stopped && !n.isObserver() && n.isLeftBehindBy(n.recovery) {
 		n.Stop()
-		n.Host.Fail(fmt.Errorf("at %v: %w", n.Replica.History().Last(), errLeftBehind))
+		n.Host.Fail(fmt.Errorf("at %v: %w", n.Replica.History().Last(), replication.ErrLeftBehind))
 	}
 }
 

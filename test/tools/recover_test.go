@@ -110,6 +110,7 @@ func TestOldMembersThatReturnStopAndThenJoin(t *testing.T) {
 		wantLeftBehind(t, s)
 		equal(t, strings.Contains(s.Log(), "role="), false)
 	}
+	rookery(t, "check", zooCfg(others[0])).want(t, 1, "recovered without this server")
 	rookery(t, "recover", zooCfg(others[0]), "--dry-run").want(t, 0, "has been recovered since this state")
 
 	found := ""

@@ -26,6 +26,18 @@ tests:
           - {labels: '{alertname="RookeryDown",instance="c"}', value: 1}
           - {labels: '{alertname="RookeryFollowerMissing",instance="a"}', value: 1}
 
+  - name: a deposed leader is not a second one until it lasts
+    interval: 1m
+    input_series:
+      - {series: 'rookery_mode{job="zk",instance="a",mode="leader"}', values: 1x10}
+      - {series: 'rookery_mode{job="zk",instance="b",mode="leader"}', values: 0 1 0x3 1x4}
+      - {series: 'rookery_mode{job="other",instance="c",mode="leader"}', values: 1x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 2m, exp_samples: []}
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: [{labels: '{alertname="RookeryTwoLeaders",job="zk"}', value: 1}]
+
   - name: a server stays down for over a day, in a job whose name says nothing
     interval: 1m
     input_series:
