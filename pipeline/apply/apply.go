@@ -90,6 +90,7 @@ type input struct {
 // New takes over the tree that was recovered from disk.
 func New(state *shared.State, options Options, recovered *message.Reset) *Stage {
 	s := &Stage{state: state, options: options, reader: shared.Reader{State: state, MaxBuffer: options.MaxBuffer}}
+	s.reader.Ahead = &s.readsAhead
 	s.reset(recovered)
 	return s
 }

@@ -101,6 +101,7 @@ func New(state *shared.State, options Options, index int, loop *reactor.Loop) *F
 		forCredit: waiters{line: &state.CreditLine, reason: forCredit}, forRoom: waiters{line: &state.RoomLine, reason: forRoom},
 		reader: shared.Reader{State: state, MaxBuffer: options.MaxBuffer},
 	}
+	f.reader.Ahead = &f.lookahead
 	f.samples.prepare(len(state.Frontends), index)
 	return f
 }

@@ -20,6 +20,8 @@ type Reader struct {
 	MaxBuffer int
 	Tree      *tree.Tree
 	Now       scheduler.Instant
+	// Ahead is the stage's Lookahead for reads, which has mostly found their znodes already.
+	Ahead *Lookahead
 }
 
 // WatchToSet is the watch that a read asks for, unless Kind is zero. Path points into the request.
@@ -38,7 +40,7 @@ func (r *Reader) Find(path []byte, need jute.Perms, who []auth.Identity) (tree.N
 	if path == nil {
 		return 0, jute.MarshallingError
 	}
-	id := r.Tree.Find(path)
+	id := r.Ahead.paths.Find(r.Tree, path)
 	if id == 0 {
 		return 0, jute.NoNode
 	}

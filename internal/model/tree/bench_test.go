@@ -28,10 +28,10 @@ func plant(paths [][]byte) *Tree {
 		tree.Apply(&x, effects)
 	}
 	add(Parent(Parent(paths[0])))
-	for i, path := range paths {
-		if i%100 == 0 {
-			add(Parent(path))
-		}
+	for i := 0; i < len(paths); i += 100 {
+		add(Parent(paths[i]))
+	}
+	for _, path := range paths {
 		add(path)
 	}
 	return tree
@@ -51,10 +51,10 @@ func benchmarkTree(b *testing.B, znodes int) {
 	for range 1 << 18 {
 		wanted = append(wanted, bytes.Clone(paths[random.IntN(znodes)]))
 	}
+	var ahead Lookahead
 	// inBatches looks ahead, as the stages do.
 	inBatches := func(name string, use func(path []byte)) {
 		b.Run(name, func(b *testing.B) {
-			var ahead Lookahead
 			for i := 0; b.Loop(); i = (i + 1) % len(wanted) {
 				if i%LookaheadPaths == 0 {
 					for _, path := range wanted[i:][:LookaheadPaths] {
@@ -77,7 +77,7 @@ func benchmarkTree(b *testing.B, znodes int) {
 	var out []byte
 	inBatches("get", func(path []byte) {
 		var stat jute.Stat
-		if id := tree.Find(path); tree.ACL(id).Anyone != 0 {
+		if id := ahead.Find(tree, path); tree.ACL(id).Anyone != 0 {
 			tree.Stat(id, &stat)
 			out = stat.Append(jute.AppendBuffer(out[:0], tree.Data(id)))
 		}

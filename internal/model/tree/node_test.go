@@ -2,10 +2,12 @@ package tree
 
 import (
 	"bytes"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -108,5 +110,26 @@ func TestASmallZnodeTakesLittleBesideItsValue(t *testing.T) {
 func TestAPageFillsItsSizeClass(t *testing.T) {
 	if size := unsafe.Sizeof(page{}); size != 14336 {
 		t.Errorf("a page has %d bytes, and the allocator rounds that up", size)
+	}
+}
+
+func TestALookaheadFindsWhatTheTreeFindsWhateverHasHappenedSince(t *testing.T) {
+	h, tree := newHistory(t, 3), New(Options{})
+	var ahead Lookahead
+	for range 300 {
+		paths := append(slices.Sorted(maps.Keys(h.plain)), "/", "/absent")
+		h.random.Shuffle(len(paths), reflect.Swapper(paths))
+		for _, path := range paths {
+			ahead.Add(tree, []byte(path))
+		}
+		ahead.Load(tree)
+		for range h.random.IntN(20) {
+			tree.Apply(h.next(), new(Effects))
+		}
+		for _, path := range paths[h.random.IntN(2):] {
+			if got, want := ahead.Find(tree, []byte(path)), tree.Find([]byte(path)); got != want {
+				t.Fatalf("%q: got node %d, want %d", path, got, want)
+			}
+		}
 	}
 }

@@ -47,6 +47,11 @@ const (
 
 func (s *nodeStore) at(id NodeID) *node { return &s.pages[id/nodesPerPage][id%nodesPerPage] }
 
+// isChild reports whether any id names a node other than the root. Unlike taken, it reads little but that node.
+func (s *nodeStore) isChild(id NodeID) bool {
+	return id < s.end() && s.pages[id/nodesPerPage] != nil && s.at(id).parent != 0
+}
+
 // end is above every NodeID.
 func (s *nodeStore) end() NodeID { return NodeID(len(s.pages)) * nodesPerPage }
 
@@ -104,6 +109,7 @@ func (s *nodeStore) newPage() *page {
 
 func (s *nodeStore) release(id NodeID) {
 	i := id / nodesPerPage
+	*s.at(id) = node{}
 	s.live--
 	if s.takenInPage[i] == nodesPerPage {
 		s.withRoom = append(s.withRoom, i)
