@@ -42,7 +42,7 @@ func (p *Plan) Show(out io.Writer, limit int) {
 	showLines(out, "Note: ", p.notes, limit)
 	showLines(out, "Warning: ", p.obstacles, limit)
 	if p.ephemerals > 0 {
-		fmt.Fprintf(out, "Leaves out %s, which only a session of their own client can own.\n", count(p.ephemerals, "ephemeral"))
+		fmt.Fprintf(out, "Leaves out %s: an ephemeral must be created by its own client.\n", count(p.ephemerals, "ephemeral"))
 	}
 	if len(totals) == 0 {
 		totals = []string{"nothing to change"}
