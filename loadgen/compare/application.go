@@ -2,6 +2,7 @@ package compare
 
 import (
 	"context"
+	"time"
 
 	"rookery/loadgen"
 	"rookery/loadgen/internal/format"
@@ -23,7 +24,10 @@ func (t *trial) application(ctx context.Context) (sample, error) {
 	if err := t.warmJVM(ctx, faster); err != nil {
 		return sample{}, err
 	}
-	got, err := t.load(ctx)
+	got, err := t.measure(ctx)
+	if err == nil && !onlyFellBehind(got.run) {
+		err = troubleIn(got.run)
+	}
 	if err != nil {
 		return sample{}, err
 	}
@@ -38,9 +42,16 @@ func (t *trial) application(ctx context.Context) (sample, error) {
 		{measure: "p50", unit: format.UnitTime, value: all.Latency.P50 / 1e3},
 		{measure: "p99 of operations", unit: format.UnitTime, value: got.run.Latency.P99 / 1e3},
 		{measure: "p99 of event delay", unit: format.UnitTime, value: events.Latency.P99 / 1e3},
+		{measure: "rate served", unit: format.UnitRate, value: got.run.OpsPerSec},
 		{measure: "servers' CPU", unit: "% of a core", value: got.cpuMicrosPerOp * got.run.OpsPerSec / 1e4},
 	}
 	return got, err
+}
+
+// onlyFellBehind says whether the servers were too slow for the rate, and did nothing else wrong. That is
+// an answer and no failure: the latencies hold the wait of all that was not sent or not answered.
+func onlyFellBehind(r *results.Run) bool {
+	return r.Ops > 0 && (r.Unsent > 0 || r.Stranded > 0) && r.Errors == r.ErrorsByCode["Timeout"]
 }
 
 // warmJVM spends the long warm-up, if the trial has one, on a load that is heavier than the trial's own.
@@ -50,6 +61,7 @@ func (t *trial) warmJVM(ctx context.Context, heavier workloads.Workload) error {
 	}
 	warming := t.Options
 	warming.Workload, warming.Warmup, warming.Duration = heavier, 0, t.Warmup-t.shortWarmup
+	warming.FinalWait = time.Second // It may be more than the servers can take.
 	t.Warmup = t.shortWarmup
 	if _, err := loadgen.Run(ctx, warming); err != nil || t.cluster == nil {
 		return err

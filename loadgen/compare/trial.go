@@ -82,8 +82,24 @@ func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloa
 	return got, err
 }
 
-// load runs the workload, and reads the servers' usage at both ends of the measurement.
+// load runs the workload, and fails it on any sign of trouble.
 func (t *trial) load(ctx context.Context) (sample, error) {
+	got, err := t.measure(ctx)
+	if err != nil {
+		return sample{}, err
+	}
+	return got, troubleIn(got.run)
+}
+
+func troubleIn(r *results.Run) (err error) {
+	if r.Errors > 0 {
+		err = fmt.Errorf("%d operations succeeded and %d failed %v", r.Ops, r.Errors, r.ErrorsByCode)
+	}
+	return errors.Join(err, r.Failure())
+}
+
+// measure runs the workload, and reads the servers' usage at both ends of the measurement.
+func (t *trial) measure(ctx context.Context) (sample, error) {
 	options := t.Options
 	var before, after cluster.Usage
 	var usageErr error
@@ -95,13 +111,6 @@ func (t *trial) load(ctx context.Context) (sample, error) {
 	}
 	result, err := loadgen.Run(ctx, options)
 	err = errors.Join(err, usageErr)
-	if err != nil {
-		return sample{}, err
-	}
-	if result.Errors > 0 {
-		err = fmt.Errorf("%d operations succeeded and %d failed %v", result.Ops, result.Errors, result.ErrorsByCode)
-	}
-	err = errors.Join(err, result.Failure())
 	if err != nil {
 		return sample{}, err
 	}
