@@ -55,7 +55,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} keeps pausing clients because writes arrive faster than they commit."}
       - alert: RookeryLimitClosesClients
-        expr: rate(rookery_limits_reached_total{limit!~".*_in_flight"}[5m]) > 0
+        expr: rate(rookery_limits_reached_total{limit!~".*_in_flight|rate"}[5m]) > 0
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} keeps refusing or closing connections at its limit on {{ $labels.limit }}."}
