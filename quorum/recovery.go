@@ -14,7 +14,8 @@ import (
 
 // tellOfRecovery writes to a connection that is about to be closed.
 func (p *Peer) tellOfRecovery(conn *channel) {
-	if notice := p.options.Replica.Recovery().Encode(); notice != nil {
+	replica := p.options.Replica
+	if notice := replica.Recovery().Encode(); notice != nil && replica.History().Last() > 0 { // As in a vote, an empty member sends none.
 		_ = conn.socket.SetWriteDeadline(time.Now().Add(p.options.ConnectTimeout))
 		_, _ = conn.out.Write(notice) // A caller that has missed it will call again.
 	}

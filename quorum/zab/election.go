@@ -150,7 +150,7 @@ func (n *Node) adoptHeard() {
 }
 
 func (n *Node) sendVote(id membership.ServerID) {
-	n.Host.SendVote(id, wire.Notification{Vote: n.vote, State: n.State(), Round: n.round, Config: n.configText, Recovery: n.recovery})
+	n.Host.SendVote(id, wire.Notification{Vote: n.vote, State: n.State(), Round: n.round, Config: n.configText, Recovery: n.recoveryToSend()})
 }
 
 func (n *Node) sendVoteToVoters() {

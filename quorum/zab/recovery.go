@@ -35,8 +35,21 @@ func (n *Node) isLeftBehindBy(recovery replication.Recovery) bool {
 // loadRecovery reports whether the Node may start.
 func (n *Node) loadRecovery() bool {
 	n.recovery = n.Replica.Recovery()
+	if n.recovery != n.recoveryToSend() {
+		n.recovery = replication.Recovery{}
+		return n.diskSucceeded("forgetting the recovery", n.Replica.SetRecovery(n.recovery))
+	}
 	n.stopIfLeftBehind()
 	return !n.stopped
+}
+
+// recoveryToSend is zero for an empty member, which also forgets a recovery at each start. If the recovered data is
+// lost too, the operator may let such members begin anew, and the recovery must not stop them afterwards.
+func (n *Node) recoveryToSend() replication.Recovery {
+	if n.recovery.Epoch == 0 || (n.current == 0 && n.Replica.History().Last() <= 0) {
+		return replication.Recovery{}
+	}
+	return n.recovery
 }
 
 // stopIfLeftBehind spares an observer, which can elect nobody, and takes the new leader's tree like any learner.

@@ -56,9 +56,7 @@ func sameExport(t *testing.T, got, want string) {
 	}
 }
 
-func digestACL(credentials string) []jute.ACL {
-	return []jute.ACL{{Perms: jute.PermAll, Scheme: "digest", ID: zktest.DigestID(credentials)}}
-}
+var bobOnly = []jute.ACL{{Perms: jute.PermAll, Scheme: "digest", ID: zktest.DigestID("bob:pw")}}
 
 func TestASubtreeDeletedUnderLoadComesBack(t *testing.T) {
 	testASubtreeDeletedUnderLoadComesBack(t, cluster.Rookery)
@@ -160,9 +158,9 @@ func testEveryKindOfZnodeIsImported(t *testing.T, kind cluster.Kind) {
 		zktest.Create("/app/null", nil, jute.Persistent),
 		zktest.CreateContainer("/app/box", nil), zktest.Create("/app/box/thing", nil, jute.Persistent),
 		zktest.CreateTTL("/app/brief", nil, open, jute.TTL, 3_600_000),
-		zktest.Create2("/app/private", []byte("secret"), digestACL("bob:pw"), jute.Persistent),
-		zktest.Create2("/app/private/inner", nil, digestACL("bob:pw"), jute.Persistent),
-		zktest.Create2("/app/private/inner/leaf", nil, digestACL("bob:pw"), jute.Persistent),
+		zktest.Create2("/app/private", []byte("secret"), bobOnly, jute.Persistent),
+		zktest.Create2("/app/private/inner", nil, bobOnly, jute.Persistent),
+		zktest.Create2("/app/private/inner/leaf", nil, bobOnly, jute.Persistent),
 		zktest.Create("/app/queue/lock", nil, jute.Ephemeral),
 	)
 	want := exported(t, s, "/app")
@@ -186,7 +184,8 @@ func testEveryKindOfZnodeIsImported(t *testing.T, kind cluster.Kind) {
 	rookery(t, "import", file, "--server", s.Addr, "--to", "/copy1").want(t, 1, "/copy1/private exists, and its ACL")
 	rookery(t, "import", file, "--server", s.Addr, "--to", "/copy3", "--max-sequence-steps", "10", "--yes").want(t, 1, "must move by 299", "nothing was changed")
 	rookery(t, "import", file, "--server", s.Addr, "--to", "/no/parent", "--yes").want(t, 1, "the parent /no does not exist")
-	rookery(t, "import", saved(t, want[:strings.Index(want, lock)]), "--server", s.Addr, "--prune", "--yes").want(t, 1, "cut short")
+	start, _, _ := strings.Cut(want, lock)
+	rookery(t, "import", saved(t, start), "--server", s.Addr, "--prune", "--yes").want(t, 1, "cut short")
 	equal(t, c.Has("/copy3"), false)
 }
 
@@ -227,7 +226,7 @@ func TestAnImportThatIsKilledIsFinishedByTheNext(t *testing.T) {
 	path := ""
 	for level := range 400 {
 		path += "/d"
-		c.OK(zktest.Create2(path, []byte(strings.Repeat(strconv.Itoa(level), 4000)), digestACL("bob:pw"), jute.Persistent))
+		c.OK(zktest.Create2(path, []byte(strings.Repeat(strconv.Itoa(level), 4000)), bobOnly, jute.Persistent))
 	}
 	want := exported(t, s, "/d")
 	args := []string{"import", saved(t, want), "--server", s.Addr, "--to", "/copy", "--keep-existing", "--yes"}

@@ -24,12 +24,8 @@ func (s *Store) SetRecovery(recovery replication.Recovery) error {
 func VersionDir(dir string) string { return filepath.Join(dir, versionDir) }
 
 // Abandon adds a suffix to the names of the folders of snapshots and of logs, and returns their new paths. It leaves an
-// empty, incomplete member that knows of the same Recovery. Nothing ever removes those folders. Call only Close next.
+// empty, incomplete member. Nothing ever removes those folders. Call only Close next.
 func (s *Store) Abandon(suffix string) (snapshots, logs string, err error) {
-	recovery, err := s.Recovery()
-	if err != nil {
-		return "", "", err
-	}
 	// The logs go first. If the power fails in between, the other folder still keeps the member from starting as it was.
 	for _, dir := range slices.Backward(s.dirs()) {
 		if err := s.rename(dir, dir+"."+suffix); err != nil {
@@ -39,8 +35,5 @@ func (s *Store) Abandon(suffix string) (snapshots, logs string, err error) {
 			return "", "", err
 		}
 	}
-	if err := s.SetIncomplete(true); err != nil {
-		return "", "", err
-	}
-	return s.snapDir + "." + suffix, s.logDir + "." + suffix, s.SetRecovery(recovery)
+	return s.snapDir + "." + suffix, s.logDir + "." + suffix, s.SetIncomplete(true)
 }

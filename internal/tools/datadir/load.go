@@ -88,11 +88,12 @@ func loadFromGrowing(open func() (*Source, error), at Moment, fromBackup bool) (
 
 func (s *Source) load(at Moment, fromBackup bool) (_ *State, err error) {
 	zxid := Newest
-	if at.hasZxid {
+	switch {
+	case at.hasZxid:
 		zxid = at.zxid
-	} else if at.IsTime() {
+	case at.IsTime():
 		zxid, err = s.zxidAt(at.time)
-	} else if fromBackup {
+	case fromBackup:
 		zxid, err = s.lastLogged()
 	}
 	if err != nil {

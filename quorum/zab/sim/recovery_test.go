@@ -73,3 +73,24 @@ func TestEmptyMembersThatHaveHeardOfARecoveryDoNotBeginAnew(t *testing.T) {
 		s.requireEverywhere(state)
 	})
 }
+
+func TestEmptyMembersMayBeginAnewIfTheRecoveredDataIsLostToo(t *testing.T) {
+	eachScene(t, three, func(s *scene) {
+		s.recoverFromC()
+		s.c.boot()
+		s.a.boot()
+		s.await("a to hear of c", func() bool { return s.a.disk.recovery.Epoch != 0 })
+		s.c.wipe()
+		s.a.crash()
+		s.committed, s.acknowledged, s.leaders = s.a.disk.durable, nil, map[jute.Epoch]*server{}
+		s.a.initialized = true
+		s.a.boot()
+		s.b.boot()
+		s.settle()
+		s.a.initialized = false
+		s.commit(s.leader(), 1)
+		s.a.crash()
+		s.a.boot()
+		s.c.boot()
+	})
+}
