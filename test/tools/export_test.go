@@ -177,12 +177,13 @@ func testEveryKindOfZnodeIsImported(t *testing.T, kind cluster.Kind) {
 	as(t, "ann:pw", "import", file, "--server", s.Addr, "--to", "/copy2", "--yes").want(t, 0)
 	lock := `{"path":"/app/queue/lock","type":"ephemeral","acl":["world:anyone:cdrwa"]}` + "\n"
 	for _, root := range []string{"/copy1", "/copy2"} {
-		sameExport(t, exported(t, s, root), strings.ReplaceAll(strings.Replace(want, lock, "", 1), `"/app`, `"`+root))
-		equal(t, c.Create(root+"/queue/item-", "", jute.PersistentSequential), root+"/queue/item-0000000301")
+		// The counter was moved past the two items before they were created.
+		sameExport(t, exported(t, s, root), strings.NewReplacer(lock, "", `"/app`, `"`+root, `"sequence":301`, `"sequence":302`).Replace(want))
+		equal(t, c.Create(root+"/queue/item-", "", jute.PersistentSequential), root+"/queue/item-0000000302")
 	}
 	as(t, "bob:pw", "import", file, "--server", s.Addr, "--to", "/copy1").want(t, 0, "nothing to change")
 	rookery(t, "import", file, "--server", s.Addr, "--to", "/copy1").want(t, 1, "/copy1/private exists, and its ACL")
-	rookery(t, "import", file, "--server", s.Addr, "--to", "/copy3", "--max-sequence-steps", "10", "--yes").want(t, 1, "must move by 299", "nothing was changed")
+	rookery(t, "import", file, "--server", s.Addr, "--to", "/copy3", "--max-sequence-steps", "10", "--yes").want(t, 1, "must move by 300", "nothing was changed")
 	rookery(t, "import", file, "--server", s.Addr, "--to", "/no/parent", "--yes").want(t, 1, "the parent /no does not exist")
 	start, _, _ := strings.Cut(want, lock)
 	rookery(t, "import", saved(t, start), "--server", s.Addr, "--prune", "--yes").want(t, 1, "cut short")
@@ -244,4 +245,18 @@ func TestAnImportThatIsKilledIsFinishedByTheNext(t *testing.T) {
 	}
 	rookery(t, args...).want(t, 0, "Imported.")
 	sameExport(t, exported(t, s, "/copy"), strings.ReplaceAll(want, `"path":"/d`, `"path":"/copy`))
+}
+
+func TestImportNamesAnItemWhoseNumberWasTaken(t *testing.T) {
+	t.Parallel()
+	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{})
+	c := s.Connect()
+	c.Create("/queue", "", jute.Persistent)
+	first, second := c.Create("/queue/", "old", jute.PersistentSequential), c.Create("/queue/", "old", jute.PersistentSequential)
+	file := saved(t, exported(t, s, "/queue"))
+	c.AllOK(zktest.Delete(first, -1), zktest.Delete(second, -1), zktest.Delete("/queue", -1))
+	c.Create("/queue", "", jute.Persistent)
+	c.Create("/queue/", "new", jute.PersistentSequential)
+	rookery(t, "import", file, "--server", s.Addr, "--keep-existing", "--yes").want(t, 0, first+" has other data now", "sequence /queue  +1")
+	equal(t, c.Get(first)+" "+c.Get(second), "new old")
 }

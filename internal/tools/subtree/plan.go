@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
+	"strconv"
 
 	"rookery/client"
 	"rookery/jute"
@@ -50,7 +50,7 @@ type change struct {
 	create, setData, setACL, remove bool
 	// needsWorkEntry creates the znode with an entry for the importer in its ACL. hasWorkEntry is true once it has one.
 	needsWorkEntry, hasWorkEntry bool
-	// steps moves the sequence counter, so that it is the file's once the children have been created.
+	// steps moves the sequence counter, so that it is at least the file's once the children have been created.
 	steps int64
 	// identity is that of the live znode. A write is refused if that has changed since.
 	identity
@@ -70,8 +70,10 @@ type difference struct {
 	skipped bool
 	// creations counts the children that the import will create.
 	creations int64
-	// hasNumbered is true if the file gives it a child whose name ends in a sequence number.
-	hasNumbered bool
+	// numbered is true if the name ends in one of its parent's sequence numbers. nextFree follows the highest such
+	// number among its children.
+	numbered bool
+	nextFree int64
 }
 
 // Compare reads the live subtree, and changes nothing.
@@ -133,14 +135,20 @@ func (p *Plan) readCounterparts(ctx context.Context, f *File) ([]difference, err
 	return live, err
 }
 
-var numberedName = regexp.MustCompile(`\d{10}$`)
+// numberOf returns the sequence number with which a path ends, if it has one.
+func numberOf(path string) (int64, bool) {
+	const digits = 10
+	number, err := strconv.ParseUint(path[max(0, len(path)-digits):], 10, 63)
+	return int64(number), err == nil
+}
 
 // chooseZnodes decides which of the file's znodes take part, and tells each parent about its children.
 func (p *Plan) chooseZnodes(f *File, live []difference) {
 	for i := range f.znodes {
-		z, found, parent := &f.znodes[i], &live[i], new(difference)
+		z, found, parent, counter := &f.znodes[i], &live[i], new(difference), int64(0)
 		if i > 0 {
-			parent = &live[f.index[path.Dir(z.Path)]]
+			above := f.index[path.Dir(z.Path)]
+			parent, counter = &live[above], f.znodes[above].Sequence
 		}
 		found.skipped = true
 		switch {
@@ -151,7 +159,9 @@ func (p *Plan) chooseZnodes(f *File, live []difference) {
 			p.obstacles = append(p.obstacles, z.Path+" is a session's ephemeral now, so it and all below it are left out")
 		default:
 			found.skipped = false
-			parent.hasNumbered = parent.hasNumbered || numberedName.MatchString(z.Path)
+			if number, ok := numberOf(z.Path); ok && number < counter { // A higher one is something else, such as a time.
+				found.numbered, parent.nextFree = true, max(parent.nextFree, number+1)
+			}
 			if found.missing {
 				parent.creations++
 			}
@@ -171,9 +181,14 @@ func (p *Plan) planZnode(z *Znode, live *difference) error {
 		c.hasWorkEntry = hasWorkEntry(live.ACL, z.ACL)
 		c.setACL = c.hasWorkEntry || (!sameACL && !p.options.KeepExisting)
 	}
-	c.steps = max(0, z.Sequence-live.Sequence-live.creations)
+	if live.numbered && !live.missing && !live.sameData {
+		p.notes = append(p.notes, z.Path+" has other data now, and may be a new znode that has taken the old one's number; --to can put the old one elsewhere")
+	}
+	// The creates move the counter too. But it must be past the children's numbers before those, or another client's
+	// sequential create could take one of their names.
+	c.steps = max(0, max(z.Sequence-live.creations, live.nextFree)-live.Sequence)
 	if c.steps > p.options.MaxSequenceSteps {
-		if live.hasNumbered {
+		if live.nextFree > live.Sequence {
 			return fmt.Errorf("the sequence counter of %s must move by %d, or new children would sort before the old ones and later take their names; "+
 				`allow that many writes with --max-sequence-steps, or accept it by removing "sequence" from the znode's line`, z.Path, c.steps)
 		}

@@ -20,7 +20,7 @@ func (p *Plan) Show(out io.Writer, limit int) {
 		}
 		add(&creates, c.create, "create", strings.TrimSpace(fmt.Sprintf("%d B %s", len(c.Data), c.Type)))
 		add(&sets, c.setData, "set", fmt.Sprintf("%d B -> %d B", c.oldSize, len(c.Data)))
-		add(&moves, c.steps > 0, "sequence", fmt.Sprintf("-> %d", c.Sequence))
+		add(&moves, c.steps > 0, "sequence", fmt.Sprintf("+%d", c.steps))
 		add(&deletes, c.remove, "delete", fmt.Sprintf("%d B", c.oldSize))
 		if c.setACL {
 			add(&acls, true, "setAcl", fmt.Sprintf("%q -> %q", formatACL(withoutHashes(c.oldACL)), formatACL(withoutHashes(c.ACL))))
