@@ -84,7 +84,7 @@ func (w *Worker) beginDueSnapshot() {
 		return
 	}
 	w.isDue = false
-	w.purgeIfDue() // While space is short a snapshot may always be due, and would leave no Step for that.
+	w.purgeIfDue()                          // While space is short a snapshot may always be due, and would leave no Step for that.
 	if w.state.NextSnapshot.Load() != nil { // Another snapshot or a change of history has come between.
 		return
 	}

@@ -19,23 +19,12 @@ func BenchmarkSnapshot(b *testing.B) {
 	const snapshots, poll, patience = 4, 5 * time.Millisecond, 2 * time.Minute
 	s := start(b, 1)
 	s.plant(ordinary(snapshotZnodes))
-	s.Kill(0)
-	configFile := filepath.Join(s.Dir(0), "zoo.cfg")
-	config, err := os.ReadFile(configFile)
-	must(b, err)
-	must(b, os.WriteFile(configFile, append(config, "snapCount=8000\n"...), 0o600))
-	must(b, s.Launch(0))
-	_, err = s.Leader(b.Context())
-	must(b, err)
-	s.settle()
-
+	s.restartWith("snapCount=8000")
 	watcher := s.startBystander(0)
 	deadline := time.Now().Add(patience)
 	await := func(writing bool) time.Time {
 		for ; time.Now().Before(deadline); time.Sleep(poll) {
-			unfinished, err := filepath.Glob(filepath.Join(s.Dir(0), "data", "version-2", "unfinished.*"))
-			must(b, err)
-			if (len(unfinished) > 0) == writing {
+			if s.isWritingSnapshot() == writing {
 				return time.Now()
 			}
 		}
