@@ -71,6 +71,7 @@ func (s *Store) writeTemp(snap Snapshot, pace Pace) (path string, size int64, er
 		return "", 0, err
 	}
 	out := &pacedWriter{file: file, pace: pace}
+	out.live, _ = snap.(liveSnapshot)
 	buffered := bufio.NewWriterSize(out, writeBufferSize)
 	err = encodeSnapshot(buffered, snap, codecs[s.options.Compression], s.options.Trailer)
 	if err == nil {
