@@ -4,6 +4,8 @@ package tools
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -219,31 +221,44 @@ func TestImportOverAChangedSubtree(t *testing.T) {
 	equal(t, []bool{c.Has("/app/added"), c.Has("/app/locks/held"), c.Has("/zookeeper/quota")}, []bool{false, true, true})
 }
 
-func TestAnImportThatIsKilledIsFinishedByTheNext(t *testing.T) {
+// cutAfter returns an address whose first connection leads to a server, until the client has sent size bytes.
+func cutAfter(t *testing.T, s *cluster.Server, size int64) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		near, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer near.Close()
+		listener.Close()
+		if far, err := net.Dial("tcp", s.Addr); err == nil {
+			defer far.Close()
+			go func() { _, _ = io.Copy(near, far) }()
+			_, _ = io.CopyN(far, near, size)
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func TestAnInterruptedImportIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
 	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{})
 	c := s.ConnectAsSuper()
-	// Each level takes a sync of its own, so the import is still far from its end when its first znode appears.
 	path := ""
-	for level := range 400 {
+	for level := range 10 {
 		path += "/d"
-		c.OK(zktest.Create2(path, []byte(strings.Repeat(strconv.Itoa(level), 4000)), bobOnly, jute.Persistent))
+		c.OK(zktest.Create2(path, []byte(strings.Repeat(strconv.Itoa(level), 400_000)), bobOnly, jute.Persistent))
 	}
 	want := exported(t, s, "/d")
-	args := []string{"import", saved(t, want), "--server", s.Addr, "--to", "/copy", "--keep-existing", "--yes"}
+	args := []string{"import", saved(t, want), "--to", "/copy", "--keep-existing", "--yes", "--server"}
 
-	c.Want(jute.NoNode, zktest.Exists("/copy", true))
-	first := tool(t, args...)
-	must(t, first.Start())
-	c.NextEvent()
-	s.Pause()
-	must(t, first.Process.Kill())
-	_ = first.Wait() // It was killed.
-	s.Continue()
+	rookery(t, append(args, cutAfter(t, s, 1<<20))...).want(t, 1, "run it again")
 	if acl := c.OK(zktest.GetACL("/copy")).ACL; len(acl) != 2 || acl[1].Scheme != "ip" {
 		t.Fatalf("the ACL of a znode that is being filled is %v", acl)
 	}
-	rookery(t, args...).want(t, 0, "Imported.")
+	rookery(t, append(args, s.Addr)...).want(t, 0, "create 8 znodes, set 2 ACLs", "Imported.")
 	sameExport(t, exported(t, s, "/copy"), strings.ReplaceAll(want, `"path":"/d`, `"path":"/copy`))
 }
 
