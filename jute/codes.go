@@ -49,6 +49,7 @@ const (
 	OK                      Code = 0
 	SystemError             Code = -1
 	RuntimeInconsistency    Code = -2
+	ConnectionLoss          Code = -4
 	MarshallingError        Code = -5
 	Unimplemented           Code = -6
 	BadArguments            Code = -8
@@ -75,7 +76,7 @@ const (
 )
 
 var codeNames = map[Code]string{
-	OK: "OK", SystemError: "SystemError", RuntimeInconsistency: "RuntimeInconsistency", MarshallingError: "MarshallingError",
+	OK: "OK", SystemError: "SystemError", RuntimeInconsistency: "RuntimeInconsistency", ConnectionLoss: "ConnectionLoss", MarshallingError: "MarshallingError",
 	Unimplemented: "Unimplemented", BadArguments: "BadArguments", UnknownSession: "UnknownSession",
 	NewConfigNoQuorum: "NewConfigNoQuorum", ReconfigInProgress: "ReconfigInProgress", NoNode: "NoNode",
 	NoAuth: "NoAuth", BadVersion: "BadVersion", NoChildrenForEphemerals: "NoChildrenForEphemerals",

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	cryptorand "crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,11 +16,13 @@ import (
 	"rookery/internal/disk/vfs"
 	"rookery/internal/model/session"
 	"rookery/internal/model/tree"
+	"rookery/internal/model/txn"
 	"rookery/internal/monitor/figures"
 	"rookery/internal/scheduler"
 	"rookery/internal/security/audit"
 	"rookery/internal/security/auth"
 	"rookery/pipeline/apply"
+	"rookery/pipeline/drain"
 	"rookery/pipeline/forward"
 	"rookery/pipeline/frontend"
 	"rookery/pipeline/localexpiry"
@@ -128,9 +131,7 @@ func Open(options Options) (_ *Pipeline, err error) {
 func (p *Pipeline) buildStages() (err error) {
 	c, state, clock := p.options.Config, p.state, p.options.Scheduler
 	var seed [32]byte
-	if _, err := io.ReadFull(p.options.Random, seed[:]); err != nil {
-		return err
-	}
+	p.fillRandom(seed[:])
 	p.snapshot.stage = snapshot.New(state, p.store, snapshot.Options{
 		Tree: p.treeOptions(), Member: c.Ensemble != nil,
 		RepairHint: fmt.Sprintf("rookery data repair %s --log-dir %s", c.DataDir, cmp.Or(c.DataLogDir, c.DataDir)),
@@ -176,11 +177,13 @@ func (p *Pipeline) buildStages() (err error) {
 	}
 	p.sequence.stage, p.forward.stage = sequence.New(state, sequenceOptions), forward.New(state.Limits)
 	p.log.stage, p.role.stage = txnlog.New(state, p.store), role.New(state, roleOptions, clock.Now())
+	p.drain.stage, state.Resumer = drain.New(state), txn.NewResumer(uint32(p.random()))
 	p.buildFrontends()
 
 	p.prepare(&p.snapshot.runner, p.stepSnapshot, p.snapshot.stage.Deadline)
 	p.prepare(&p.role.runner, p.stepRole, p.role.stage.Deadline)
 	p.prepare(&p.sequence.runner, p.stepSequence, p.sequence.stage.Deadline)
+	p.prepare(&p.drain.runner, p.stepDrain, p.drain.stage.Deadline)
 	p.prepare(&p.forward.runner, p.stepForward, nil)
 	p.prepare(&p.log.runner, p.stepLog, nil)
 	p.prepare(&p.apply.runner, func() message.Progress { return p.stepApply(false) }, nil)
@@ -215,6 +218,18 @@ func (p *Pipeline) buildFrontends() {
 		f := frontend.New(p.state, options, index, loop)
 		p.frontends = append(p.frontends, f)
 		loop.SetHandler(&reactorHandler{Frontend: f, p: p, loop: loop})
+	}
+}
+
+func (p *Pipeline) random() uint64 {
+	var random [8]byte
+	p.fillRandom(random[:])
+	return binary.BigEndian.Uint64(random[:])
+}
+
+func (p *Pipeline) fillRandom(b []byte) {
+	if _, err := io.ReadFull(p.options.Random, b); err != nil {
+		panic("pipeline: the source of randomness has failed: " + err.Error()) // crypto/rand never does.
 	}
 }
 

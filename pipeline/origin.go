@@ -1,9 +1,6 @@
 package pipeline
 
 import (
-	"encoding/binary"
-	"io"
-
 	"rookery/internal/replication"
 )
 
@@ -22,12 +19,6 @@ func (r *replica) SetOrigin(origin replication.Origin) error {
 	return set(r, &r.origin, r.p.store.SetOrigin, origin)
 }
 
-func (r *replica) NewOriginID() replication.OriginID {
-	var random [8]byte
-	if _, err := io.ReadFull(r.p.options.Random, random[:]); err != nil {
-		panic("pipeline: the source of randomness has failed: " + err.Error()) // crypto/rand never does.
-	}
-	return replication.OriginID(binary.BigEndian.Uint64(random[:]) | 1)
-}
+func (r *replica) NewOriginID() replication.OriginID { return replication.OriginID(r.p.random() | 1) }
 
 func (r *replica) SetAsideAtInstall() { r.p.store.SetAsideAtInstall() }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"fmt"
-	"io"
 
 	"rookery/internal/model/session"
 	"rookery/internal/replication"
@@ -53,9 +52,7 @@ func (p *Pipeline) useKeyring(keyring replication.Keyring) {
 
 func (p *Pipeline) prepareKeyring(keyring *replication.Keyring) {
 	if !keyring.HasSecret() {
-		if _, err := io.ReadFull(p.options.Random, keyring.Secret[:]); err != nil {
-			panic("pipeline: the source of randomness has failed: " + err.Error()) // crypto/rand never does.
-		}
+		p.fillRandom(keyring.Secret[:])
 	}
 	contents := p.state.Tree.Read()
 	defer p.state.Tree.EndRead()

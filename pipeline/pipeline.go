@@ -8,6 +8,7 @@ import (
 	"rookery/internal/monitor/figures"
 	"rookery/internal/security/audit"
 	"rookery/pipeline/apply"
+	"rookery/pipeline/drain"
 	"rookery/pipeline/forward"
 	"rookery/pipeline/frontend"
 	"rookery/pipeline/localexpiry"
@@ -36,6 +37,7 @@ type Pipeline struct {
 	apply       driven[*apply.Stage, apply.Out]
 	snapshot    driven[*snapshot.Worker, snapshot.Out]
 	role        driven[*role.Machine, role.Out]
+	drain       driven[*drain.Stage, drain.Out]
 	localExpiry driven[*localexpiry.Stage, localexpiry.Out] // Its stage is nil unless local sessions are enabled.
 
 	// running are the runners that have a goroutine.
@@ -196,14 +198,22 @@ func (p *Pipeline) stepLocalExpiry() message.Progress {
 	return progress
 }
 
+func (p *Pipeline) stepDrain() message.Progress {
+	out := &p.drain.out
+	progress := p.drain.stage.Step(p.options.Scheduler.Now(), out)
+	if out.ToFrontends != nil {
+		p.tellFrontends(out.ToFrontends)
+	}
+	*out = drain.Out{}
+	return progress
+}
+
 func (p *Pipeline) stepRole() message.Progress {
 	out := &p.role.out
 	progress := p.role.stage.Step(p.options.Scheduler.Now(), out)
 	switch {
 	case out.ToFrontends != nil:
-		for i := range p.frontends {
-			p.tellFrontend(int32(i), out.ToFrontends)
-		}
+		p.tellFrontends(out.ToFrontends)
 	case out.ToSequence != nil:
 		p.tellSequence(out.ToSequence)
 	case out.ToForward != nil:

@@ -158,12 +158,12 @@ func (r *replica) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte
 	return r.p.store.ReadLog(after, through, visit)
 }
 
-func (r *replica) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
-	return &sequencer{p: r.p, service: r.p.beginService(message.BeginService{Mode: figures.Leader, First: first, Leader: quorum})}
+func (r *replica) Lead(first jute.Zxid, tracing replication.Tracing, quorum replication.Leader) replication.Sequencer {
+	return &sequencer{p: r.p, service: r.p.beginService(message.BeginService{Mode: figures.Leader, First: first, Leader: quorum, Tracing: tracing})}
 }
 
-func (r *replica) Follow(observer bool, leader replication.Uplink) replication.Learner {
-	begin := message.BeginService{Mode: figures.Follower, Uplink: leader}
+func (r *replica) Follow(observer bool, tracing replication.Tracing, leader replication.Uplink) replication.Learner {
+	begin := message.BeginService{Mode: figures.Follower, Uplink: leader, Tracing: tracing}
 	if observer {
 		begin.Mode = figures.Observer
 	}

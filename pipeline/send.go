@@ -16,6 +16,17 @@ func (p *Pipeline) tellFrontend(index int32, command message.ForFrontend) {
 	p.reactors.Loops()[index].Wake()
 }
 
+func (p *Pipeline) tellFrontends(command message.ForFrontend) {
+	for i := range p.frontends {
+		p.tellFrontend(int32(i), command)
+	}
+}
+
+func (p *Pipeline) tellDrain(request message.ForDrain) {
+	p.drain.stage.Tell(request)
+	p.drain.wake()
+}
+
 func (p *Pipeline) tellSequence(command message.ForWrites) {
 	p.sequence.stage.Tell(command)
 	p.sequence.wake()

@@ -23,7 +23,7 @@ func (p *Pipeline) Mode() figures.Mode {
 // Ready reports whether the server has a quorum and takes clients.
 func (p *Pipeline) Ready() bool {
 	service := p.state.Service.Load()
-	return service != nil && service.Writes != message.WritesRefused && !service.RefusesClients && p.state.Err() == nil
+	return service != nil && service.Writes != message.WritesRefused && !service.RefusesClients && p.state.Err() == nil && !p.IsDraining()
 }
 
 // Status gathers what the stages have published, and asks none of them anything. Any goroutine may call it.
@@ -75,6 +75,12 @@ func (p *Pipeline) Status() figures.Status {
 	}
 	status.QuorumAcks, status.Propagation = state.Timeline.Latencies()
 	status.Own = p.ownFigures(&logged, &files, javaPasswords, highestCount)
+	status.Own = append(status.Own,
+		figures.Figure{Name: "rookery_draining", Value: float64(oneIf(p.IsDraining())), Help: "1 while the server takes no clients and sends its own to the other servers."},
+		figures.Figure{
+			Name: "rookery_resent_batches_total", Kind: figures.Counter, Value: float64(status.Resent),
+			Help: "Runs of one connection's requests that an election left with no txn, and that were sent to the leader again.",
+		})
 	return status
 }
 

@@ -86,7 +86,7 @@ func FuzzPeerPackets(f *testing.F) {
 		replica, logged := newMemory(), jute.Zxid(0)
 		replica.OnLogged(func(zxid jute.Zxid) { logged = zxid })
 		node := zab.Start(zab.Config{
-			ID: 2, Members: parse(t, fuzzedMembers), Store: unplugged{}, Tick: time.Second, InitLimit: 5, SyncLimit: 5,
+			ID: 2, Members: parse(t, fuzzedMembers), Store: unplugged{}, Tick: time.Second, InitLimit: 5, SyncLimit: 5, Lease: time.Second,
 			LongestDiff: 10, NearlyCaughtUp: 1, ObserverMasters: true, Replica: replica, Host: unplugged{t: t}, Logger: slog.New(slog.DiscardHandler),
 		}, 0)
 		defer node.Stop()

@@ -240,7 +240,7 @@ func costOf(m *wire.Message) int64 {
 	return int64(messageCost + len(m.Data))
 }
 
-// progress tells the state machine, at most twice a tick, that a link is alive.
+// progress tells the state machine, about as often as a heartbeat would, that a link is alive.
 type progress struct {
 	link *link
 	last time.Time
@@ -249,7 +249,7 @@ type progress struct {
 func (l *link) newProgress() *progress { return &progress{l, time.Now()} }
 
 func (p *progress) report() {
-	if l := p.link; time.Since(p.last) >= l.peer.options.Tick/2 {
+	if l := p.link; time.Since(p.last) >= min(l.peer.options.Tick/2, l.peer.lease()/zab.BeatsPerLease) {
 		p.last = time.Now()
 		l.peer.inbox.Push(func(n *zab.Node) { n.Progress(l.id) })
 	}

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
@@ -24,6 +25,7 @@ import (
 	"rookery/internal/model/membership"
 	"rookery/internal/mpsc"
 	"rookery/internal/replication"
+	"rookery/internal/scheduler"
 	"rookery/internal/security/auth"
 	"rookery/internal/security/tlsconf"
 	"rookery/jute"
@@ -189,16 +191,22 @@ func (p *Peer) keepAlive() time.Duration {
 	return -1
 }
 
+func (p *Peer) lease() time.Duration {
+	return zab.LeaseFor(p.options.Tick * time.Duration(p.options.SyncLimit))
+}
+
 // run drives the state machine.
 func (p *Peer) run() {
-	start := time.Now()
+	clock := scheduler.System{} // The replica's, to which the Node gives instants.
+	start := clock.Now()
 	node := zab.Start(zab.Config{
 		ID: p.options.ID, Members: p.options.Members, Next: p.options.Next, Store: p.options.Store,
 		Tick: p.options.Tick, InitLimit: p.options.InitLimit, SyncLimit: p.options.SyncLimit,
+		Lease: p.lease(), Sender: replication.NewSender(rand.Uint64()),
 		LongestDiff: longestDiff, NearlyCaughtUp: nearlyCaughtUp, ObserverMasters: p.options.ObserverMasterPort != 0,
 		Initialized: p.options.Initialized, JavaPasswords: p.options.JavaPasswords,
 		Replica: p.options.Replica, Host: host{p}, Logger: p.options.Logger,
-	}, 0)
+	}, start)
 	defer func() {
 		node.Stop()
 		p.finishing.Wait()
@@ -207,7 +215,7 @@ func (p *Peer) run() {
 
 	// The timer is moved only to an earlier time, since most events push the deadline back.
 	alarm := node.Deadline()
-	timer := time.NewTimer(alarm)
+	timer := time.NewTimer(alarm - clock.Now())
 	defer timer.Stop()
 	var events []event
 	for last := false; !last; {
@@ -219,8 +227,7 @@ func (p *Peer) run() {
 		case <-p.leaving.Done():
 			last = true
 		}
-		now := time.Since(start)
-		node.SetTime(now)
+		node.SetTime(clock.Now())
 		events = p.inbox.Drain(events)
 		for _, handle := range events {
 			handle(node)
@@ -228,7 +235,7 @@ func (p *Peer) run() {
 		node.Expire()
 		if deadline := node.Deadline(); rang || deadline < alarm {
 			alarm = deadline
-			timer.Reset(alarm - now)
+			timer.Reset(alarm - clock.Now())
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"rookery/internal/model/txn"
 	"rookery/internal/replication"
@@ -227,12 +228,12 @@ func (m *memory) ReadLog(after, through jute.Zxid, visit func(jute.Zxid, []byte)
 	return err
 }
 
-func (m *memory) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
+func (m *memory) Lead(first jute.Zxid, _ replication.Tracing, quorum replication.Leader) replication.Sequencer {
 	m.with(func() { m.quorum, m.next = quorum, first })
 	return m
 }
 
-func (m *memory) Follow(_ bool, leader replication.Uplink) replication.Learner {
+func (m *memory) Follow(_ bool, _ replication.Tracing, leader replication.Uplink) replication.Learner {
 	m.with(func() { m.uplink = leader })
 	return m
 }
@@ -265,8 +266,8 @@ func (m *memory) propose(count int, body []byte) (jute.Zxid, error) {
 // Forwarded takes an empty request as a sync, and holds even sessions valid.
 func (m *memory) Forwarded(link replication.LinkID, packets []byte) bool {
 	for d := jute.NewDecoder(packets); len(d.Rest()) > 0; {
-		kind, _, data, _ := wire.Type(d.Int32()), d.Int64(), d.Buffer(), d.Count()
-		if kind == wire.Request && len(data) > 0 {
+		kind, stream, data, _ := wire.Type(d.Int32()), replication.StreamIn(jute.Zxid(d.Int64())), d.Buffer(), d.Count()
+		if kind == wire.Request && len(data) > 0 && !stream.IsMarked() { // Only a barrier is marked here.
 			_, _ = m.propose(1, data)
 			continue
 		}
@@ -302,3 +303,8 @@ func (m *memory) Touches() (touches []replication.Touch) {
 }
 
 func (m *memory) MoveClientPort(string) {}
+
+func (*memory) AnswerUntil(time.Duration)       {}
+func (*memory) Load() replication.Load          { return replication.Load{} }
+func (*memory) IsDraining() bool                { return false }
+func (*memory) Rebalance(replication.Rebalance) {}

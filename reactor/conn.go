@@ -47,6 +47,7 @@ type Conn struct {
 	held        bool
 	outlivesEOF bool
 	halfClosed  bool
+	parting     parting
 }
 
 // RemoteAddr returns the peer's address.
@@ -106,7 +107,7 @@ func (c *Conn) wanted() Interest {
 	if c.state == closed || c.halfClosed {
 		return want
 	}
-	if !c.paused && (!c.stalled() && !c.inputDue || c.unconsumed.length() < c.loop.sizes.Read) {
+	if c.parting != notParting || !c.paused && (!c.stalled() && !c.inputDue || c.unconsumed.length() < c.loop.sizes.Read) {
 		want |= Readable
 	}
 	if c.backlog != nil {
@@ -119,7 +120,9 @@ func (c *Conn) wanted() Interest {
 func (c *Conn) review() {
 	switch {
 	case c.state == closed:
-	case c.state == finishing && c.waiting() == 0:
+	case c.parting == sendingLast && c.waiting() == 0:
+		c.endOutput()
+	case c.state == finishing && c.waiting() == 0 && c.parting == notParting:
 		c.Close(nil)
 	case c.wanted() != c.watched, c.inputDue && !c.stalled():
 		c.loop.settleLater(c)

@@ -35,6 +35,8 @@ type Socket interface {
 	Send([]byte) (int, error)
 	// Watch changes the events to report, which at first are none. It is called only from Adopt, EndBatch and CloseAll.
 	Watch(old, wanted Interest) error
+	// CloseWrite lets the peer read to an end, after all that Send has taken.
+	CloseWrite()
 	// Close is called once, last, from EndBatch or CloseAll.
 	Close(reason error)
 }

@@ -8,6 +8,10 @@ import "rookery/internal/monitor/admin"
 // An action that waits for a stage or a reactor does so inside s.source.whileOpen.
 func (s *Server) actions() []admin.Action {
 	return []admin.Action{
+		{Name: "step-down", Arguments: []string{"successor"}, Run: s.stepDown},
+		{Name: "drain", Arguments: []string{"rate"}, Run: s.drain},
+		{Name: "undrain", Run: s.undrain},
+		{Name: "rebalance", Arguments: []string{"rate"}, Run: s.rebalance},
 		{Name: "log-level", Arguments: []string{"level"}, Shows: true, Run: s.setLogLevel},
 		{Name: "close-session", Arguments: []string{"session"}, Run: s.closeSession},
 		{Name: "disconnect", Arguments: []string{"target"}, Run: s.disconnect},

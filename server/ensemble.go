@@ -34,6 +34,7 @@ func (s *Server) join(settings *config.Config, logger *slog.Logger) (leave func(
 	if err != nil {
 		return nil, err
 	}
+	s.peer.Store(peer)
 	s.monitor.WatchQuorum(peer.Status)
 	return func() { peer.Close() }, nil
 }

@@ -115,7 +115,7 @@ func TestACrashAfterAFuzzySnapRaisesNoAlarmButARealMismatchDoes(t *testing.T) {
 		}
 		return nil
 	})
-	l.Follow(false, noUplink{})
+	l.Follow(false, replication.Tracing{}, noUplink{})
 	zktest.WaitFor(t, "the exact snapshot to fail", func() bool { return strings.Contains(l.log.String(), "never finished") })
 	l.wantMismatches(0)
 	openLearner(t, l.disk.Crash(0)).wantMismatches(0)

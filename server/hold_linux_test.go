@@ -119,7 +119,7 @@ func TestHeldConnectionCannotTakeBackItsSession(t *testing.T) {
 			left := e.inMode("observer").connectPatiently()
 			moved := zktest.ConnectWith(t, e.inMode("follower").Addr(), left.Resume())
 			leader := e.stopLeader()
-			send(t, left, request)
+			_ = left.Send(request) // It fails only if the server has already hung up.
 			left.WantClosed()
 			if got := moved.Get("/"); got != "" {
 				t.Errorf("the root holds %q", got)
@@ -143,8 +143,8 @@ func TestHeldConnectionMayCloseItsSession(t *testing.T) {
 func TestWithoutAQuorumHeldConnectionsAreClosed(t *testing.T) {
 	e := startEnsemble(t, settings{"minSessionTimeout": "1000"}, nil)
 	observer := e.inMode("observer")
-	writing := observer.connectPatiently()
-	idle := zktest.ConnectWith(t, observer.Addr(), zktest.Options{Timeout: 4 * time.Second})
+	brief := zktest.Options{Timeout: 4 * time.Second}
+	writing, idle := zktest.ConnectWith(t, observer.Addr(), brief), zktest.ConnectWith(t, observer.Addr(), brief)
 	stalled, release := observer.stallSyncs()
 	send(t, writing, zktest.SetData("/", nil, -1))
 	<-stalled

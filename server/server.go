@@ -21,6 +21,7 @@ import (
 	"rookery/internal/monitor/figures"
 	"rookery/internal/scheduler"
 	"rookery/pipeline"
+	"rookery/quorum"
 	"rookery/reactor/epoll"
 )
 
@@ -47,7 +48,9 @@ type Server struct {
 	pipeline *pipeline.Pipeline
 	ports    *epoll.Server
 
-	source   source
+	source source
+	// peer is nil on a standalone server, and until a member has joined.
+	peer     atomic.Pointer[quorum.Peer]
 	monitor  *admin.Monitor
 	commands *ants.Pool
 	http     httpPorts
@@ -116,6 +119,7 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 	go func() {
 		defer close(s.done)
 		<-s.stopping
+		s.retire()
 		s.http.close()
 		s.pipeline.DrainWrites()
 		leave()
@@ -205,7 +209,8 @@ func (s *Server) WaitServing(ctx context.Context) error {
 // Done is closed once the server has stopped: after Close, or by itself if its disk failed.
 func (s *Server) Done() <-chan struct{} { return s.done }
 
-// Close stops the server and waits for it. It returns the error that stopped it earlier, if any.
+// Close stops the server and waits for it. A leader first steps down, and clients first get the replies to the requests
+// that the server has taken. It returns the error that stopped it earlier, if any.
 func (s *Server) Close() error {
 	s.stop(nil)
 	<-s.done

@@ -1,7 +1,40 @@
 package main
 
+import "github.com/spf13/pflag"
+
 // adminActions is the command's side of `rookery admin`. The other side is the table in server/actions.go.
 var adminActions = []adminAction{
+	{
+		use:   "step-down [SUCCESSOR]",
+		short: "Have the leader hand over to a follower",
+		long: "Have the leader hand over to the follower with this id, or to one that is up to date. " +
+			"Clients keep their connections, and their requests are answered.",
+		example:   "  rookery admin step-down --config zoo.cfg\n  rookery admin step-down 2 --config zoo.cfg",
+		oneServer: true,
+	},
+	{
+		use:   "drain",
+		short: "Send a member's clients to the other members",
+		long: "Have a member fail /ready, take no clients, and close each connection once its requests are answered. " +
+			"The command waits for the last. The member goes on voting, and stays drained until undrain or a restart.",
+		example:   "  rookery admin drain --rate 200 --config zoo.cfg",
+		flags:     rateFlag,
+		oneServer: true, takesLong: true,
+	},
+	{
+		use:   "undrain",
+		short: "Have a member take clients again",
+		long:  "End a drain, or this member's part in a rebalance.",
+	},
+	{
+		use:   "rebalance",
+		short: "Even out the connections of an ensemble",
+		long: "Have every member close the connections that it has beyond its share, as a drain does. " +
+			"Ask any one member, such as the one that has just come back.",
+		example:   "  rookery admin rebalance --config zoo.cfg",
+		flags:     rateFlag,
+		oneServer: true,
+	},
 	{
 		use:     "log-level [LEVEL]",
 		short:   "Show the log level, or set it until the next restart",
@@ -37,4 +70,8 @@ or the path of a subtree. To keep a limit, put rookery.rateLimit.NAME=RATE TARGE
 		short:   "Show the limits that can change without a restart, or set one until the next",
 		example: "  rookery admin limit maxClientCnxns 500 --config zoo.cfg",
 	},
+}
+
+func rateFlag(flags *pflag.FlagSet) {
+	flags.Int("rate", 0, "connections that a member closes in a second (default: its rookery.drainRate)")
 }

@@ -102,6 +102,7 @@ func TestDefaults(t *testing.T) {
 		Limits: Limits{
 			HandshakeTimeout: 10 * time.Second, MaxUnsentBytes: 64 << 20, MaxUnsentBytesInAll: 64 << 20, MaxUnfinishedBytesInAll: 32 << 20,
 			MaxRequestsInFlight: 4096, MaxRequestsInFlightInAll: 65536, MaxWatchBytes: 256 << 20, MaxIdentities: 1024, MaxTLSHandshakes: 1024,
+			DrainRate: 1000, DrainTime: 5 * time.Second,
 		},
 		ContainerCheckInterval: time.Minute, ContainerMaxPerMinute: 10000,
 	})
@@ -122,7 +123,7 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 			enforce.auth.enabled=true enforce.auth.schemes=sasl,ip ensembleAuthName=a,b
 			rookery.handshakeTimeoutMs=1 rookery.maxUnsentBytes=100002 rookery.maxUnsentBytesInAll=100003
 			rookery.maxUnfinishedBytesInAll=5000004 rookery.maxRequestsInFlight=5 rookery.maxRequestsInFlightInAll=6
-			rookery.maxWatchBytes=100007 rookery.maxIdentities=8 rookery.maxTLSHandshakes=9
+			rookery.maxWatchBytes=100007 rookery.maxIdentities=8 rookery.maxTLSHandshakes=9 rookery.drainRate=13 rookery.drainTimeMs=14
 			observerMasterPort=2191 audit.enable=true rookery.auditFile=audit.log X509AuthenticationProvider.superUser=CN=root
 			admin.serverAddress=::1 admin.serverPort=81 admin.commandURL=/zk/ admin.idleTimeout=82 admin.rateLimiterIntervalInMS=83
 			admin.snapshot.enabled=false admin.restore.enabled=false rookery.pprof=true metricsProvider.className=`+prometheusProviderClass+`
@@ -145,6 +146,7 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 		Limits: Limits{
 			HandshakeTimeout: ms, MaxUnsentBytes: 100002, MaxUnsentBytesInAll: 100003, MaxUnfinishedBytesInAll: 5000004,
 			MaxRequestsInFlight: 5, MaxRequestsInFlightInAll: 6, MaxWatchBytes: 100007, MaxIdentities: 8, MaxTLSHandshakes: 9,
+			DrainRate: 13, DrainTime: 14 * time.Millisecond,
 		},
 		Auth: auth.Options{
 			SkipACL: true, SuperDigest: superDigest, DigestAlg: "SHA-256", DigestDisabled: true, SASLProvider: true,

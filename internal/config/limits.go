@@ -20,6 +20,9 @@ type Limits struct {
 	MaxIdentities int
 	// MaxTLSHandshakes is how many may be under way on the whole server.
 	MaxTLSHandshakes int
+	// DrainRate is how many connections a drain or a rebalance closes in a second. DrainTime bounds the drain before a stop.
+	DrainRate int
+	DrainTime time.Duration
 	// MaxMemoryBytes is the whole server's budget. It alone may be zero, which asks for the default.
 	MaxMemoryBytes int
 }
@@ -45,6 +48,8 @@ func limitKeys() []key {
 		{"rookery.maxWatchBytes", "268435456", eitherFlag, size(func(r *reader) *int { return &r.Limits.MaxWatchBytes })},
 		{"rookery.maxMemoryBytes", "", eitherFlag, number(leastMemory, mostByteLimit, func(r *reader) *int { return &r.Limits.MaxMemoryBytes })},
 		{"rookery.maxIdentities", "1024", eitherFlag, number(auth.LeastMaxIdentities, auth.MostMaxIdentities, func(r *reader) *int { return &r.Limits.MaxIdentities })},
+		{"rookery.drainRate", "1000", eitherFlag, count(func(r *reader) *int { return &r.Limits.DrainRate })},
+		{"rookery.drainTimeMs", "5000", eitherFlag, millis(1, func(r *reader) *time.Duration { return &r.Limits.DrainTime })},
 		{"rookery.maxTLSHandshakes", "1024", eitherFlag, count(func(r *reader) *int { return &r.Limits.MaxTLSHandshakes })},
 	}
 }

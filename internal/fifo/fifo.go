@@ -31,3 +31,9 @@ func (q *Queue[T]) Pop() T {
 	q.head++
 	return item
 }
+
+// Len counts the items.
+func (q *Queue[T]) Len() int { return len(q.items) - q.head }
+
+// At returns the item that has i older ones before it.
+func (q *Queue[T]) At(i int) T { return q.items[q.head+i] }

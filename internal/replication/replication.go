@@ -121,9 +121,10 @@ type Disk interface {
 type Service interface {
 	// Lead starts serving as leader of epoch, once the whole history is committed
 	// and flushed. The first txn proposed has zxid first.
-	Lead(first jute.Zxid, quorum Leader) Sequencer
-	// Follow starts serving as a learner, once what was committed so far is applied.
-	Follow(observer bool, leader Uplink) Learner
+	Lead(first jute.Zxid, tracing Tracing, quorum Leader) Sequencer
+	// Follow starts serving as a learner, once what was committed so far is applied. With tracing, no request that
+	// this server has forwarded before can still become a txn.
+	Follow(observer bool, tracing Tracing, leader Uplink) Learner
 	// StopServing stops answering clients. Once it has returned, the Leader or Uplink gets no more calls. It does
 	// nothing if the server is not serving.
 	StopServing()
@@ -137,6 +138,7 @@ type Service interface {
 type Replica interface {
 	Disk
 	Service
+	Clients
 	Keys
 	Origins
 }
@@ -154,7 +156,8 @@ type Leader interface {
 	// need not be proposed yet. Confirm calls confirmed before the Commit of any later txn, and in the order of the
 	// calls to Confirm. confirmed must not block.
 	Confirm(last jute.Zxid, confirmed func())
-	// AnswerRevalidate tells a learner whether a session that has reconnected to it is still valid.
+	// AnswerRevalidate tells a learner whether a session that has reconnected to it is still valid. The answer
+	// directly follows the COMMIT of everything proposed so far.
 	AnswerRevalidate(link LinkID, session jute.SessionID, valid bool)
 	// Exhausted says that the epoch's last counter is used. The leader commits
 	// what is proposed and steps down.

@@ -4,6 +4,7 @@
 // This server's jobs reach it in the order in which their requests reach the leader, so
 // a txn can only answer the oldest request that waits. A read that came behind a write
 // of its connection is in the same job, or a later one, and runs here in its place.
+// That order also holds through the sync that follows an election: see settle.go.
 package apply
 
 import (
@@ -65,6 +66,10 @@ type Stage struct {
 	// These are the leader's answers, in the order of the requests.
 	syncs    fifo.Queue[jute.Zxid]
 	verdicts fifo.Queue[message.AnswerKind]
+	// service is the one whose answers count. It is read after the inbox has been emptied.
+	service *message.Service
+	// firstWrite is used only for the jobs of a Service that has ended.
+	firstWrite waitingWrite
 
 	// These belong to the Step under way, and all but out to one hold of the tree's lock.
 	out      *Out
@@ -102,7 +107,7 @@ func (s *Stage) PutDurable(batch *txn.Batch) { s.inbox.Push(input{batch: batch})
 // job may have an answer before any txn of its own arrives, and so needs a Step.
 func (s *Stage) PutJob(job *message.Job) (urgent bool) {
 	first, _ := request.Next(job.Unanswered)
-	urgent = job.Dropped || !request.IsWrite(first.Op)
+	urgent = job.Dropped || !makesTxn(job, first.Op)
 	s.inbox.Push(input{job: job})
 	return urgent
 }
@@ -140,6 +145,7 @@ func (s *Stage) collect() {
 	s.due, s.collected = append(s.due, s.collected...), nil
 	s.committed = s.state.Watermarks.Committed.Get()
 	s.taken = s.inbox.Drain(s.taken)
+	s.service = s.state.Service.Load()
 	for i := range s.taken {
 		switch in := &s.taken[i]; {
 		case in.batch != nil:
@@ -148,7 +154,7 @@ func (s *Stage) collect() {
 			s.pushJob(in.job)
 		case in.command != nil:
 			s.takeCommand(in.command)
-		case in.answer.Service != s.state.Service.Load():
+		case in.answer.Service != s.service:
 		case in.answer.Kind == message.Synced:
 			s.syncs.Push(in.answer.After)
 		default:

@@ -39,6 +39,7 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) send(requests ...zktest.Request) *message.Job {
 	job := stagetest.Job(requests...)
+	job.SentIn = r.service
 	r.PutJob(job)
 	return job
 }

@@ -24,6 +24,7 @@ func (s *Stage) obeyDue() {
 		case message.StopAnswering:
 			s.forgetJobs()
 		case message.EndSync:
+			s.forgetJobs()
 			done.Sync, s.sync = s.sync, message.SnapSync{}
 		case *message.Reset:
 			s.reset(command)
@@ -45,6 +46,7 @@ func (s *Stage) reset(r *message.Reset) {
 		return
 	}
 	s.dropAbove(-1)
+	s.forgetJobs() // The new tree hides what became of them.
 	s.reader.Tree, s.sync = r.Tree, r.Sync
 	s.changeOutsideTxn(func(c *shared.Contents) {
 		zxid := r.Tree.Zxid()

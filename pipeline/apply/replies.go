@@ -7,26 +7,25 @@ import (
 	"rookery/pipeline/request"
 )
 
-// answerTxn replies to the oldest request if the txn that has just been applied is its result.
-// A leader sends no reply of its own: the session, the cxid and the type are all there is to go by.
-func (s *Stage) answerTxn() {
+// answerTxn replies to the oldest request if the txn that has just been applied is its result, and reports whether it did.
+func (s *Stage) answerTxn() bool {
 	job, x, result := s.oldest, &s.txn, s.result
 	if job == nil {
-		return
+		return false
 	}
 	r, rest := request.Next(job.Unanswered)
-	if x.Session != job.Conn.Session || x.Cxid != r.Xid || !canResultIn(r.Op, x.Type) {
-		return
+	if !isResultOf(x, job, r) {
+		return false
 	}
 	code := failureOf(x)
-	if s.options.Audit {
+	if s.options.Audit && r.Op != request.OpResume {
 		s.auditRequest(job, r, code != jute.OK)
 	}
 	switch {
-	case r.Op == jute.OpCreateSession && code == jute.OK:
-		result.Deliver(job.Conn, message.AcceptHandshake)
+	case r.Op == request.OpResume:
+		s.answerHandshake(x.IsResume())
 	case r.Op == jute.OpCreateSession:
-		result.Deliver(job.Conn, message.RefuseHandshake)
+		s.answerHandshake(code == jute.OK)
 	case code == jute.SessionMoved:
 		result.Deliver(job.Conn, message.SessionMoved)
 	case x.Type == jute.OpError:
@@ -41,12 +40,36 @@ func (s *Stage) answerTxn() {
 		result.AddReply(job.Conn, jute.EndFrame(b, start))
 	}
 	s.readsAhead.Skip()
+	s.firstWrite = waitingWrite{}
 	s.moveOn(rest)
+	return true
 }
 
-func canResultIn(asked, result jute.Op) bool {
+// makesTxn reports whether the answer to a request of a job is a txn.
+func makesTxn(job *message.Job, op jute.Op) bool {
+	return request.IsWrite(op) || op == jute.OpCreateSession || op == request.OpResume && job.SentIn.Tracing.Enabled
+}
+
+// isResultOf reports whether x is the txn of r, which is the first of this server's requests to lack one. A leader sends
+// no reply of its own: the session, the cxid and the type are all that Java has to go by. Those may also fit a request on
+// another connection of the session, if its client starts its xids anew. With Tracing, that one's txn is told apart: it comes
+// before the resume of r's connection, or it says that the session has moved while r's connection has seen no later resume.
+func isResultOf(x *txn.Txn, job *message.Job, r request.Request) bool {
+	if x.Session != job.Conn.Session || x.Cxid != r.Xid || !makesTxn(job, r.Op) {
+		return false
+	}
+	if sent := job.SentIn; sent.Tracing.Enabled {
+		if x.Zxid.Epoch() != sent.EpochStart.Epoch() || failureOf(x) == jute.SessionMoved && !job.Conn.Superseded.Load() {
+			return false
+		}
+	}
+	return canResultIn(r.Op, x)
+}
+
+func canResultIn(asked jute.Op, x *txn.Txn) bool {
+	result := x.Type
 	if result == jute.OpError {
-		return request.IsWrite(asked) || asked == jute.OpCreateSession
+		return asked == request.OpResume || !x.IsResume()
 	}
 	return asked == result || (txn.IsCreate(asked) && txn.IsCreate(result))
 }

@@ -8,6 +8,7 @@ import (
 )
 
 func (s *Stage) pushJob(job *message.Job) {
+	s.firstWrite = waitingWrite{}
 	if s.oldest == nil {
 		s.oldest = job
 	} else {
@@ -17,7 +18,8 @@ func (s *Stage) pushJob(job *message.Job) {
 
 // forgetJobs leaves the jobs of a Service that has ended to their frontends, with the requests that are still unanswered.
 func (s *Stage) forgetJobs() {
-	s.oldest, s.later = nil, fifo.Queue[*message.Job]{}
+	s.oldest, s.later, s.firstWrite = nil, fifo.Queue[*message.Job]{}, waitingWrite{}
+	s.readsAhead.Reset()
 	s.syncs, s.verdicts = fifo.Queue[jute.Zxid]{}, fifo.Queue[message.AnswerKind]{}
 }
 
@@ -29,6 +31,8 @@ func (s *Stage) isRequestReady() bool {
 	switch r, _ := request.Next(s.oldest.Unanswered); {
 	case request.IsNodeRead(r.Op), s.oldest.Dropped:
 		return true
+	case s.isSettling():
+		return s.isSettled(r)
 	case r.Op == jute.OpSync, r.Op == request.OpResumeLocal, r.Op == request.OpResume && !s.verdicts.Empty():
 		return !s.syncs.Empty() && s.syncs.First() <= s.reader.Tree.Zxid()
 	}
@@ -39,22 +43,19 @@ func (s *Stage) isRequestReady() bool {
 func (s *Stage) answerRequest() {
 	job, result, t := s.oldest, s.result, s.reader.Tree
 	r, rest := request.Next(job.Unanswered)
+	job.Dropped = job.Dropped || s.isSettling() && job.Conn.Superseded.Load()
 	switch {
 	case job.Dropped:
 		rest = nil
 	case r.Op == request.OpResume:
-		s.syncs.Pop()
+		s.takeSync()
 		verdict := s.verdicts.Pop()
-		if verdict == message.SessionValid && t.HasSession(job.Conn.Session) {
-			result.Deliver(job.Conn, message.AcceptHandshake)
-		} else {
-			result.Deliver(job.Conn, message.RefuseHandshake)
-		}
+		s.answerHandshake(verdict == message.SessionValid && t.HasSession(job.Conn.Session))
 	case r.Op == request.OpResumeLocal:
-		s.syncs.Pop()
+		s.takeSync()
 		result.Deliver(job.Conn, message.AcceptHandshake)
 	case r.Op == jute.OpSync:
-		s.syncs.Pop()
+		s.takeSync()
 		body := jute.NewDecoder(r.Body)
 		b, start := request.BeginReply(result.Bytes, r.Xid, t.Zxid(), jute.OK)
 		result.AddReply(job.Conn, jute.EndFrame(jute.AppendBuffer(b, body.Buffer()), start))
@@ -62,6 +63,24 @@ func (s *Stage) answerRequest() {
 		s.answerRead(r)
 	}
 	s.moveOn(rest)
+}
+
+// takeSync uses up the leader's answer to the oldest request, if it was that which made the request ready.
+func (s *Stage) takeSync() {
+	if !s.isSettling() {
+		s.syncs.Pop()
+	}
+}
+
+// answerHandshake answers the oldest request, which begins or resumes a global session.
+func (s *Stage) answerHandshake(accepted bool) {
+	conn := s.oldest.Conn
+	conn.HasSession = accepted
+	if accepted {
+		s.result.Deliver(conn, message.AcceptHandshake)
+	} else {
+		s.result.Deliver(conn, message.RefuseHandshake)
+	}
 }
 
 // answerRead sends the read's watch along with its reply, so that the frontend sets it at this place among the changes.

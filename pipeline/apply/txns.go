@@ -60,9 +60,11 @@ func (s *Stage) applyTxn() {
 	}
 
 	s.result.AddChanges(x.Zxid, s.effects.Changes)
-	s.answerTxn()
-	if x.Type == jute.OpCloseSession {
+	switch isOwn := s.answerTxn(); {
+	case x.Type == jute.OpCloseSession:
 		s.endSession()
+	case x.IsResume() && !isOwn:
+		s.noteMove()
 	}
 	s.packets = rest
 	if len(rest) == 0 {
@@ -93,6 +95,14 @@ func (s *Stage) endSession() {
 	}
 	if s.options.Audit {
 		s.auditEphemerals()
+	}
+}
+
+// noteMove closes the connection of a session that has resumed elsewhere. A connection whose own resume is still to come is newer.
+func (s *Stage) noteMove() {
+	if conn := s.state.Connections.Find(s.txn.Session); conn != nil && conn.HasSession {
+		conn.Superseded.Store(true)
+		s.result.Deliver(conn, message.SessionMoved)
 	}
 }
 

@@ -86,7 +86,7 @@ var syncOnRoot = jute.AppendString(nil, "/")
 
 func (s *Stage) appendPackets(packets []byte, job *message.Job) []byte {
 	s.who = request.AppendIdentities(s.who[:0], job.Who)
-	packet := request.Forwarded{Session: job.Conn.Session, Who: s.who}
+	packet := request.Forwarded{Stream: s.service.Tracing.Stream, Session: job.Conn.Session, Who: s.who}
 	for frames := job.Unanswered; len(frames) > 0; {
 		packet.Request, frames = request.Next(frames)
 		if request.IsNodeRead(packet.Op) {
@@ -95,7 +95,7 @@ func (s *Stage) appendPackets(packets []byte, job *message.Job) []byte {
 		if packet.Op != request.OpResumeLocal {
 			packets = packet.Append(packets)
 		}
-		if packet.Op == request.OpResume || packet.Op == request.OpResumeLocal {
+		if packet.IsRevalidate() || packet.Op == request.OpResumeLocal {
 			// The sync makes the handshake wait for the session's writes through its
 			// former server. The client then sees them, and none can be mistaken for a new one.
 			packet.Op, packet.Body = jute.OpSync, syncOnRoot

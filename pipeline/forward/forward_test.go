@@ -3,6 +3,7 @@ package forward
 import (
 	"testing"
 
+	"rookery/internal/replication"
 	"rookery/internal/security/auth"
 	"rookery/internal/testing/stagetest"
 	"rookery/internal/testing/zktest"
@@ -27,16 +28,19 @@ func TestWhatTheLeaderIsSent(t *testing.T) {
 		name       string
 		send       requests
 		superseded bool
+		stream     replication.Stream
 		want       []jute.Op
 	}{
 		{name: "writes and syncs go in order, and reads stay", send: requests{zktest.Ping(), write, zktest.Exists("/a", true), zktest.Sync("/")}, want: []jute.Op{jute.OpDelete, jute.OpSync}},
 		{name: "a new session is a request", send: requests{stagetest.Handshake(jute.OpCreateSession)}, want: []jute.Op{jute.OpCreateSession}},
 		{name: "a resume is a REVALIDATE and a sync", send: requests{stagetest.Handshake(request.OpResume)}, want: []jute.Op{request.OpResume, jute.OpSync}},
+		{name: "in a marked stream it is one request", send: requests{stagetest.Handshake(request.OpResume)}, stream: 77, want: []jute.Op{request.OpResume}},
 		{name: "a local resume is only a sync", send: requests{stagetest.Handshake(request.OpResumeLocal)}, want: []jute.Op{jute.OpSync}},
 		{name: "a superseded connection's job is dropped", send: requests{write}, superseded: true},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			s, job := started(shared.DefaultLimits()), stagetest.Job(tt.send...)
+			s, job := New(shared.DefaultLimits()), stagetest.Job(tt.send...)
+			s.Tell(message.StartWrites{Service: &message.Service{Tracing: replication.Tracing{Stream: tt.stream}}})
 			job.Who = []auth.Identity{who}
 			job.Conn.Superseded.Store(tt.superseded)
 			s.Put(job)
@@ -50,6 +54,7 @@ func TestWhatTheLeaderIsSent(t *testing.T) {
 				if !packet.Decode(&d) {
 					t.Fatalf("packet %d is malformed", len(ops))
 				}
+				stagetest.Equal(t, "stream", packet.Stream, tt.stream)
 				stagetest.Equal(t, "session", packet.Session, stagetest.Session)
 				stagetest.Want(t, request.DecodeIdentities(packet.Who), who)
 				ops = append(ops, packet.Op)

@@ -35,6 +35,8 @@ const (
 	forRoom
 	// forService ends when the server has a role again.
 	forService
+	// forLease ends when the server is sure of its leader again.
+	forLease
 	// forOthers ends as soon as the reactor has served its other connections.
 	forOthers
 )
@@ -47,8 +49,10 @@ type connection struct {
 
 	phase phase
 	wait  wait
-	// heldThroughElection is set on a global session's connection that is older than the present Service.
-	heldThroughElection bool
+	// mayHaveMoved is set on a connection that was held while its session could have resumed elsewhere unseen.
+	mayHaveMoved bool
+	// dismissed means that it is closed as soon as it has nothing in flight.
+	dismissed bool
 	// sentReadOnlyFlag means that the connect request had that byte, so the reply needs it too.
 	sentReadOnlyFlag bool
 	// javaPassword means that the handshake carried a password of Java's kind.
@@ -128,11 +132,11 @@ func (c *connection) Input(received []byte) (consumed int) {
 	switch {
 	case c.phase == greeting:
 		return c.greet(received)
-	case c.phase != serving:
+	case c.phase != serving, c.dismissed:
 		c.socket.Hold()
 	case c.f.service == nil:
 		c.waitForService()
-	default:
+	case c.leaseHolds():
 		return c.serve(received)
 	}
 	return 0

@@ -19,6 +19,8 @@ type counters struct {
 	creditWaits, throttled    int64
 	roomWaits, refusedWatches int64
 	javaPasswords, watches    int64
+	// resent counts the jobs that were sent on again after an election.
+	resent int64
 }
 
 // published is what monitoring reads of a frontend. Times are in microseconds.
@@ -141,6 +143,7 @@ func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64)
 			Latency: p.Latency, Reads: p.Reads, Updates: p.Updates, Batches: p.Batches,
 		})
 		status.Watches += p.watches
+		status.Resent += p.resent
 		javaPasswords += p.javaPasswords
 		creditWaits += p.creditWaits
 		throttled += p.throttled

@@ -73,6 +73,9 @@ type Frontend struct {
 	paused  pause
 	hold    *hold
 
+	dismissal  dismissal
+	turnedAway turnedAway
+
 	// jobs are in flight, oldest first, which is the order in which they come back.
 	jobs    fifo.Queue[*job]
 	results []*message.Result
@@ -133,11 +136,15 @@ func (f *Frontend) obey(command message.ForFrontend) {
 		f.pauseClients()
 		f.Out.Done++
 	case message.HoldClients:
-		f.holdClients(command.CloseAll)
+		f.holdClients(command)
 		f.Out.Done++
 	case message.ServeClients:
 		f.serveClients(command.Service)
 		f.Out.Done++
+	case message.LeaseRenewed:
+		f.resumeAfterLease()
+	case message.Dismiss:
+		f.dismiss(command)
 	case message.SessionResumed:
 		if c := f.find(command.Conn); c != nil {
 			c.socket.Close(errResumed)

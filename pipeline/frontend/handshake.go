@@ -46,7 +46,7 @@ func (c *connection) greet(received []byte) (consumed int) {
 	}
 	c.countReceived(1)
 	c.counts.lastOp = int16(jute.OpCreateSession)
-	if c.phase == serving && len(rest) > 0 {
+	if c.phase == serving && len(rest) > 0 && c.leaseHolds() {
 		rest = rest[c.serve(rest):]
 	}
 	return len(received) - len(rest)
@@ -55,6 +55,10 @@ func (c *connection) greet(received []byte) (consumed int) {
 // connect starts the handshake, makes it wait, or turns it away.
 func (c *connection) connect(connect *jute.ConnectRequest) {
 	f, service := c.f, c.f.service
+	if f.state.IsDraining() && (service == nil || connect.Session == 0) {
+		c.socket.Close(errDismissed)
+		return
+	}
 	if service == nil {
 		c.awaitElection(connect.TimeoutMillis)
 		return
@@ -80,6 +84,8 @@ func (c *connection) connect(connect *jute.ConnectRequest) {
 		c.refuseHandshake(err)
 	case err != nil:
 		c.socket.Close(err)
+	case !f.isWelcome(connect.Session):
+		c.turnAway(connect)
 	default:
 		c.openSession(connect)
 	}
@@ -147,8 +153,7 @@ func (c *connection) choosePassword(connect *jute.ConnectRequest) error {
 // openSession answers for a local session, and asks the leader about any other.
 func (c *connection) openSession(connect *jute.ConnectRequest) {
 	f, isNew := c.f, connect.Session == 0
-	c.TimeoutMillis = connect.TimeoutMillis
-	c.TimeoutMillis = int32(min(max(c.Timeout(), f.options.MinSessionTimeout), f.options.MaxSessionTimeout) / time.Millisecond)
+	c.grantTimeout(connect.TimeoutMillis)
 	c.phase, c.admitted = opening, f.state.Authority.Satisfied(c.who)
 	c.socket.ClearDeadline() // From here the wait is the server's own, and the end of the Service bounds it.
 	isLocal, readOnly := f.state.Local.Open(c.Session, c.TimeoutMillis, isNew), f.isReadOnly()
@@ -174,6 +179,11 @@ func (c *connection) openSession(connect *jute.ConnectRequest) {
 	c.sendSessionRequest(op)
 	c.keepWaiting(forReplies)
 	c.touch()
+}
+
+func (c *connection) grantTimeout(askedMillis int32) {
+	asked, options := time.Duration(askedMillis)*time.Millisecond, &c.f.options
+	c.TimeoutMillis = int32(min(max(asked, options.MinSessionTimeout), options.MaxSessionTimeout) / time.Millisecond)
 }
 
 func (f *Frontend) isReadOnly() bool {

@@ -7,6 +7,7 @@ import (
 	"rookery/internal/scheduler"
 	"rookery/jute"
 	"rookery/pipeline/message"
+	"rookery/pipeline/request"
 )
 
 var jobBuffers bytebufferpool.Pool
@@ -58,6 +59,11 @@ func (c *connection) sendJob() {
 	}
 	f.batch.job, j.Unanswered = nil, j.frames.B
 	f.state.Credits.Reserve(j.cost)
+	f.passOn(j)
+}
+
+func (f *Frontend) passOn(j *job) {
+	j.SentIn = f.service
 	f.jobs.Push(j)
 	f.Out.Jobs = append(f.Out.Jobs, &j.Job)
 	f.askForStep()
@@ -66,17 +72,23 @@ func (c *connection) sendJob() {
 // sendSessionRequest sends on a createSession or a resume, in a job of its own.
 func (c *connection) sendSessionRequest(op jute.Op) {
 	c.sendJob()
-	c.addToJob(jute.AppendInt32(jute.RequestHeader{Op: op}.Append(nil), c.TimeoutMillis), 0)
+	header := jute.RequestHeader{Op: op}
+	if op == request.OpResume {
+		header.Xid = c.f.state.Resumer
+	}
+	c.addToJob(jute.AppendInt32(header.Append(nil), c.TimeoutMillis), 0)
 	c.sendJob()
 }
 
-// endOldestJob takes a job back from the later stages, answered or not.
-func (f *Frontend) endOldestJob() {
-	j := f.jobs.Pop()
+// endJob takes a job back from the later stages, answered or not.
+func (f *Frontend) endJob(j *job) {
 	c := j.owner
-	if j.Dropped || len(j.Unanswered) > 0 { // Its client cannot be told what became of those requests.
-		c.socket.Finish(message.ErrNotServing)
-	} else {
+	switch {
+	case j.Dropped:
+		c.socket.Finish(errSessionMoved)
+	case len(j.Unanswered) > 0:
+		c.socket.Finish(errOutcomeUnknown)
+	default:
 		f.figures.Update(func(p *published) { c.countAnswered(p, &p.Updates, j.cost.Items, j.began) })
 	}
 	if cap(j.frames.B) <= message.MaxPooled {
@@ -102,4 +114,5 @@ func (f *Frontend) endOldestJob() {
 	if c.wait == forReplies {
 		c.stopWaiting()
 	}
+	c.closeIfDismissed()
 }

@@ -83,7 +83,7 @@ func (c *connection) pause() int {
 		return byRateLimit
 	case c.wait == forCredit, c.wait == forRoom:
 		return byServerLoad
-	case c.wait == forService:
+	case c.wait == forService, c.wait == forLease:
 		return byElection
 	case c.wait != notWaiting:
 		return byOwnRequests

@@ -10,10 +10,9 @@ import (
 	"rookery/watch"
 )
 
-// inferChanges works out from the tree alone what the held connections' watches have missed since seen.
+// inferChanges works out from the tree alone what the held connections' watches have missed since seen, and adds that to inferred.
 // Where the tree cannot tell, it closes the connection: a client knows that a disconnect may cost it events.
-func (f *Frontend) inferChanges(seen jute.Zxid) *message.Result {
-	inferred := new(message.Result)
+func (f *Frontend) inferChanges(inferred *message.Result, seen jute.Zxid) {
 	for c := range f.openConnections() {
 		for path, kind := range c.watcher.All() {
 			missed, certain := changeSince(f.reader.Tree, []byte(path), kind, seen)
@@ -28,7 +27,6 @@ func (f *Frontend) inferChanges(seen jute.Zxid) *message.Result {
 		}
 	}
 	slices.SortStableFunc(inferred.Changes, func(a, b message.Change) int { return cmp.Compare(a.Zxid, b.Zxid) })
-	return inferred
 }
 
 // changeSince returns a change after seen that fires this watch, or one with no event if there was none.

@@ -29,8 +29,10 @@ var (
 
 	// A new leader gives a session to the first server that writes for it. A client may have
 	// left this connection for another server, and its stale write would take the session back.
-	errOwnerUnknown  = errors.New("the first write after an election needs a new connection")
-	errEventsUnknown = errors.New("a watch may have missed an event during an election")
+	errOwnerUnknown   = errors.New("the session may have moved during an election, so its next write needs a new connection")
+	errOutcomeUnknown = errors.New("an election has hidden what became of a request")
+	errDismissed      = errors.New("the server is sending clients to the other servers")
+	errEventsUnknown  = errors.New("a watch may have missed an event during an election")
 	// No client looks at the reply to setWatches. It would believe in watches that are not there.
 	errTooManyWatches = errors.New("there is no memory for the watches that the client restores")
 
@@ -54,7 +56,8 @@ var disconnectReasons = [...]disconnectReason{
 	{label: "session_ended", isOrdinary: true, errors: []error{errSessionEnded}},
 	{label: "session_moved", isOrdinary: true, errors: []error{errSessionMoved, errResumed}},
 	{label: "not_serving", isOrdinary: true, errors: []error{message.ErrNotServing, net.ErrClosed}},
-	{label: "election", isOrdinary: true, errors: []error{errOwnerUnknown, errEventsUnknown}},
+	{label: "election", isOrdinary: true, errors: []error{errOwnerUnknown, errOutcomeUnknown, errEventsUnknown}},
+	{label: "drained", isOrdinary: true, errors: []error{errDismissed}},
 	{label: "wrong_password", errors: []error{errWrongPassword}},
 	{label: "auth_failed", errors: []error{errLoginFailed}},
 	{label: "malformed", errors: []error{errNoHeader, errNoGreeting, jute.ErrMalformed}},

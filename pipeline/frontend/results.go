@@ -13,20 +13,15 @@ func (f *Frontend) DeliverResults() {
 	}
 }
 
-// deliverResults keeps the order of each Result: an event goes out before any reply that could show its change.
-// It calls flush wherever the output so far may be sent.
+// deliverResults calls flush wherever the output so far may be sent.
 func (f *Frontend) deliverResults(flush func()) {
 	f.results = f.own.TakeResults(f.results)
 	for _, result := range f.results {
-		fired, deliveries := 0, result.Deliveries[f.index]
-		for i := range deliveries {
-			d := &deliveries[i]
-			f.fire(result, result.Changes[fired:d.ChangesBefore], flush)
-			fired = d.ChangesBefore
-			f.deliver(result, d)
+		if f.hold == nil {
+			f.deliverResult(result, flush)
+		} else {
+			f.withhold(result)
 		}
-		f.fire(result, result.Changes[fired:], flush)
-
 		weight := result.Weight()
 		result.Release()
 		if before := f.own.Undelivered.Add(-weight) + weight; before > int64(f.state.Limits.Undelivered) {
@@ -38,12 +33,23 @@ func (f *Frontend) deliverResults(flush func()) {
 	clear(f.results)
 }
 
+// deliverResult keeps the order of a Result: an event goes out before any reply that could show its change.
+func (f *Frontend) deliverResult(result *message.Result, flush func()) {
+	fired, deliveries := 0, result.Deliveries[f.index]
+	for i := range deliveries {
+		d := &deliveries[i]
+		f.fire(result, result.Changes[fired:d.ChangesBefore], flush)
+		fired = d.ChangesBefore
+		if c := f.find(d.Conn); c != nil {
+			c.act(d, result.At(d.Bytes))
+		}
+		f.account(d)
+	}
+	f.fire(result, result.Changes[fired:], flush)
+}
+
 // fire sends an event to each connection that watches one of the changes and may read its znode.
 func (f *Frontend) fire(result *message.Result, changes []message.Change, flush func()) {
-	if f.hold != nil {
-		f.withhold(result, changes)
-		return
-	}
 	for i := 0; i < len(changes) && f.watches.Len() > 0; i++ {
 		change := &changes[i]
 		path := result.At(change.Path)
@@ -58,15 +64,13 @@ func (f *Frontend) fire(result *message.Result, changes []message.Change, flush 
 	}
 }
 
-func (f *Frontend) deliver(result *message.Result, d *message.Delivery) {
+// account does for a delivery what is needed whether or not its connection is still there.
+func (f *Frontend) account(d *message.Delivery) {
 	if d.Action == message.SetWatch {
-		f.watchMemory.counted++ // Apply has counted it, whether or not it is set now.
-	}
-	if c := f.find(d.Conn); c != nil {
-		c.act(d, result.At(d.Bytes))
+		f.watchMemory.counted++ // Apply has counted it.
 	}
 	if d.EndsJob {
-		f.endOldestJob()
+		f.endJob(f.jobs.Pop())
 	}
 }
 

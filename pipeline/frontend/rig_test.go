@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"rookery/internal/model/txn"
+	"rookery/internal/replication"
 	"rookery/internal/scheduler"
 	"rookery/internal/testing/fakeloop"
 	"rookery/internal/testing/stagetest"
@@ -25,7 +26,10 @@ const timeoutMillis = 8000
 type rig struct {
 	*Frontend
 	fakeloop.Poller
-	t testing.TB
+	// tracing is that of the next Service.
+	tracing     replication.Tracing
+	lastService *message.Service
+	t           testing.TB
 }
 
 // newRig returns a frontend that has not been given a Service.
@@ -73,10 +77,15 @@ func (r *rig) tell(commands ...message.ForFrontend) {
 }
 
 func (r *rig) serve() {
-	r.tell(message.ServeClients{Service: &message.Service{Writes: message.WritesForwarded}})
+	r.serveAs(message.Service{Writes: message.WritesForwarded, Tracing: r.tracing})
 }
 
-func (r *rig) holdAll() { r.tell(message.PauseClients{}, message.HoldClients{}) }
+func (r *rig) serveAs(service message.Service) {
+	r.lastService = &service
+	r.tell(message.ServeClients{Service: r.lastService})
+}
+
+func (r *rig) holdAll() { r.tell(message.PauseClients{}, message.HoldClients{Ended: r.lastService}) }
 
 // change applies txns, and does not wake the loop.
 func (r *rig) change(ops ...txn.Op) { stagetest.Apply(r.t, r.state, stagetest.Next(r.state, ops...)) }

@@ -32,7 +32,7 @@ func (c *connection) serve(received []byte) (consumed int) {
 	f.lookahead.Reset()
 	f.watchMemory.knowsOthers = false
 	b.tight = f.loop.IsTight() || f.state.RoomLine.Short.Load()
-	b.keepTogether = c.inFlight.Items == 0 && !c.heldThroughElection && !f.isReadOnly() && isMixedBurst(received)
+	b.keepTogether = c.inFlight.Items == 0 && !c.mayHaveMoved && !f.isReadOnly() && isMixedBurst(received)
 
 	out := c.socket.Buffer()
 	limit, rest := len(out)+c.socket.Room(), received
@@ -132,9 +132,9 @@ func (c *connection) write(out []byte, r request.Request, frame []byte) ([]byte,
 			return out, err
 		}
 	}
-	// The session may have moved during the election, and its write would take it back. A
+	// The write of a session that has moved would take the session back. A
 	// client that has asked to close its session never resumes it, so that request cannot be stale.
-	if c.heldThroughElection && r.Op != jute.OpCloseSession {
+	if c.mayHaveMoved && r.Op != jute.OpCloseSession {
 		return out, errOwnerUnknown
 	}
 	if !c.mayAddToJob() {

@@ -119,7 +119,7 @@ func TestAJobWithNoAnswerEndsItsConnection(t *testing.T) {
 	moved.wantClosed(errSessionMoved)
 	r.Out.Jobs[0].Dropped = true
 	r.post(func(_ *shared.Contents, result *message.Result) { r.moveOn(result) })
-	dropped.wantClosed(message.ErrNotServing)
+	dropped.wantClosed(errSessionMoved)
 	stagetest.Equal(t, "sessions with a connection", r.state.Connections.Len(), 0)
 }
 

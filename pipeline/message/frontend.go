@@ -37,6 +37,9 @@ type (
 // ErrNoRoom means that a client has not yet read what it was sent.
 var ErrNoRoom = errors.New("the connection has too much unsent output")
 
+// LeaseRenewed wakes the connections that have waited because the server could not be sure of its leader.
+type LeaseRenewed struct{ toFrontend }
+
 // ResetCounts is srst.
 type ResetCounts struct {
 	toFrontend

@@ -25,8 +25,10 @@ type Conn struct {
 	IsClosed, Local atomic.Bool
 	// KeptWaitingSince is when the server stopped reading it for reasons of its own, or zero.
 	KeptWaitingSince atomic.Int64
-	// Superseded is set by the frontend on which the session has resumed.
+	// Superseded is set by the frontend on which the session has resumed, or by apply if that was on another server.
 	Superseded atomic.Bool
+	// HasSession belongs to apply. It means that the history has come past the start or the resume of this connection.
+	HasSession bool
 	// Heard is set while it is in a shared.Heard.
 	Heard atomic.Bool
 }
@@ -35,7 +37,8 @@ type Conn struct {
 func (c *Conn) Timeout() time.Duration { return time.Duration(c.TimeoutMillis) * time.Millisecond }
 
 // Job is the requests that one connection sent on together. Its frontend lends it to the sequence
-// or forward stage, which passes it to apply. It comes back with the last reply, or when service stops.
+// or forward stage, which passes it to apply. It comes back with the last reply. If its Service
+// ends first, it comes back when the next begins, and may then be sent again.
 type Job struct {
 	Conn *Conn
 	// From and Who are the client's address and identities when the requests arrived.
@@ -43,9 +46,11 @@ type Job struct {
 	Who  []auth.Identity
 	// Unanswered holds the length-prefixed requests that have no reply yet, each with a whole header. Apply shortens it.
 	Unanswered []byte
+	// SentIn is the Service in which its frontend last sent it on.
+	SentIn *Service
 	// Local means that the session was local when the requests arrived.
 	Local bool
-	// Dropped is set by the stage that would have sequenced or forwarded the requests. They have no effect, and get no reply.
+	// Dropped is set by a later stage if the session has left the connection. The unanswered requests get no reply.
 	Dropped bool
 }
 
@@ -71,7 +76,7 @@ type Answer struct {
 // AnswerKind says what an Answer answers.
 type AnswerKind uint8
 
-// A sync gets Synced. A resume gets one of the other two, and then Synced.
+// A sync gets Synced. A resume that is not traced gets one of the other two, and then Synced.
 const (
 	Synced AnswerKind = iota + 1
 	SessionValid

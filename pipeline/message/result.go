@@ -123,18 +123,18 @@ func (r *Result) AddReply(c *Conn, extended []byte) {
 // EndJob gives c's oldest job back to its frontend.
 func (r *Result) EndJob(c *Conn) { r.openReplies(c).EndsJob = true }
 
-// changeSize is about the memory of a Change.
-const changeSize = 64
+// ChangeSize is about the memory of a Change.
+const ChangeSize = 64
 
 // Weight is what a bound should count for the Result.
-func (r *Result) Weight() int64 { return int64(len(r.Bytes) + changeSize*len(r.Changes) + 1024) }
+func (r *Result) Weight() int64 { return int64(len(r.Bytes) + ChangeSize*len(r.Changes) + 1024) }
 
 // Retain adds a reader.
 func (r *Result) Retain() { r.readers.Add(1) }
 
 // Release ends one reader's use.
 func (r *Result) Release() {
-	if r.readers.Add(-1) > 0 || cap(r.Bytes)+changeSize*cap(r.Changes) > MaxPooled {
+	if r.readers.Add(-1) > 0 || cap(r.Bytes)+ChangeSize*cap(r.Changes) > MaxPooled {
 		return
 	}
 	for i, list := range r.Deliveries {

@@ -12,12 +12,13 @@ type (
 	// BeginService takes up a role. A leader has Leader and First, and a learner has Uplink and Epoch.
 	BeginService struct {
 		toRole
-		Mode   figures.Mode
-		Epoch  jute.Epoch
-		First  jute.Zxid
-		Leader replication.Leader
-		Uplink replication.Uplink
-		Call   *Call
+		Mode    figures.Mode
+		Epoch   jute.Epoch
+		First   jute.Zxid
+		Leader  replication.Leader
+		Uplink  replication.Uplink
+		Tracing replication.Tracing
+		Call    *Call
 	}
 	// EndService gives up the role that the quorum gave.
 	EndService struct {
@@ -53,12 +54,14 @@ type (
 	// PauseClients makes a frontend take no more requests. It still sends replies and events.
 	PauseClients struct{ toFrontend }
 	// HoldClients follows the last reply of a Service. The frontend keeps the connections that it can, and sends them nothing.
+	// If the Service had Tracing, apply still has its jobs, and looks for their txns in the sync.
 	HoldClients struct {
 		toFrontend
+		Ended *Service
 		// CloseAll keeps none, since their clients have seen a history that the next Service may not share.
 		CloseAll bool
 	}
-	// ServeClients lets held and new connections in.
+	// ServeClients lets held and new connections in. Apply has let go of every job.
 	ServeClients struct {
 		toFrontend
 		Service *Service
@@ -69,14 +72,14 @@ type (
 		toWrites
 		Service *Service
 	}
-	// StopWrites ends it. Jobs that have not been passed on stay unanswered.
+	// StopWrites ends it. Jobs that have not been passed on stay with their frontends.
 	StopWrites struct{ toWrites }
 
 	// CatchUp is done once apply has applied all that was durable and committed.
 	CatchUp struct{ toApply }
-	// StopAnswering is CatchUp, after which apply forgets the jobs that are still unanswered.
+	// StopAnswering is CatchUp, after which apply lets go of the jobs that are still unanswered.
 	StopAnswering struct{ toApply }
-	// EndSync is CatchUp, after which apply reports how a sync from a leader's snapshot went.
+	// EndSync is StopAnswering, after which apply reports how a sync from a leader's snapshot went.
 	EndSync struct{ toApply }
 	// Reset brings the tree and the watermarks in line with a history that has been changed on disk.
 	Reset struct {

@@ -22,9 +22,16 @@ type Service struct {
 	// First is the zxid of the first txn, if writes are Sequenced.
 	First jute.Zxid
 
+	Tracing replication.Tracing
 	// Leader takes the proposals, unless the server is Alone. Uplink takes what is forwarded. Only the driver sends on them.
 	Leader replication.Leader
 	Uplink replication.Uplink
+}
+
+// Follows reports whether the history shows every resume from the start of ended through the start of s, and whether
+// what was sent in ended has its txn by now or can never get one.
+func (s *Service) Follows(ended *Service) bool {
+	return ended.Tracing.Enabled && s.Tracing.Enabled && s.Tracing.After <= ended.EpochStart.Epoch()
 }
 
 // WritePath says where the writes of a server's own clients go.
@@ -47,6 +54,8 @@ type (
 	ForApply interface{ forApply() }
 	// ForSnapshot is a command for the snapshot worker.
 	ForSnapshot interface{ forSnapshot() }
+	// ForDrain is a request for the drain stage.
+	ForDrain interface{ forDrain() }
 	// ForRole is a request or a report for the role's state machine.
 	ForRole interface{ forRole() }
 )
@@ -57,6 +66,7 @@ type (
 	toWrites   struct{}
 	toApply    struct{}
 	toSnapshot struct{}
+	toDrain    struct{}
 	toRole     struct{}
 )
 
@@ -65,3 +75,4 @@ func (toWrites) forWrites()     {}
 func (toApply) forApply()       {}
 func (toSnapshot) forSnapshot() {}
 func (toRole) forRole()         {}
+func (toDrain) forDrain()       {}

@@ -1,6 +1,8 @@
 package request
 
 import (
+	"rookery/internal/model/txn"
+	"rookery/internal/replication"
 	"rookery/internal/security/auth"
 	"rookery/jute"
 )
@@ -11,8 +13,10 @@ const (
 	packetRevalidate int32 = 6
 )
 
-// Forwarded is a REQUEST packet, or a REVALIDATE as a request of type OpResume. Its slices point into the packet.
+// Forwarded is a REQUEST packet, or a REVALIDATE as a request of type OpResume. In a marked stream a resume is
+// a REQUEST too. Its slices point into the packet.
 type Forwarded struct {
+	Stream  replication.Stream
 	Session jute.SessionID
 	Request
 	// Who is the client's identities, as AppendIdentities writes them.
@@ -21,7 +25,8 @@ type Forwarded struct {
 
 // Decode reports whether the packet is well formed. The client's own bytes are judged later.
 func (f *Forwarded) Decode(d *jute.Decoder) bool {
-	kind, _ := d.Int32(), d.Int64()
+	kind := d.Int32()
+	f.Stream = replication.StreamIn(jute.Zxid(d.Int64()))
 	data := jute.NewDecoder(d.Buffer())
 	start := d.Rest()
 	for n := d.Count(); n > 0; n-- {
@@ -31,21 +36,26 @@ func (f *Forwarded) Decode(d *jute.Decoder) bool {
 	f.Session, f.Op = jute.SessionID(data.Int64()), OpResume
 	if kind == packetRequest {
 		f.RequestHeader.Decode(&data)
+	} else {
+		f.Stream, f.Xid = replication.Unmarked, txn.UnknownResumer
 	}
 	f.Body = data.Rest()
 	if f.Op == OpResume || f.Op == jute.OpCreateSession {
 		data.Int32() // The timeout must be there.
 	}
-	return d.Err() == nil && data.Err() == nil && (kind == packetRevalidate) == (f.Op == OpResume)
+	return d.Err() == nil && data.Err() == nil && (kind == packetRevalidate) == f.IsRevalidate()
 }
+
+// IsRevalidate reports whether the packet is a REVALIDATE, which the leader answers with one.
+func (f *Forwarded) IsRevalidate() bool { return f.Op == OpResume && !f.Stream.IsMarked() }
 
 // Append appends the packet.
 func (f *Forwarded) Append(b []byte) []byte {
 	kind := packetRequest
-	if f.Op == OpResume {
+	if f.IsRevalidate() {
 		kind = packetRevalidate
 	}
-	b, start := jute.BeginFrame(jute.AppendInt64(jute.AppendInt32(b, kind), jute.Zxid(-1)))
+	b, start := jute.BeginFrame(jute.AppendInt64(jute.AppendInt32(b, kind), f.Stream.Field()))
 	b = jute.AppendInt64(b, f.Session)
 	if kind == packetRequest {
 		b = f.RequestHeader.Append(b)

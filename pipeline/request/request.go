@@ -5,12 +5,13 @@ package request
 import (
 	"encoding/binary"
 
+	"rookery/internal/replication"
 	"rookery/jute"
 )
 
-// These stand for the handshake of an existing session. As with createSession, the body is the timeout. They are never on a wire.
+// These stand for the handshake of an existing session. As with createSession, the body is the timeout. No client can send them.
 const (
-	OpResume      jute.Op = -100
+	OpResume              = replication.OpResume
 	OpResumeLocal jute.Op = -101
 )
 

@@ -262,7 +262,7 @@ func TestReadOnlyServiceBeginsAfterAWhileWithoutAQuorum(t *testing.T) {
 			r.want()
 			if tt.want != scheduler.Never {
 				r.clock++
-				r.want(lines("frontends ServeClients", "serving as read-only"))
+				r.want(lines("apply StopAnswering", "frontends ServeClients", "serving as read-only"))
 			}
 		})
 	}

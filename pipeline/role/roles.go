@@ -28,7 +28,7 @@ var writePaths = map[figures.Mode]message.WritePath{
 
 // newService describes a role to the other stages. All of the history that is committed must have been applied.
 func (m *Machine) newService(begin message.BeginService) *message.Service {
-	s := &message.Service{Mode: begin.Mode, Writes: writePaths[begin.Mode], First: begin.First, Leader: begin.Leader, Uplink: begin.Uplink}
+	s := &message.Service{Mode: begin.Mode, Writes: writePaths[begin.Mode], First: begin.First, Leader: begin.Leader, Uplink: begin.Uplink, Tracing: begin.Tracing}
 	epoch := begin.Epoch
 	switch begin.Mode {
 	case figures.Standalone:

@@ -26,10 +26,10 @@ type step func(*Machine) (answers int)
 var (
 	// beginService starts the stages from back to front, so that each is ready before the one that feeds it.
 	beginService  = []step{(*Machine).flushLog, (*Machine).endSync, (*Machine).recordSync, (*Machine).startWrites, (*Machine).serveClients, (*Machine).announce}
-	beginReadOnly = []step{(*Machine).startWrites, (*Machine).serveClients, (*Machine).announce}
+	beginReadOnly = []step{(*Machine).stopAnswering, (*Machine).startWrites, (*Machine).serveClients, (*Machine).announce}
 	// stopService stops them from front to back, so that nothing is left in any queue. Until the last step the
-	// frontends still send replies. What is unanswered by then is back in their hands, with its connection.
-	stopService = []step{(*Machine).pauseClients, (*Machine).stopWrites, (*Machine).stopAnswering, (*Machine).holdClients}
+	// frontends still send replies. What is unanswered by then is back in their hands, unless apply can find it in the next sync.
+	stopService = []step{(*Machine).pauseClients, (*Machine).stopWrites, (*Machine).answerCommitted, (*Machine).holdClients}
 
 	flush         = []step{(*Machine).flushLog, (*Machine).catchUp, (*Machine).reportFailure}
 	changeHistory = []step{(*Machine).changeFiles, (*Machine).resetTree}
@@ -118,6 +118,7 @@ func (m *Machine) tellWrites(command message.ForWrites) (answers int) {
 }
 
 func (m *Machine) serveClients() int {
+	m.state.LeaseEnd.Store(int64(scheduler.Never))
 	m.state.Service.Store(m.service)
 	return m.tellFrontends(message.ServeClients{Service: m.service})
 }
@@ -140,6 +141,13 @@ func (m *Machine) stopWrites() int {
 	return m.tellWrites(message.StopWrites{})
 }
 
+func (m *Machine) answerCommitted() int {
+	if m.service.Tracing.Enabled && m.plan.change == nil {
+		return m.catchUp()
+	}
+	return m.stopAnswering()
+}
+
 func (m *Machine) stopAnswering() int {
 	m.out.ToApply = message.StopAnswering{}
 	return 1
@@ -151,7 +159,7 @@ func (m *Machine) holdClients() int {
 	m.service = nil
 	m.awaitReadOnly()
 	m.state.Logger.Info("stopped serving clients", "mode", ended.Mode)
-	return m.tellFrontends(message.HoldClients{CloseAll: ended.Writes == message.WritesRefused || m.plan.change != nil})
+	return m.tellFrontends(message.HoldClients{Ended: ended, CloseAll: ended.Writes == message.WritesRefused || m.plan.change != nil})
 }
 
 func (m *Machine) changeFiles() int {

@@ -32,7 +32,7 @@ func (s *Stage) startProposals(applied jute.Zxid) {
 	s.proposals = proposals{next: s.service.First, last: applied, lastCounter: cmp.Or(s.options.EpochLength, math.MaxUint32-1)}
 }
 
-// takesWrites is false when the Service is about to end, which closes the connections that wait for a reply.
+// takesWrites is false when the Service is about to end. What is asked from then on is left for the next.
 func (s *Stage) takesWrites() bool { return !s.exhausted && !s.draining }
 
 // beginTxn returns the buffer to append the txn to, which endTxn takes back. It leaves the txn's header with the validator.
@@ -55,6 +55,11 @@ func (s *Stage) endTxn(extended []byte) {
 	default:
 		s.exhausted = true
 	}
+}
+
+func (s *Stage) addErrorTxn(session jute.SessionID, xid jute.Xid, code jute.Code) {
+	out := s.beginTxn(session, jute.RequestHeader{Xid: xid, Op: jute.OpError})
+	s.endTxn(jute.AppendInt32(s.validator.header.Append(out), code))
 }
 
 func (s *Stage) propose() {

@@ -32,8 +32,7 @@ func (s *Stage) sequenceReconfig(id jute.SessionID, r request.Request) {
 		node, code = v.find(path, jute.PermWrite)
 	}
 	if code != jute.OK {
-		out := s.beginTxn(id, jute.RequestHeader{Xid: r.Xid, Op: jute.OpError})
-		s.endTxn(jute.AppendInt32(v.header.Append(out), code))
+		s.addErrorTxn(id, r.Xid, code)
 		return
 	}
 	out := s.beginTxn(id, r.RequestHeader)

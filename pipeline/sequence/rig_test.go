@@ -61,9 +61,17 @@ func (r *rig) send(requests ...zktest.Request) *message.Job {
 
 // packets returns requests of stagetest.Session as a learner forwards them.
 func (r *rig) packets(link replication.LinkID, requests ...zktest.Request) *message.Forwarded {
+	return r.packetsIn(replication.Unmarked, link, requests...)
+}
+
+func (r *rig) forwardIn(stream replication.Stream, link replication.LinkID, requests ...zktest.Request) {
+	r.PutForwarded(r.packetsIn(stream, link, requests...))
+}
+
+func (r *rig) packetsIn(stream replication.Stream, link replication.LinkID, requests ...zktest.Request) *message.Forwarded {
 	f := &message.Forwarded{Service: r.service, Link: link, Packets: new(bytebufferpool.ByteBuffer)}
 	for frames := stagetest.Frames(requests...); len(frames) > 0; {
-		packet := request.Forwarded{Session: stagetest.Session, Who: request.AppendIdentities(nil, nil)}
+		packet := request.Forwarded{Stream: stream, Session: stagetest.Session, Who: request.AppendIdentities(nil, nil)}
 		packet.Request, frames = request.Next(frames)
 		f.Packets.B = packet.Append(f.Packets.B)
 	}
@@ -145,6 +153,9 @@ func describeTxn(x *txn.Txn) string {
 		return fmt.Sprint("open ", x.Session)
 	case jute.OpCloseSession:
 		return fmt.Sprint("close ", x.Session)
+	}
+	if x.IsResume() {
+		return fmt.Sprint("resume ", x.Session)
 	}
 	var ops []string
 	for _, op := range x.Ops {

@@ -11,6 +11,7 @@ import (
 	"rookery/internal/fifo"
 	"rookery/internal/monitor/figures"
 	"rookery/internal/mpsc"
+	"rookery/internal/replication"
 	"rookery/internal/scheduler"
 	"rookery/internal/security/auth"
 	"rookery/jute"
@@ -74,6 +75,9 @@ type leadership struct {
 
 	// proposedMembers is the version of the last membership that this leader proposed.
 	proposedMembers jute.Zxid
+	// streams has the newest of each sender, so an entry for each start of a learner in this epoch. lastStream is one of them.
+	streams    map[replication.Sender]replication.Stream
+	lastStream replication.Stream
 	// lastWho are the identities of the last forwarded request, which the next is likely to share.
 	lastWho        []auth.Identity
 	lastWhoEncoded []byte
@@ -192,7 +196,7 @@ func (s *Stage) obey(command message.ForWrites) {
 func (s *Stage) start(service *message.Service) {
 	contents := s.state.Tree.Read()
 	defer s.state.Tree.EndRead()
-	s.leadership = leadership{service: service}
+	s.leadership = leadership{service: service, streams: map[replication.Sender]replication.Stream{}}
 	s.validator.start(s.state, &s.options, contents.Tree)
 	s.startProposals(contents.Zxid())
 	s.startSessions(contents.Tree)

@@ -16,6 +16,8 @@ import (
 	"rookery/pipeline/request"
 )
 
+const sender replication.Sender = 5
+
 var resume = stagetest.Handshake(request.OpResume)
 
 func TestSessionsSyncsAndResumes(t *testing.T) {
@@ -39,7 +41,7 @@ func TestSessionsSyncsAndResumes(t *testing.T) {
 			r.send(create("/a"))
 			r.forward(1, resume, create("/b"))
 			r.send(create("/c"), zktest.Multi(create("/d")))
-		}, []string{"tell link 1 that 0x7 is valid: true", "create /a, create /b, SessionMoved, SessionMoved"}},
+		}, []string{"create /a, resume 0x7", "tell link 1 that 0x7 is valid: true", "create /b, SessionMoved, SessionMoved"}},
 		{"a resume on the leader takes it from a learner", func(r *rig) {
 			r.forward(1, create("/a"))
 			r.send(resume)
@@ -49,7 +51,26 @@ func TestSessionsSyncsAndResumes(t *testing.T) {
 			r.send(zktest.CloseSession())
 			r.send(create("bad path"))
 			r.forward(1, resume)
-		}, []string{"tell link 1 that 0x7 is valid: false", "close 0x7, SessionExpired"}},
+		}, []string{"close 0x7, SessionExpired", "tell link 1 that 0x7 is valid: false"}},
+		{"a moved session's refusal comes before any other", func(r *rig) {
+			r.send(create("/a"))
+			r.forward(1, zktest.Multi(), zktest.Check("/", -1), zktest.Reconfig("", "1", "", -1))
+		}, []string{"create /a, SessionMoved, SessionMoved, SessionMoved"}},
+		{"with tracing, a resume is answered by a txn alone", func(r *rig) {
+			r.service.Tracing.Enabled = true
+			r.send(resume)
+			r.forwardIn(sender.Stream(1), 1, resume, zktest.CloseSession(), resume)
+			r.send(resume)
+		}, []string{"resume 0x7, resume 0x7, close 0x7, SessionExpired, SessionExpired"}},
+		{"a sender keeps its sessions on a new link, and its old stream gets only its syncs answered", func(r *rig) {
+			r.forwardIn(sender.Stream(1), 1, create("/a"))
+			r.forwardIn(sender.Stream(2), 2, create("/b"))
+			r.forwardIn(sender.Stream(1), 1, create("/c"), resume, zktest.CloseSession(), zktest.Sync("/"))
+		}, []string{"create /a, create /b", "answer the sync of link 1"}},
+		{"two senders on one link are two servers", func(r *rig) {
+			r.forwardIn(sender.Stream(1), 1, create("/a"))
+			r.forwardIn((sender + 1).Stream(1), 1, create("/b"))
+		}, []string{"create /a, SessionMoved"}},
 		{"a new session may write before its txn is applied", func(r *rig) {
 			r.send(stagetest.Handshake(jute.OpCreateSession)).Conn.Session = 8
 			r.send(create("/a")).Conn.Session = 8
@@ -118,14 +139,14 @@ func TestTheEndOfAnEpoch(t *testing.T) {
 		r.want("create /a, create /b, create /c")
 		stagetest.Equal(t, "last zxid", r.batches[0].Last, jute.NewZxid(2, 1))
 	})
-	t.Run("a leader proposes its last zxid, steps down once and drops the rest", func(t *testing.T) {
+	t.Run("a leader proposes its last zxid, steps down once and leaves the rest", func(t *testing.T) {
 		r := start(t, false)
 		r.want("create /a, create /b", "exhausted")
 		stagetest.Equal(t, "last zxid", r.batches[0].Last, jute.NewZxid(1, lastCounter))
-		late := r.send(create("/d"))
+		r.send(create("/d"))
 		r.forward(1, zktest.Sync("/"))
 		r.want()
-		stagetest.Equal(t, "dropped", late.Dropped, true)
+		stagetest.Equal(t, "jobs for apply", len(r.out.Jobs), 0)
 		stagetest.Equal(t, "packets given back", len(r.out.Sequenced), 1)
 	})
 	t.Run("EpochLength brings it forward", func(t *testing.T) {
@@ -154,9 +175,10 @@ func TestDrainingEndsWhenTheEarlierWritesAreApplied(t *testing.T) {
 	r := newRig(t).start()
 	early := r.send(create("/a"))
 	r.Tell(message.DrainWrites{})
-	late := r.send(create("/b"))
+	r.send(create("/b"))
 	r.want("create /a")
-	stagetest.Want(t, []bool{early.Dropped, late.Dropped, r.out.Drained}, false, true, false)
+	stagetest.Want(t, r.out.Jobs, early)
+	stagetest.Equal(t, "drained", r.out.Drained, false)
 	stagetest.Equal(t, "progress", r.progress, message.Blocked)
 	r.applyAll()
 	for _, reported := range []bool{true, false} {

@@ -15,7 +15,8 @@ type Limits struct {
 	Unapplied int
 	// Undelivered pauses apply until a frontend has caught up.
 	Undelivered int
-	// Withheld bounds the changes that a frontend keeps for held connections. Past it, the frontend consults the tree.
+	// Withheld bounds the changes that a frontend keeps for held connections. Past it, the frontend consults the tree,
+	// and closes the connections that it was keeping replies for.
 	Withheld int
 	// LinkInFlight drops a learner's link. Its items are reads from the link, each of many packets.
 	LinkInFlight mpsc.Cost

@@ -26,6 +26,8 @@ type State struct {
 	Limits    Limits
 	Authority *auth.Authority
 	Logger    *slog.Logger
+	// Resumer is the xid of the resumes on this server.
+	Resumer jute.Xid
 
 	// Tree is changed by apply alone.
 	Tree Tree
@@ -35,6 +37,10 @@ type State struct {
 
 	// Service is nil out of service. The role's state machine writes it.
 	Service atomic.Pointer[message.Service]
+	// LeaseEnd is the instant from which no request may be taken. Role clears it for each Service, and the quorum moves it.
+	LeaseEnd atomic.Int64
+	// Admission is nil while every client is welcome. The drain stage writes it.
+	Admission atomic.Pointer[message.Admission]
 
 	// Credits bounds the requests in flight. A frontend reserves credit for a job once, before it
 	// sends it on, and returns it when the job is back. So no stage ever waits for room in the next one's queue.
@@ -95,6 +101,7 @@ func New(options Options) *State {
 	s.Tree.contents.Tree = tree.New(tree.Options{})
 	s.Credits = mpsc.NewCredits(mpsc.Cost{Items: int64(options.RequestsInFlight), Bytes: int64(s.Limits.BytesInFlight)})
 	s.CreditLine.Available = s.Credits.Available
+	s.LeaseEnd.Store(int64(scheduler.Never))
 	s.Passwords.Store(new(session.Passwords))
 	s.Space.SnapshotAfter.Store(math.MaxInt64)
 	s.Warnings.Digest.Burst, s.Warnings.LargeReply.Burst, s.Warnings.Closed.Burst = WarningBurst, WarningBurst, WarningBurst
@@ -107,6 +114,12 @@ func (s *State) Err() error {
 		return *failure
 	}
 	return nil
+}
+
+// IsDraining reports whether the server is sending all its clients away.
+func (s *State) IsDraining() bool {
+	admission := s.Admission.Load()
+	return admission != nil && admission.Draining
 }
 
 // ReportMismatch only reports, as Java does: the other side may be the one that is wrong.

@@ -148,12 +148,12 @@ func Activation(zxid jute.Zxid, successor membership.ServerID, observer bool, pa
 	return Message{Type: CommitAndActivate, Zxid: zxid, Data: data}
 }
 
-// ParseSuccessor reads the data of COMMITANDACTIVATE.
+// ParseSuccessor reads the data of COMMITANDACTIVATE or HANDOVER.
 func ParseSuccessor(data []byte) (membership.ServerID, error) {
 	d := jute.NewDecoder(data)
 	successor := membership.ServerID(d.Int64())
 	if d.Err() != nil {
-		return 0, fmt.Errorf("%w: an activation names no leader", ErrMalformed)
+		return 0, fmt.Errorf("%w: the packet names no leader", ErrMalformed)
 	}
 	return successor, nil
 }

@@ -10,6 +10,7 @@ import (
 type Forwarded struct {
 	// Packet is the whole packet, as on the wire.
 	Packet  []byte
+	Stream  replication.Stream
 	Session jute.SessionID
 	// Resumes is true for a REVALIDATE, which has no RequestHeader.
 	Resumes bool
@@ -24,14 +25,21 @@ func NextForwarded(packets []byte) (f Forwarded, rest []byte, wellFormed bool) {
 		return f, nil, false
 	}
 	d := jute.NewDecoder(p.data)
-	f = Forwarded{Packet: packets[:size], Session: jute.SessionID(d.Int64()), Resumes: p.kind == Revalidate}
+	f = Forwarded{Packet: packets[:size], Stream: replication.StreamIn(p.zxid), Session: jute.SessionID(d.Int64()), Resumes: p.kind == Revalidate}
 	if !f.Resumes {
 		f.Decode(&d)
 	}
-	if f.Resumes || f.Op == jute.OpCreateSession {
+	if f.Resumes || f.Op == jute.OpCreateSession || f.Op == replication.OpResume {
 		d.Int32() // The timeout.
 	}
 	return f, packets[size:], d.Err() == nil
+}
+
+// Barrier returns a sync with which a learner opens a stream. The leader takes nothing more from the learner's earlier
+// streams, and answers once all that it has taken from them is committed.
+func Barrier(stream replication.Stream) []byte {
+	data := jute.RequestHeader{Op: jute.OpSync}.Append(jute.AppendInt64(nil, jute.SessionID(0)))
+	return AppendPacket(nil, Request, stream.Field(), jute.AppendString(data, "/"))
 }
 
 // AppendRefusal appends the request that an observer master forwards in place of a write whose session has moved. The

@@ -46,8 +46,18 @@ const (
 	Holders Type = 0x524b0002
 )
 
+// These pass only between servers that have agreed on Terms.
+const (
+	// Heartbeat goes both ways, several times in each lease.
+	Heartbeat Type = 0x524b0003
+	// HandOver names the follower that a leader has chosen to lead in its place.
+	HandOver Type = 0x524b0004
+	// Rebalance is passed on to every member.
+	Rebalance Type = 0x524b0005
+)
+
 var typeNames = map[Type]string{
-	Keyring: "KEYRING", Holders: "HOLDERS",
+	Keyring: "KEYRING", Holders: "HOLDERS", Heartbeat: "HEARTBEAT", HandOver: "HANDOVER", Rebalance: "REBALANCE",
 	Request: "REQUEST", Proposal: "PROPOSAL", Ack: "ACK", Commit: "COMMIT", Ping: "PING", Revalidate: "REVALIDATE",
 	Sync: "SYNC", Inform: "INFORM", CommitAndActivate: "COMMITANDACTIVATE", NewLeader: "NEWLEADER",
 	FollowerInfo: "FOLLOWERINFO", UpToDate: "UPTODATE", Diff: "DIFF", Trunc: "TRUNC", Snap: "SNAP",

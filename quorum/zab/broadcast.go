@@ -6,7 +6,6 @@ import (
 
 	"rookery/internal/model/membership"
 	"rookery/internal/model/txn"
-	"rookery/internal/replication"
 	"rookery/jute"
 	"rookery/quorum/wire"
 )
@@ -44,17 +43,10 @@ func (n *Node) Propose(epoch jute.Epoch, batch *txn.Batch) {
 	l.Replica.Append(batch.Retain())
 }
 
-// AnswerRevalidate implements replication.Leader for the leader of epoch.
-func (n *Node) AnswerRevalidate(epoch jute.Epoch, link replication.LinkID, session jute.SessionID, valid bool) {
-	if n.leaderOf(epoch) != nil {
-		n.Host.Send(link, wire.Message{Type: wire.Revalidate, Zxid: -1, Data: wire.RevalidationData(session, valid)})
-	}
-}
-
 // Exhausted implements replication.Leader for the leader of epoch.
 func (n *Node) Exhausted(epoch jute.Epoch) {
 	if l := n.leaderOf(epoch); l != nil && l.paused() {
-		l.deferred = append(l.deferred, deferred{exhausted: true})
+		l.deferred = append(l.deferred, deferred{call: func() { n.Exhausted(epoch) }})
 	} else if l != nil {
 		l.exhausted = true
 		l.commit()
@@ -109,7 +101,9 @@ func (l *leader) commit() {
 			return
 		}
 		l.startElection(errors.New("the epoch has no zxids left"))
+		return
 	}
+	l.checkStepDown()
 }
 
 func (l *leader) commitThrough(zxid jute.Zxid) {

@@ -21,6 +21,8 @@ type broadcaster struct {
 	origin    replication.Origin
 	nextPing  Instant
 	sequencer replication.Sequencer
+	// terms is nil on an observer master whose leader has given it none.
+	terms *wire.Terms
 	confirmation
 
 	proposed, committed, logged jute.Zxid
@@ -59,7 +61,11 @@ func (s *broadcaster) sendUpToDate(to *learner) {
 	s.holdersChanged = true
 	s.Host.Admit(to.link, s.sequencer)
 	s.sendKeyring(to)
-	s.Host.Send(to.link, wire.Message{Type: wire.UpToDate, Zxid: -1})
+	m := wire.Message{Type: wire.UpToDate, Zxid: -1}
+	if to.hasTerms {
+		m.Data = s.terms.Encode()
+	}
+	s.Host.Send(to.link, m)
 }
 
 func (s *broadcaster) ping() {
@@ -98,13 +104,16 @@ func (s *broadcaster) releaseThrough(zxid jute.Zxid) {
 	s.window = slices.Delete(s.window, 0, done)
 }
 
-// sendCommits sends a learner the COMMITs and SYNCs that it is owed. Each SYNC keeps its exact place among the COMMITs,
+// sendCommits sends a learner the COMMITs and the answers that it is owed. Each SYNC keeps its exact place among the COMMITs,
 // because a Java learner matches both only against its oldest unanswered request.
 func (s *broadcaster) sendCommits(to *learner) {
 	for ; len(to.syncs) > 0 && to.syncs[0].after <= s.committed && s.confirms(to.syncs[0].syncPoint); to.syncs = to.syncs[1:] {
 		s.sendCommitsThrough(to, to.syncs[0].after)
 		for range to.syncs[0].count {
 			s.Host.Send(to.link, wire.Message{Type: wire.Sync})
+		}
+		if verdict := to.syncs[0].verdict; verdict != nil {
+			s.Host.Send(to.link, wire.Message{Type: wire.Revalidate, Zxid: -1, Data: verdict})
 		}
 	}
 	s.sendCommitsThrough(to, s.committed)

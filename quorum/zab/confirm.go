@@ -23,10 +23,11 @@ type syncPoint struct {
 	round round
 }
 
-// pendingSyncs are SYNC packets that must directly follow the COMMIT of one zxid.
+// pendingSyncs are SYNC packets that must directly follow the COMMIT of one zxid, or else the data of a REVALIDATE that must.
 type pendingSyncs struct {
 	syncPoint
-	count int
+	count   int
+	verdict []byte
 }
 
 type ownSync struct {
@@ -53,7 +54,7 @@ func (n *Node) AnswerSync(epoch jute.Epoch, link replication.LinkID) {
 		return
 	}
 	if l.paused() {
-		l.deferred = append(l.deferred, deferred{sync: link})
+		l.deferred = append(l.deferred, deferred{call: func() { n.AnswerSync(epoch, link) }})
 		return
 	}
 	point := l.awaitRound(l.proposed)
@@ -62,6 +63,21 @@ func (n *Node) AnswerSync(epoch jute.Epoch, link replication.LinkID) {
 	}
 	to.syncs[len(to.syncs)-1].count++
 	l.advanceRounds()
+}
+
+// AnswerRevalidate implements replication.Leader for the leader of epoch. The resume is among the txns proposed so far,
+// and its client must not be served before every later leader will know of it.
+func (n *Node) AnswerRevalidate(epoch jute.Epoch, link replication.LinkID, session jute.SessionID, valid bool) {
+	l, to := n.leaderOf(epoch), n.learnerOn(link)
+	if l == nil || to == nil {
+		return
+	}
+	if l.paused() {
+		l.deferred = append(l.deferred, deferred{call: func() { n.AnswerRevalidate(epoch, link, session, valid) }})
+		return
+	}
+	to.syncs = append(to.syncs, pendingSyncs{syncPoint: syncPoint{after: l.proposed}, verdict: wire.RevalidationData(session, valid)})
+	l.sendCommits(to)
 }
 
 // Confirm implements replication.Leader for the leader of epoch.

@@ -385,7 +385,7 @@ func (n *Node) endElection() {
 // agree on it.
 func (n *Node) enterService() {
 	n.vote.Epoch, n.failedJoins, n.wantSnapshot = int64(n.current), 0, false
-	n.outsider = outsider{}
+	n.outsider, n.pulse = outsider{}, pulse{nextBeat: n.now}
 	n.changedAt = n.now
 	n.Logger.Info("serving", "role", n.State().String(), "leader", int64(n.vote.Leader), "epoch", n.vote.Epoch)
 	n.sendVoteToLooking()

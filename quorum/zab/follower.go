@@ -23,6 +23,7 @@ const (
 	syncing                     // DIFF, TRUNC or SNAP is sent.
 	newLeaderSent               // NEWLEADER is sent.
 	newLeaderAcked              // NEWLEADER is acknowledged.
+	barrierSent                 // UPTODATE has come, and the learner waits for its barrier. The leader has no such stage.
 	upToDate                    // UPTODATE is sent.
 )
 
@@ -48,12 +49,19 @@ type follower struct {
 	link             replication.LinkID
 	dialAt, giveUpAt Instant
 	redialAfter      time.Duration
-	heard            Instant
-	stage            stage
-	epoch            jute.Epoch
-	service          replication.Learner
-	sharesKeyring    bool
-	offer            wire.OriginOffer
+	contact
+	stage         stage
+	epoch         jute.Epoch
+	service       replication.Learner
+	sharesKeyring bool
+	offer         wire.OriginOffer
+	// terms is nil unless the learner has asked for them and got them.
+	askedForTerms bool
+	terms         *wire.Terms
+	// answerDue is when it gives up a leader that has not sent LEADERINFO.
+	answerDue Instant
+	// deafAt is the last heartbeat at which it was not reading the link, or zero.
+	deafAt Instant
 
 	// appended is the last txn given to the log, durable or not. Until NEWLEADER, committed is provisional: another
 	// leader may still take those txns back with TRUNC.
@@ -61,7 +69,7 @@ type follower struct {
 }
 
 func newFollower(n *Node) *follower {
-	f := &follower{Node: n, leader: n.vote.Leader, master: n.vote.Leader, stage: infoSent, dialAt: n.now, redialAfter: firstRedial}
+	f := &follower{Node: n, leader: n.vote.Leader, master: n.vote.Leader, stage: infoSent, dialAt: n.now, redialAfter: firstRedial, answerDue: never}
 	f.appended = n.Replica.History().Last()
 	if n.failedJoins > 1 {
 		f.dialAt += min(firstJoinDelay<<min(n.failedJoins-2, 10), n.Tick)
@@ -95,18 +103,25 @@ func (f *follower) deadline() Instant {
 	case f.link == 0:
 		return f.dialAt
 	case f.stage == upToDate:
-		return f.heard + f.syncTimeout()
+		return f.leaveAt()
+	case f.stage == infoSent:
+		return min(f.heard+f.initTimeout(), f.answerDue)
 	default:
 		return f.heard + f.initTimeout()
 	}
 }
 
 func (f *follower) expire() {
-	if f.link == 0 {
+	switch {
+	case f.stage == infoSent && f.now >= f.answerDue:
+		f.leave(errors.New("the named successor has not taken over"))
+	case f.link == 0:
 		f.dial()
-		return
+	case f.lastPulse == nil:
+		f.leave(fmt.Errorf("nothing heard for %v", (f.now - f.heard).Round(time.Millisecond)))
+	default:
+		f.leave(fmt.Errorf("no sign for %v that it has a quorum", (f.now - f.surelyAlive + f.lastPulse.Silence).Round(time.Millisecond)))
 	}
-	f.leave(fmt.Errorf("nothing heard for %v", (f.now - f.heard).Round(time.Millisecond)))
 }
 
 func (f *follower) closed(cause error) {
@@ -155,6 +170,17 @@ func (f *follower) receive(m *wire.Message) error {
 		f.answerPing(m.Zxid)
 	case m.Type == wire.Sync && f.stage == upToDate:
 		f.receiveSync()
+	case m.Type == wire.Sync && f.stage == barrierSent:
+		f.serve()
+	case m.Type == wire.Heartbeat && f.stage == upToDate && f.terms != nil:
+		if err := f.hearPulse(&f.contact, m.Data); err != nil {
+			return err
+		}
+		f.ensembleLoad = f.lastPulse.Load
+	case m.Type == wire.HandOver && f.terms != nil:
+		return f.receiveHandOver(m)
+	case m.Type == wire.Rebalance && f.stage == upToDate && f.terms != nil:
+		return f.receiveRebalance(f.link, m.Data)
 	case m.Type == wire.Revalidate && f.stage == upToDate:
 		return f.receiveRevalidation(m)
 	case m.Type == wire.LeaderInfo && f.stage == infoSent && m.Zxid > 0:
@@ -170,7 +196,7 @@ func (f *follower) receive(m *wire.Message) error {
 		if err := f.finishChange(); err != nil {
 			return err
 		}
-		f.serve()
+		f.openStream(m.Data)
 	case m.Type == wire.CommitAndActivate && f.stage >= syncing:
 		return f.commitChange(m)
 	default:
@@ -395,7 +421,7 @@ func (f *follower) finishSync(leaderConfig []byte) error {
 		return nil
 	}
 	f.stage, f.acknowledged = newLeaderAcked, f.committed
-	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
+	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0), Data: f.termsRequest()})
 	f.acknowledge(f.appended)
 	return nil
 }
@@ -410,7 +436,7 @@ func (f *follower) acknowledge(logged jute.Zxid) {
 	}
 }
 
-// serve handles UPTODATE.
+// serve ends the sync.
 func (f *follower) serve() {
 	// By now the leader has sent every txn that this server once acknowledged, committed or not, so its history is
 	// complete again.
@@ -431,10 +457,10 @@ func (f *follower) serve() {
 	f.send(wire.Message{Type: wire.Ack, Zxid: jute.NewZxid(f.epoch, 0)})
 	if f.ObserverMasters && !f.isObserver() {
 		relay := newObserverRelay(f.Host.Uplink(f.link))
-		f.service = f.Replica.Follow(false, relay)
+		f.service = f.Replica.Follow(false, f.tracing(), relay)
 		f.observerMaster = newObserverMaster(f, relay)
 	} else {
-		f.service = f.Replica.Follow(f.isObserver(), f.Host.Uplink(f.link))
+		f.service = f.Replica.Follow(f.isObserver(), f.tracing(), f.Host.Uplink(f.link))
 	}
 	f.counters.SyncTime.Add(f.now - f.changedAt)
 	f.enterService()
@@ -442,10 +468,13 @@ func (f *follower) serve() {
 
 // answerPing tells the leader which sessions have been heard from since its last PING.
 func (f *follower) answerPing(zxid jute.Zxid) {
-	if f.stage != upToDate {
+	if f.stage < barrierSent {
 		return
 	}
-	touches := f.service.Touches()
+	var touches []replication.Touch
+	if f.stage == upToDate {
+		touches = f.service.Touches()
+	}
 	if f.observerMaster != nil {
 		touches = append(touches, f.observerMaster.relay.takeTouches()...)
 	}

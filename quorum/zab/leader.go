@@ -24,7 +24,7 @@ const (
 type leader struct {
 	broadcaster
 	giveUpAt Instant
-	// deferred holds the calls that wait for a reconfiguration to commit. The sequence stage's limit on requests in
+	// deferred holds the calls that wait while the leader is paused. The sequence stage's limit on requests in
 	// flight bounds it.
 	deferred []deferred
 	// exhausted means that the epoch has no zxid left.
@@ -35,6 +35,13 @@ type leader struct {
 	ownSyncs []ownSync
 	// strangers are the voters whose histories have another origin. See origin.go.
 	strangers []membership.ServerID
+	// supportedUntil is supportEnds at the last check.
+	supportedUntil Instant
+	// The leader's own log has been at logWasAt, and behind the committed txns, since logMovedAt.
+	logWasAt   jute.Zxid
+	logMovedAt Instant
+	// stepDown is nil unless one is under way.
+	stepDown *stepDown
 }
 
 func newLeader(n *Node) *leader {
@@ -89,7 +96,7 @@ func (l *leader) advance() {
 		}
 		l.phase = broadcasting
 		l.publishRoster()
-		l.sequencer = l.Replica.Lead(jute.NewZxid(l.epoch, 1), l.newHandle())
+		l.sequencer = l.Replica.Lead(jute.NewZxid(l.epoch, 1), l.tracing(), l.newHandle())
 		l.enterService()
 	}
 	for _, to := range l.learners {
@@ -168,6 +175,7 @@ func (l *leader) beginEpoch() bool {
 	l.phase = synchronising
 	l.Replica.Commit(l.proposed)
 	l.origin.Through = l.epoch
+	l.traceFromCurrentEpoch()
 	return l.flush() && l.storeCurrentEpoch(l.epoch) && l.storeOrigin(l.origin)
 }
 
@@ -191,7 +199,8 @@ func (l *leader) checkSupport() bool {
 	var cause error
 	switch {
 	case l.phase == broadcasting:
-		if !l.hasQuorum(func(v *learner) bool { return v.stage >= syncing && l.now-v.heard < l.syncTimeout() }) {
+		l.supportedUntil = l.supportEnds(nil)
+		if l.now >= l.supportedUntil {
 			cause = errors.New("the leader has lost its quorum")
 		}
 	case !l.isQuorum(l.mayJoin):

@@ -21,7 +21,9 @@ type learner struct {
 	link replication.LinkID
 	wire.LearnerInfo
 	stage stage
-	heard Instant
+	contact
+	// hasTerms means that it has asked for terms, and that this server has some to give.
+	hasTerms bool
 	// observer is true if it sent OBSERVERINFO. Any other learner counts towards quorums if the membership makes it a
 	// voter.
 	observer bool
@@ -43,7 +45,8 @@ type learner struct {
 	// PINGs but does not log.
 	awaited   jute.Zxid
 	awaitedAt Instant
-	// syncs are the forwarded syncs that wait for an answer. There are at most two entries for each uncommitted batch.
+	// syncs are the forwarded syncs that wait for an answer. There are at most two entries for each uncommitted batch,
+	// and one for each REVALIDATE.
 	// echoed is the last round of PINGs that it has answered.
 	syncs  []pendingSyncs
 	echoed round
@@ -60,7 +63,7 @@ func (n *Node) Accepted(link replication.LinkID) {
 		n.Host.Close(link)
 		return
 	}
-	n.learners = append(n.learners, &learner{link: link, heard: n.now})
+	n.learners = append(n.learners, &learner{link: link, contact: contact{heard: n.now}})
 }
 
 func (n *Node) learnerOn(link replication.LinkID) *learner {
@@ -117,7 +120,14 @@ func (n *Node) removeLearner(l *learner, cause error) {
 }
 
 func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
+	if m.Type == wire.Ack && l.stage == newLeaderSent {
+		l.hasTerms = wire.AsksForTerms(m.Data) && n.activeBroadcaster().terms != nil
+	}
 	switch {
+	case m.Type == wire.Heartbeat && l.stage == upToDate && l.hasTerms:
+		return n.hearPulse(&l.contact, m.Data)
+	case m.Type == wire.Rebalance && l.stage == upToDate && l.hasTerms:
+		return n.receiveRebalance(l.link, m.Data)
 	case m.Type == wire.Ping && l.stage >= newLeaderAcked:
 		if n.leading != nil {
 			n.leading.echoed(l, round(m.Zxid))

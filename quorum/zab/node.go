@@ -89,6 +89,10 @@ type Config struct {
 
 	Tick                 time.Duration
 	InitLimit, SyncLimit int
+	// Lease takes the place of syncLimit among servers that have terms with each other. See LeaseFor.
+	Lease time.Duration
+	// Sender must be drawn anew at each start.
+	Sender replication.Sender
 	// LongestDiff is the most txns that a learner is sent in place of a snapshot.
 	LongestDiff int64
 	// NearlyCaughtUp is how many txns a learner may be behind when it joins the broadcast.
@@ -119,6 +123,8 @@ type Node struct {
 
 	election
 	outsider
+	tracer
+	pulse
 	// learners are the links accepted, oldest first.
 	learners []*learner
 	// At most one of these is set. Neither is while looking.
@@ -188,10 +194,20 @@ func (n *Node) Stop() {
 
 // SetTime sets the time of the events that follow. It fires no timer. After a stall, the Node thus reads the messages
 // that have waited before Expire can time their senders out.
-func (n *Node) SetTime(now Instant) { n.now = now }
+func (n *Node) SetTime(now Instant) {
+	n.noteStall(now)
+	n.now = now
+}
 
 // Deadline returns when Expire next has work.
 func (n *Node) Deadline() Instant {
+	if n.inService() {
+		return min(n.roleDeadline(), n.nextBeat)
+	}
+	return n.roleDeadline()
+}
+
+func (n *Node) roleDeadline() Instant {
 	switch {
 	case n.stopped:
 		return never
@@ -209,9 +225,15 @@ func (n *Node) Deadline() Instant {
 // Expire must be called after each run of events. It finishes the work that they have left, and fires the timers that
 // are due.
 func (n *Node) Expire() {
-	defer n.reviewHolders()
+	n.beat()
+	n.expireRole()
+	n.renewAnswering()
+	n.reviewHolders()
+}
+
+func (n *Node) expireRole() {
 	switch {
-	case n.now < n.Deadline():
+	case n.now < n.roleDeadline():
 	case n.leading != nil:
 		n.leading.ping()
 		n.leading.callAbsentVoters()
@@ -231,12 +253,12 @@ func (n *Node) Expire() {
 func (n *Node) Receive(link replication.LinkID, m wire.Message) {
 	defer m.Release()
 	if f := n.following; f != nil && f.link == link {
-		f.heard = n.now
+		n.hear(&f.contact)
 		if err := f.receive(&m); err != nil && !n.stopped {
 			f.leave(err)
 		}
 	} else if l := n.learnerOn(link); l != nil {
-		l.heard = n.now
+		n.hear(&l.contact)
 		if err := n.receiveFromLearner(l, &m); err != nil {
 			n.drop(l, err)
 		}
@@ -246,9 +268,9 @@ func (n *Node) Receive(link replication.LinkID, m wire.Message) {
 // Progress reports that bytes are moving on a link, in a transfer too long to wait for in silence.
 func (n *Node) Progress(link replication.LinkID) {
 	if f := n.following; f != nil && f.link == link {
-		f.heard = n.now
+		n.hear(&f.contact)
 	} else if l := n.learnerOn(link); l != nil {
-		l.heard = n.now
+		n.hear(&l.contact)
 	}
 }
 
@@ -286,6 +308,7 @@ func (n *Node) leaveRole() {
 		s.releaseThrough(s.proposed)
 	}
 	if n.leading != nil {
+		n.leading.abandonStepDown()
 		n.leading.dropDeferred()
 	}
 	if n.following != nil {

@@ -23,7 +23,7 @@ type observerMaster struct {
 func newObserverMaster(f *follower, relay *observerRelay) *observerMaster {
 	r := &observerMaster{broadcaster: newBroadcaster(f.Node, f.appended), relay: relay, heldFrom: f.appended}
 	r.phase, r.epoch, r.origin, r.sequencer = broadcasting, f.epoch, f.Replica.Origin(), relay
-	r.committed, r.logged = f.committed, f.Replica.History().Last()
+	r.terms, r.committed, r.logged = f.terms, f.committed, f.Replica.History().Last()
 	return r
 }
 
@@ -57,7 +57,7 @@ func (n *Node) AcceptedObserver(link replication.LinkID) {
 		n.Host.Close(link)
 		return
 	}
-	n.learners = append(n.learners, &learner{link: link, heard: n.now})
+	n.learners = append(n.learners, &learner{link: link, contact: contact{heard: n.now}})
 }
 
 func (r *observerMaster) receive(from *learner, m *wire.Message) error {

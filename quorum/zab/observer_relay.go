@@ -92,9 +92,10 @@ func wellFormed(packets []byte) (ok bool) {
 
 // hasMoved reports whether a request comes from a server that its session has left. The leader cannot tell,
 // because it sees this follower and its observers as one server. As on a leader, closeSession is allowed from anywhere.
+// A marked stream does tell the leader where its requests come from.
 func (r *observerRelay) hasMoved(f *wire.Forwarded, from replication.LinkID) bool {
 	owner, resumed := r.owners[f.Session]
-	return resumed && owner != from && f.Op != jute.OpCloseSession
+	return resumed && owner != from && !f.Stream.IsMarked() && f.Op != jute.OpCloseSession
 }
 
 // sessionEnded frees what is kept for a session.

@@ -10,11 +10,10 @@ import (
 	"rookery/jute"
 )
 
-// deferred is a call from the sequencer that waits for a reconfiguration. One field is set.
+// deferred is a call from the sequencer that waits while the leader is paused. One field is set.
 type deferred struct {
-	batch     *txn.Batch
-	sync      replication.LinkID
-	exhausted bool
+	batch *txn.Batch
+	call  func()
 }
 
 // Reconfigure implements replication.Reconfigurer for the leader of epoch.
@@ -26,7 +25,10 @@ func (n *Node) Reconfigure(epoch jute.Epoch, next *membership.Config) {
 
 // paused is true from a reconfiguration's proposal to its commit. Later txns wait for that one round trip. Java goes on
 // proposing instead, and those txns can then need the ACKs of voters that have left.
-func (l *leader) paused() bool { return l.Next != nil && l.proposed >= l.Next.Version }
+// It is also true during a step-down.
+func (l *leader) paused() bool {
+	return l.stepDown != nil || l.Next != nil && l.proposed >= l.Next.Version
+}
 
 // deferAboveChange returns the part of batch that may be proposed now, or nil.
 func (l *leader) deferAboveChange(batch *txn.Batch) *txn.Batch {
@@ -46,14 +48,11 @@ func (l *leader) deferAboveChange(batch *txn.Batch) *txn.Batch {
 func (l *leader) resume() {
 	waiting := l.deferred
 	l.deferred = nil
-	for _, call := range waiting {
-		switch {
-		case call.batch != nil:
-			l.Propose(l.epoch, call.batch)
-		case call.exhausted:
-			l.Exhausted(l.epoch)
-		default:
-			l.AnswerSync(l.epoch, call.sync)
+	for _, d := range waiting {
+		if d.batch != nil {
+			l.Propose(l.epoch, d.batch)
+		} else {
+			d.call()
 		}
 	}
 }

@@ -71,6 +71,9 @@ func (s *socket) Watch(old, wanted reactor.Interest) error {
 	return err
 }
 
+// CloseWrite implements reactor.Socket. It fails only if the connection has, which epoll reports.
+func (s *socket) CloseWrite() { _ = unix.Shutdown(s.fd, unix.SHUT_WR) }
+
 // Close implements reactor.Socket.
 func (s *socket) Close(reason error) {
 	l := s.loop

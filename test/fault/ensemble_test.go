@@ -156,7 +156,8 @@ func TestNothingIsAcknowledgedWithoutAQuorum(t *testing.T) {
 	survivors := append([]*cluster.Server{leader}, e.Observers...)
 	var clients []*zktest.Client
 	for _, s := range survivors {
-		clients = append(clients, s.Connect())
+		// Its connection is held for a quarter of its timeout.
+		clients = append(clients, zktest.ConnectWith(t, s.Addr, zktest.Options{Timeout: 10 * time.Second}))
 	}
 	for _, s := range followers {
 		s.Pause()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"rookery/internal/model/txn"
 	"rookery/internal/testing/zktest"
 	"rookery/jute"
 )
@@ -54,6 +55,8 @@ func (c *checker) replay(x *loggedTxn) error {
 	switch {
 	case x.Type == jute.OpCreateSession:
 		return c.beginSession(x)
+	case x.Cxid <= txn.UnknownResumer:
+		return c.replayResume(x)
 	case x.Type == jute.OpError && x.Cxid == 0 && c.world.scenario.upgradeSessions:
 		// An observer master refuses the upgrade of a local session that has tried to move, as it would any write.
 		_, err := c.writerOf(x)
@@ -69,12 +72,9 @@ func (c *checker) replay(x *loggedTxn) error {
 		c.endSession(x)
 		return err
 	}
-	var r *request
-	if s := c.world.sessionByID[x.Session]; s != nil {
-		r = s.requests[x.Cxid]
-	}
+	r := c.requestOf(x)
 	switch {
-	case r == nil || !r.isWrite():
+	case r == nil:
 		return fmt.Errorf("%w: no client asked for it", errWrongTxn)
 	case r.position != 0:
 		return fmt.Errorf("%w: its request has run already, as %v", errWrongTxn, c.history[r.position-1].Zxid)
@@ -83,6 +83,47 @@ func (c *checker) replay(x *loggedTxn) error {
 	}
 	r.position = c.model.position
 	return c.replayRequest(r, x)
+}
+
+// requestOf returns nil if no write fits x. A client may have used the xid on several connections. Only the newest of
+// them may still take effect, but any may be refused.
+func (c *checker) requestOf(x *loggedTxn) *request {
+	s := c.world.sessionByID[x.Session]
+	if s == nil {
+		return nil
+	}
+	var newest, unexplained *request
+	for _, r := range s.requests[x.Cxid] {
+		switch {
+		case !r.isWrite(), r.sentAt > x.loggedAt:
+			continue
+		case r.reply != nil && r.reply.Zxid == x.Zxid && r.reply.Code == jute.SessionExpired:
+			return r
+		case r.reply == nil && r.position == 0 && r.kind != jute.OpCloseSession && unexplained == nil:
+			unexplained = r
+		}
+		newest = r
+	}
+	if outcome := outcomeOf(x); unexplained != nil && (outcome == jute.SessionMoved || outcome == jute.SessionExpired) {
+		if newest != unexplained {
+			c.world.count("write refused after its xid was used again")
+		}
+		return unexplained
+	}
+	return newest
+}
+
+func (c *checker) replayResume(x *loggedTxn) error {
+	life := c.lifetimes[x.Session]
+	switch isLive := life != nil && life.ended == 0; {
+	case x.IsResume() && isLive:
+		c.world.count("resume logged")
+	case x.IsResume() || outcomeOf(x) != jute.SessionExpired:
+		return fmt.Errorf("%w: a resume ends in %v", errWrongTxn, outcomeOf(x))
+	case isLive:
+		return c.checkNotEarly(x)
+	}
+	return nil
 }
 
 func (c *checker) replayRequest(r *request, x *loggedTxn) error {

@@ -121,6 +121,8 @@ func (c *checker) checkWriteOrder(s *session) error {
 		var laterWrite *request
 		for _, r := range slices.Backward(conn.requests) {
 			switch tookEffect := r.position != 0 && !r.wasRefused; {
+			case tookEffect && r.reply == nil && conn.wasDrained:
+				return fmt.Errorf("%w: xid %d took effect, and %v closed its connection in a drain without answering it", errService, r.xid, conn.server)
 			case tookEffect && r.position >= next:
 				return fmt.Errorf("%w: xid %d, %v, took effect as %v, after a later request of its session",
 					errOrder, r.xid, r.operation, c.history[r.position-1].Zxid)

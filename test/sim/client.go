@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"rookery/internal/testing/zktest"
@@ -48,7 +49,8 @@ type session struct {
 
 	// connections includes the attempts that failed.
 	connections []*connection
-	requests    map[jute.Xid]*request
+	// requests has those of each xid, oldest first.
+	requests map[jute.Xid][]*request
 	// toldExpiredAt is zero unless a handshake was refused.
 	toldExpiredAt instant
 }
@@ -140,6 +142,7 @@ func (c *client) lose(cause error) {
 	if w.promisesService() {
 		w.failf("%w: %s lost its connection to %v: %w", errService, c.name, c.connection.server, cause)
 	}
+	w.judgeLoss(c.connection)
 	c.leave(w.phase == storm && w.chance(0.2))
 }
 
@@ -155,6 +158,9 @@ func (c *client) leave(keepOpen bool) {
 	// What a read-only server has shown may never be committed, so nothing can be built on it.
 	if c.session != nil && (c.session.isClosing || conn.isReadOnly) {
 		c.session = nil
+	}
+	if first := slices.IndexFunc(conn.requests[conn.answered:], (*request).isWrite); first >= 0 && c.habits.reusesXids {
+		c.lastXid = conn.requests[conn.answered+first].xid - 1
 	}
 	c.connection, c.floodLeft = nil, 0
 	w.set(&c.alarm, w.now+w.upTo(tick/2))
@@ -183,7 +189,7 @@ func (c *client) onHandshake(reply *jute.ConnectReply) {
 	case c.session == nil:
 		c.session = &session{
 			id: reply.Session, timeout: c.habits.timeout,
-			watches: watchSet{}, connections: []*connection{conn}, requests: map[jute.Xid]*request{},
+			watches: watchSet{}, connections: []*connection{conn}, requests: map[jute.Xid][]*request{},
 		}
 		w.sessions, w.sessionByID[reply.Session] = append(w.sessions, c.session), c.session
 	}
@@ -211,7 +217,7 @@ func (c *client) send(o operation) *request {
 	if r.xid == 0 {
 		c.lastXid++
 		r.xid, encoded.Xid = c.lastXid, c.lastXid
-		c.session.requests[r.xid] = r
+		c.session.requests[r.xid] = append(c.session.requests[r.xid], r)
 	}
 	c.session.isClosing = c.session.isClosing || o.kind == jute.OpCloseSession
 	c.connection.send(r, encoded)

@@ -16,7 +16,9 @@ type connection struct {
 	// session is nil until the handshake has succeeded.
 	session               *session
 	isResumed, isReadOnly bool
-	handshake             exchange
+	// wasDrained means that its server closed it in planned work, with no fault about.
+	wasDrained bool
+	handshake  exchange
 
 	unsent, input   []byte
 	sentAt, heardAt instant

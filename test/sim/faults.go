@@ -7,6 +7,7 @@ import (
 
 	"rookery/internal/monitor/figures"
 	"rookery/jute"
+	"rookery/quorum/zab"
 )
 
 func (w *world) runStorm() {
@@ -50,6 +51,9 @@ func (w *world) heal() {
 		if s.instance != nil {
 			s.instance.disk.trap = nil
 		}
+		if in := s.instance; in != nil && in.peer != nil {
+			in.Go(in.pipeline.Undrain)
+		}
 	}
 	for _, c := range w.clients {
 		c.closeAbandoned()
@@ -60,10 +64,10 @@ func (w *world) heal() {
 
 var serverFaults = []weighted[func(*world, *server)]{
 	{3, (*world).cutPower}, {3, (*world).cutPowerAtDiskOperation}, {1, (*world).cutAllPower},
-	{2, (*world).killProcess}, {3, (*world).restartInOrder},
+	{2, (*world).killProcess}, {3, (*world).restartInOrder}, {3, (*world).stepDown}, {1, (*world).drainBriefly}, {1, (*world).rebalance},
 	{2, (*world).stall}, {1, (*world).jumpClock},
 	{2, (*world).stallDisk}, {1, (*world).failDisk}, {1, (*world).fillDisk},
-	{4, (*world).isolate}, {2, (*world).deposeUnnoticed}, {3, (*world).electBehindAMove}, {1, (*world).partition}, {2, (*world).cutOneWay}, {5, (*world).resetConnection},
+	{4, (*world).isolate}, {2, (*world).deposeUnnoticed}, {4, (*world).electBehindAMove}, {2, (*world).strikeTwice}, {1, (*world).partition}, {2, (*world).cutOneWay}, {5, (*world).resetConnection},
 }
 
 // strikeServer aims at the leader more often than at the others, and mostly with requests in flight.
@@ -123,7 +127,42 @@ func (w *world) killProcess(s *server) {
 
 func (w *world) restartInOrder(s *server) {
 	w.logf("%v is told to stop", s)
-	s.instance.stop()
+	s.instance.stop(oneOf(w.dice, 0, tick/4, 2*tick))
+}
+
+// stepDown names any server, or none.
+func (w *world) stepDown(s *server) {
+	if p := s.listener(); p != nil {
+		to := oneOf(w.dice, zab.AnyFollower, oneOf(w.dice, w.servers...).id)
+		w.logf("%v is told to step down", s)
+		p.Go(func() { _ = p.stepDown(to) })
+	}
+}
+
+func (w *world) drainBriefly(s *server) {
+	if in := s.instance; in.peer != nil {
+		in.Go(func() {
+			in.pipeline.Drain(drainRate)
+			in.sleep(w.outage() - w.now)
+			in.pipeline.Undrain()
+		})
+	}
+}
+
+func (w *world) rebalance(s *server) {
+	if p := s.listener(); p != nil {
+		p.Go(func() { p.Post(func(n *zab.Node) { _, _, _ = n.Rebalance(drainRate) }) })
+	}
+}
+
+// strikeTwice ends a leader, and then strikes again during the election or the sync, which may so be taken back.
+func (w *world) strikeTwice(s *server) {
+	oneOf(w.dice, w.killProcess, w.stepDown, w.resetConnection)(s)
+	w.after(w.spread(40*time.Millisecond, 4), func() {
+		if next := oneOf(w.dice, w.servers...); w.phase == storm && next.instance != nil {
+			oneOf(w.dice, w.killProcess, w.cutPower, w.isolate, w.resetConnection)(next)
+		}
+	})
 }
 
 func (w *world) stall(s *server) {
@@ -221,13 +260,13 @@ func (w *world) electBehindAMove(s *server) {
 	}
 	for _, c := range w.clients {
 		if c.isServed() && !c.isDeaf && c.connection.server != s {
-			c.moveAheadOfWrites(2*tick + w.upTo(tick))
+			c.moveAheadOfWrites(oneOf(w.dice, tick/2, 2*tick) + w.upTo(tick))
 		}
 	}
 	in := s.instance
 	w.after(tick/2, func() {
 		if w.phase == storm && !in.dead {
-			w.restartInOrder(s)
+			oneOf(w.dice, w.restartInOrder, w.killProcess, w.stepDown)(s)
 		}
 	})
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"log/slog"
 	"slices"
+	"time"
 
 	"rookery/internal/monitor/figures"
 	"rookery/internal/scheduler"
 	"rookery/pipeline"
+	"rookery/quorum/zab"
 )
 
 // instance is one process of a server. It puts the parts together as package server does.
@@ -23,6 +25,8 @@ type instance struct {
 	peer     *peer
 
 	isListening, isStopping bool
+	// retiresIn is the time that it may take to step down and drain before it stops.
+	retiresIn time.Duration
 	// changed wakes the main goroutine.
 	changed *signal
 }
@@ -68,6 +72,9 @@ func (in *instance) main() {
 }
 
 func (in *instance) shutDown() {
+	if in.retiresIn > 0 {
+		in.pipeline.Retire(drainRate, in.retiresIn, func() bool { return in.peer.stepDown(zab.AnyFollower) == nil })
+	}
 	in.pipeline.DrainWrites()
 	if in.peer != nil {
 		in.peer.leave()
@@ -92,9 +99,12 @@ func (in *instance) await(condition func() bool) {
 	}
 }
 
+// drainRate spreads a drain of a few clients over many steps.
+const drainRate = 100
+
 // stop is SIGTERM.
-func (in *instance) stop() {
-	in.isStopping = true
+func (in *instance) stop(retireIn time.Duration) {
+	in.isStopping, in.retiresIn = true, retireIn
 	in.changed.raise()
 }
 
@@ -106,7 +116,7 @@ func (in *instance) fail(cause error) {
 	default:
 		w.logf("%v stops: %v", in.server, cause)
 		w.count("server stopped by its disk")
-		in.stop()
+		in.stop(0)
 	}
 }
 

@@ -76,6 +76,9 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 			fmt.Fprintf(&details, " %v", attr)
 		}
 	}
+	if path == "log: syncing with the leader SNAP" {
+		in.server.snapAt = w.now
+	}
 	w.count(path)
 	w.logf("%v: %v %s%s", in.server, record.Level, record.Message, &details)
 	if record.Level >= slog.LevelError && !isExplained {

@@ -7,6 +7,7 @@ import (
 
 	"rookery/internal/model/membership"
 	"rookery/internal/replication"
+	"rookery/internal/scheduler"
 	"rookery/jute"
 	"rookery/quorum/wire"
 	"rookery/quorum/zab"
@@ -54,6 +55,7 @@ func (p *peer) run() {
 	scenario := &p.world.scenario
 	config := zab.Config{
 		ID: p.server.id, Members: p.known[0], Next: p.known[1], Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
+		Lease: lease, Sender: replication.NewSender(p.world.Uint64()),
 		LongestDiff: scenario.longestDiff, NearlyCaughtUp: scenario.nearlyCaughtUp, ObserverMasters: scenario.observerMasters,
 		Initialized: p.pipeline.Initialized(), Replica: p.replica, Host: p, Logger: p.logger,
 	}
@@ -81,6 +83,19 @@ func (p *peer) run() {
 func (p *peer) leave() {
 	p.isLeaving = true
 	p.wakeUp.raise()
+}
+
+// stepDown must run on a goroutine of the process.
+func (p *peer) stepDown(to membership.ServerID) (err error) {
+	answered := p.newSignal()
+	p.Post(func(n *zab.Node) {
+		n.StepDown(to, func(_ membership.ServerID, failure error) {
+			err = failure
+			answered.raise()
+		})
+	})
+	answered.Wait(scheduler.Never)
+	return err
 }
 
 // hasLeft closes every connection once the Node has stopped and its last messages are out.
@@ -204,22 +219,23 @@ type observedReplica struct {
 	server *server
 }
 
-func (r observedReplica) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
+func (r observedReplica) Lead(first jute.Zxid, tracing replication.Tracing, quorum replication.Leader) replication.Sequencer {
 	w := r.server.world
 	if _, led := w.leaders[first.Epoch()]; led {
 		w.failf("%w: epoch %d has a second leader", errDiverged, first.Epoch())
 	}
 	w.leaders[first.Epoch()] = leadership{server: r.server, began: w.now, base: r.History().Last()}
-	w.lastChangeOfRole = w.now
+	w.lastChangeOfRole, r.server.serviceStarts = w.now, append(r.server.serviceStarts, w.now)
 	if base := r.History().Last(); base.Counter() == w.scenario.epochLength && base.Counter() != 0 {
 		w.count("epoch used up")
 	}
-	return r.Replica.Lead(first, quorum)
+	return r.Replica.Lead(first, tracing, quorum)
 }
 
-func (r observedReplica) Follow(observer bool, leader replication.Uplink) replication.Learner {
-	r.server.world.lastChangeOfRole = r.server.world.now
-	return r.Replica.Follow(observer, leader)
+func (r observedReplica) Follow(observer bool, tracing replication.Tracing, leader replication.Uplink) replication.Learner {
+	s, w := r.server, r.server.world
+	w.lastChangeOfRole, s.serviceStarts = w.now, append(s.serviceStarts, w.now)
+	return r.Replica.Follow(observer, tracing, leader)
 }
 
 func (r observedReplica) StopServing() {

@@ -155,6 +155,8 @@ func (s *polledSocket) Watch(old, wanted reactor.Interest) error {
 	return nil
 }
 
+func (s *polledSocket) CloseWrite() { s.closeWrite() }
+
 func (s *polledSocket) Close(reason error) {
 	s.machine.world.logf("%v closes a client's connection: %v", s.poller.instance.server, reason)
 	s.close()

@@ -19,6 +19,8 @@ const (
 	recovery
 	// calm promises that requests are answered promptly, and that no connection is lost.
 	calm
+	// disturbance has one planned or clean change at a time, which clients must not notice. See disturbances.go.
+	disturbance
 )
 
 const (
@@ -33,7 +35,7 @@ const (
 func simulate(seed uint64, logs io.Writer) *world {
 	w := newWorld(seed, logs)
 	defer w.close()
-	for _, part := range []func(){w.runStorm, w.awaitRecovery, w.takeTurns, w.floodBesideBystander, w.awaitExpiries, w.finish} {
+	for _, part := range []func(){w.runStorm, w.awaitRecovery, w.takeTurns, w.floodBesideBystander, w.disturb, w.awaitExpiries, w.finish} {
 		if w.violation == nil {
 			part()
 		}

@@ -18,6 +18,8 @@ const (
 	tick      = 200 * time.Millisecond
 	initLimit = 5
 	syncLimit = 3
+	// lease is long for such a syncLimit, since heartbeats take steps.
+	lease = 2 * tick
 )
 
 // withholdNothing is a limit that makes a frontend work out from the tree whatever its held connections miss.

@@ -23,8 +23,10 @@ type server struct {
 	// instance is nil while no process runs. restart then starts one.
 	instance *instance
 	restart  timer
-	// serviceEnds are the instants at which it left a leader's service or its own.
-	serviceEnds []instant
+	// serviceEnds are the instants at which it left a leader's service or its own, and serviceStarts those at which it began one.
+	serviceEnds, serviceStarts []instant
+	// snapAt is when it was last sent a SNAP.
+	snapAt instant
 }
 
 const unlimited = -1
@@ -91,6 +93,13 @@ func (s *server) acceptClient(arrival *socket) bool {
 
 func (s *server) stoppedServingBetween(from, to instant) bool {
 	return slices.ContainsFunc(s.serviceEnds, func(end instant) bool { return from <= end && end <= to })
+}
+
+// wasOutOfServiceFor reports whether the server has had no role for that long at a stretch, since an instant.
+func (s *server) wasOutOfServiceFor(d time.Duration, since instant) bool {
+	return slices.ContainsFunc(s.serviceEnds, func(end instant) bool {
+		return end >= since && end+d <= s.world.now && !slices.ContainsFunc(s.serviceStarts, func(start instant) bool { return end <= start && start < end+d })
+	})
 }
 
 // memberships returns what a start finds in the files.

@@ -92,6 +92,10 @@ var rarePaths = []string{
 	"log: syncing with the leader DIFF", "log: syncing with the leader TRUNC", "log: syncing with the leader SNAP",
 	"txns that were logged and never committed", "observer turned to a follower", "reconfig",
 	"leader deposed without its knowledge", "epoch used up", "standalone counter carried into the epoch",
+	// Elections and planned work.
+	"write answered through an election", "sync answered through an election", "rookery_resent_batches_total", "resume logged",
+	"write refused after its xid was used again", "connection closed because a SNAP hid the history",
+	"log: stepping down", "log: rebalancing", "connection drained", "request to a server that had lost its lease",
 	// The disk.
 	"log: wrote a snapshot", "log: purged old snapshots and logs", "log: removing an empty txn log",
 	"log: cannot write a snapshot; the log still holds everything", "rookery_space_purges_total", "rookery_space_waits_total",

@@ -13,9 +13,11 @@ type habits struct {
 	// It sends up to burst requests at once, up to pause apart.
 	pause time.Duration
 	burst int
-	// writes is the share of its requests that change something. A client that only reads can be held through an election.
+	// writes is the share of its requests that change something.
 	writes         float64
 	allowsReadOnly bool
+	// reusesXids gives the first requests on each connection the xids that got no reply on the one before.
+	reusesXids bool
 	// isOperator makes it log in as the super user.
 	isOperator bool
 }
@@ -28,6 +30,7 @@ func randomHabits(w *world) habits {
 		pause:          oneOf[time.Duration](w.dice, 1, 1, 3) * tick / 2,
 		burst:          oneOf(w.dice, 1, 2, 4, 8, 24),
 		writes:         oneOf(w.dice, 0, 0.2, 0.5, 0.5, 0.9),
+		reusesXids:     w.chance(0.4),
 		allowsReadOnly: w.scenario.readOnly && w.chance(0.7),
 	}
 }

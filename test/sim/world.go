@@ -36,6 +36,8 @@ type world struct {
 	dice
 	scenario scenario
 	phase    phase
+	// disturbance is the one under way, in that phase.
+	disturbance ongoing
 
 	servers []*server
 	clients []*client

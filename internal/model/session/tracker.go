@@ -7,8 +7,18 @@ import (
 	"rookery/jute"
 )
 
-// Route is the way by which a session's requests reach the leader: a learner's link, or Local.
+// Route is the way by which a session's requests reach the leader: a learner's link, the sender of a marked stream, or Local.
 type Route = replication.LinkID
+
+// RouteOf returns the route of a request that came by a link. A marked stream keeps its route when its sender
+// reconnects, and an observer's differs from that of its master.
+func RouteOf(link replication.LinkID, stream replication.Stream) Route {
+	const aboveEveryLink = 1 << 62
+	if stream.IsMarked() {
+		return aboveEveryLink | Route(stream.Sender())
+	}
+	return link
+}
 
 const (
 	// Local is the route of the leader's own clients.

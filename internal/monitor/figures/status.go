@@ -30,7 +30,7 @@ type Status struct {
 
 	Nodes, Ephemerals, DataBytes, Watches              int64
 	Connections, GlobalSessions, LocalSessions         int64
-	Outstanding, WaitingHandshakes                     int64
+	Outstanding, WaitingHandshakes, Resent             int64
 	Refused, FailedHandshakes, Expired                 int64
 	DigestMismatches, AuditDropped                     int64
 	Disconnects, LimitsReached, QueueBytes, QueuedTxns []Count

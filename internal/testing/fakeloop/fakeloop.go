@@ -84,6 +84,8 @@ type Socket struct {
 	Unread, Got []byte
 	Room        int
 	Watched     reactor.Interest
+	// OutputEnded means that the loop has called CloseWrite.
+	OutputEnded bool
 	// Reason is why the loop closed it.
 	Reason error
 
@@ -125,6 +127,9 @@ func (s *Socket) Watch(old, wanted reactor.Interest) error {
 	s.Watched = wanted
 	return nil
 }
+
+// CloseWrite implements reactor.Socket.
+func (s *Socket) CloseWrite() { s.OutputEnded = true }
 
 // Close implements reactor.Socket.
 func (s *Socket) Close(reason error) { s.Watched, s.Reason = 0, reason }

@@ -45,9 +45,9 @@ func Frames(requests ...zktest.Request) (frames []byte) {
 	return frames
 }
 
-// Job returns a job of a new connection of Session, on the first frontend.
+// Job returns a job of a new connection of Session, on the first frontend, sent in a Service without tracing.
 func Job(requests ...zktest.Request) *message.Job {
-	return &message.Job{Conn: &message.Conn{Session: Session, TimeoutMillis: TimeoutMillis}, Unanswered: Frames(requests...)}
+	return &message.Job{Conn: &message.Conn{Session: Session, TimeoutMillis: TimeoutMillis}, Unanswered: Frames(requests...), SentIn: new(message.Service)}
 }
 
 // Handshake returns the request that a frontend makes of a createSession or a resume.

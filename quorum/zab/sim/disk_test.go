@@ -284,11 +284,12 @@ func (d *disk) Snapshot() replication.Snapshot {
 	return snapshot{label: d.zxidOf(d.applied), state: d.applied}
 }
 
+func (d *disk) HasRoom() bool { return !d.stalled }
+
 // The rest of a Disk is for the links of a real host, and the state machine must not use it.
 
 func (d *disk) OnLogged(func(jute.Zxid)) { panic("the Node called OnLogged") }
 func (d *disk) OnProgress(func())        { panic("the Node called OnProgress") }
-func (d *disk) HasRoom() bool            { panic("the Node called HasRoom") }
 func (d *disk) Receive(jute.Zxid, *bufio.Reader) (func() error, error) {
 	panic("the Node called Receive")
 }

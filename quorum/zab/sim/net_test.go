@@ -118,6 +118,8 @@ type end struct {
 	// snap is a SNAP packet that waits for its snapshot.
 	snap *wire.Message
 	java javaRules
+	// reachesJava means that the far server was like Java when the link was made.
+	reachesJava bool
 	// sequencer is set on the accepting end, once requests may come.
 	sequencer replication.Sequencer
 }
@@ -172,7 +174,7 @@ func (h host) Dial(id membership.ServerID) replication.LinkID {
 func (h host) dial(id membership.ServerID, announce func(*zab.Node, replication.LinkID)) replication.LinkID {
 	s, w, to := h.server, h.world, h.world.server(id)
 	near, far := w.newEnd(s), w.newEnd(to)
-	near.far, far.far = far, near
+	near.far, far.far, near.reachesJava, far.reachesJava = far, near, to.likeJava, s.likeJava
 	if s.node == nil && !s.booting {
 		return near.link
 	}
@@ -240,7 +242,7 @@ func (e *end) send(m wire.Message) {
 		m.Data = m.Data[:4]
 	}
 	e.hideOrigins(&m)
-	if m.Type == wire.Keyring && e.far.server.likeJava {
+	if (m.Type >= wire.Keyring || m.Data != nil && (m.Type == wire.Ack || m.Type == wire.UpToDate)) && e.reachesJava {
 		w.failf("%w: server %d sends %v to Java", errProtocol, e.server.id, m.Type)
 	}
 	w.bug.alterMessage(&m)

@@ -25,7 +25,7 @@ var syncRequest = wire.AppendPacket(nil, wire.Request, -1, jute.AppendInt32(make
 // askLeader forwards a sync, and returns the txn that its answer must directly follow, or nil if it is lost.
 // The request travels at once, through the real relay if it passes an observer master.
 func (s *server) askLeader() (after *entry) {
-	if s.uplink == nil {
+	if s.uplink == nil || !s.serving {
 		return nil
 	}
 	s.world.syncedAfter = nil
@@ -36,6 +36,9 @@ func (s *server) askLeader() (after *entry) {
 func (e *end) Unsent() int64 { return 0 }
 
 func (e *end) Forward(packets []byte) {
+	if e == nil { // The link has failed, and the Node has yet to hear of it.
+		return
+	}
 	if far := e.far; !far.closed && far.sequencer != nil && !far.sequencer.Forwarded(far.link, packets) {
 		e.server.world.failf("%w: server %d refused a sync from server %d", errProtocol, far.server.id, e.server.id)
 	}

@@ -47,6 +47,12 @@ type server struct {
 	routes [maxServers]route
 
 	serving bool
+	// answersUntil, isDraining, connections and rebalanced are for replication.Clients.
+	answersUntil zab.Instant
+	isDraining   bool
+	connections  int32
+	rebalanced   []replication.Rebalance
+	tracing      replication.Tracing
 	// quorum is set while it leads. proposed and next are its sequencer's.
 	quorum   replication.Reconfigurer
 	proposed *entry
@@ -93,6 +99,7 @@ func (s *server) boot() {
 	}
 	s.node = zab.Start(zab.Config{
 		ID: s.id, Members: s.members, Next: s.proposal, Store: store, Tick: tick, InitLimit: initLimit, SyncLimit: syncLimit,
+		Lease: lease, Sender: replication.NewSender(w.rand.Uint64()),
 		LongestDiff: w.longestDiff, NearlyCaughtUp: w.nearlyCaughtUp, ObserverMasters: w.observerMasters,
 		Initialized: s.initialized, JavaPasswords: s.wantsJava, Replica: replica{s.disk, service{s}}, Host: host{s},
 		Logger: slog.New(alarmHandler{w.logger(s.id).Handler(), s}),
@@ -199,7 +206,7 @@ func (s *server) write(count int) {
 // service is the server as a replication.Service and Learner.
 type service struct{ s *server }
 
-func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Sequencer {
+func (v service) Lead(first jute.Zxid, tracing replication.Tracing, quorum replication.Leader) replication.Sequencer {
 	s, w, d := v.s, v.s.world, v.s.disk
 	if s.node == nil && !s.booting {
 		return nil
@@ -220,19 +227,21 @@ func (v service) Lead(first jute.Zxid, quorum replication.Leader) replication.Se
 	}
 	w.leaders[first.Epoch()] = s
 	s.serving, s.wiped, s.quorum, s.proposed, s.next = true, false, quorum.(replication.Reconfigurer), d.applied, first
-	s.changed = 0
+	s.changed, s.answersUntil = 0, math.MaxInt64
+	s.tracing = tracing
 	s.beginRole()
 	s.answerClient(first.Epoch(), d.applied)
 	w.show(s, d.applied)
 	return sequencer{s}
 }
 
-func (v service) Follow(observer bool, leader replication.Uplink) replication.Learner {
+func (v service) Follow(observer bool, tracing replication.Tracing, leader replication.Uplink) replication.Learner {
 	if s := v.s; s.node != nil {
 		if self, _ := s.members.Member(s.id); observer != self.Observer {
 			s.world.failf("%w: server %d serves in the wrong role", errProtocol, s.id)
 		}
-		s.serving, s.wiped, s.forwarder = true, false, leader
+		s.serving, s.wiped, s.forwarder, s.answersUntil = true, false, leader, math.MaxInt64
+		s.tracing = tracing
 		s.answerClient(s.disk.current, s.disk.committed)
 		s.world.show(s, s.disk.committed)
 	}

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"rookery/internal/model/membership"
 	"rookery/quorum/wire"
+	"rookery/quorum/zab"
 )
 
 var (
@@ -111,7 +113,7 @@ func (w *world) strike(victim *server) {
 		return
 	}
 	outage := w.upTo(tick << w.rand.IntN(5))
-	switch w.rand.IntN(16) {
+	switch w.rand.IntN(18) {
 	case 0, 1, 2:
 		victim.crash()
 		victim.wantsJava = w.chance(0.15)
@@ -152,6 +154,8 @@ func (w *world) strike(victim *server) {
 		if w.canLoseADisk() {
 			victim.wipe()
 		}
+	case 16, 17:
+		victim.stepDown([]membership.ServerID{zab.AnyFollower, w.anyServer().id}[w.rand.IntN(2)])
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 	tick      = 100 * time.Millisecond
 	initLimit = 10
 	syncLimit = 4
+	// lease is long for such a syncLimit, since heartbeats take steps.
+	lease = 3 * tick
 	// patience is how much simulated time anything that should happen may take.
 	patience = 30 * time.Second
 	// maxSteps catches a livelock in which time stands still.
