@@ -160,7 +160,7 @@ func (p *Pipeline) buildStages() (err error) {
 	}
 
 	sequenceOptions := sequence.Options{
-		Tick: c.Tick, MaxBuffer: c.MaxBuffer, ExtendedTypes: c.ExtendedTypes, EnforceQuota: c.EnforceQuota, Reconfig: c.Reconfig, EpochLength: c.EpochLength,
+		Tick: c.Tick, MaxBuffer: c.MaxBuffer, ExtendedTypes: c.ExtendedTypes, EnforceQuota: c.EnforceQuota, Reconfig: c.Reconfig, EpochLength: uint32(c.EpochLength),
 		Containers: sequence.ContainerOptions{CheckInterval: c.ContainerCheckInterval, MaxNeverUsed: c.ContainerMaxNeverUsed, MaxPerMinute: c.ContainerMaxPerMinute},
 	}
 	var roleOptions role.Options

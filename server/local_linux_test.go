@@ -25,9 +25,9 @@ func TestLocalSessionsCostNoTxnAndStayOnTheirServer(t *testing.T) {
 	for i, mode := range modes {
 		home, away := e.inMode(mode), e.inMode(modes[(i+1)%len(modes)])
 		c := home.connect()
+		wantExpired(t, away, c.Resume())
 		before := c.Set("/", "").Mzxid
 		home.connect().OK(zktest.CloseSession())
-		wantExpired(t, away, c.Resume())
 		c = zktest.ConnectWith(t, home.Addr(), c.Resume())
 		c.Want(jute.EphemeralOnLocalSession, zktest.Create("/e", nil, jute.Ephemeral))
 		if after := c.Set("/", "").Mzxid; after != before+1 {

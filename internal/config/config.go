@@ -94,8 +94,8 @@ type Config struct {
 	// Reactors is zero for one per core.
 	Reactors int
 	// EpochLength, if not zero, ends each epoch after that many txns instead of
-	// four billion. No setting sets it; it lets a test reach the rollover.
-	EpochLength uint32
+	// four billion, so that a rollover can be rehearsed.
+	EpochLength int
 
 	// ServerID is the number in myid. A standalone server has 1, which Java puts
 	// in the top byte of its session ids.

@@ -130,6 +130,7 @@ func serverKeys() []key {
 		{"syncLimit", "", fileOnly, number(0, maxInt, func(r *reader) *int { return &r.ensemble.SyncLimit })},
 		{"quorumListenOnAllIPs", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.ListenOnAllIPs })},
 		{"tcpKeepAlive", "false", 0, boolean(func(r *reader) *bool { return &r.ensemble.TCPKeepAlive })},
+		{"rookery.epochLength", "", eitherFlag, number(1000, maxInt, func(r *reader) *int { return &r.EpochLength })},
 		{"leaderServes", "yes", 0, yesOrNo(func(r *reader) *bool { return &r.ensemble.LeaderServes })},
 		{"readonlymode.enabled", "false", bareFlag | guard, boolean(func(r *reader) *bool { return &r.ensemble.ReadOnly })},
 		{"localSessionsEnabled", "false", fileOnly | guard, boolean(func(r *reader) *bool { return &r.ensemble.LocalSessions })},

@@ -239,10 +239,10 @@ func holdLostSessions(t *testing.T, others cluster.Kind) {
 		t.Errorf("the version is %d: the old connection has written", version)
 	}
 
-	// The first write may cost a held connection, but never its session, and must not happen twice.
+	// After a Java leader, the first write costs a held connection, but never its session, and must not happen twice.
 	stayed.OK(zktest.Exists("/lock2", false))
 	write := zktest.SetData("/lock2", nil, 0)
-	if r, err := stayed.Do(write); zktest.IsClosed(err) {
+	if r, err := stayed.Do(write); zktest.IsClosed(err) && others == cluster.Java {
 		zktest.ConnectWith(t, a.holder.Addr, stayed.Resume()).OK(write)
 	} else if err != nil || r.Code != jute.OK {
 		t.Errorf("the first write got %v, %v", r, err)

@@ -211,7 +211,7 @@ var baseConfig = sync.OnceValue(func() *config.Config {
 
 func (s *scenario) configOf(server *server) *config.Config {
 	c := *baseConfig()
-	c.Reactors, c.Limits, c.EpochLength = s.reactors, s.clientLimits, s.epochLength
+	c.Reactors, c.Limits, c.EpochLength = s.reactors, s.clientLimits, int(s.epochLength)
 	c.SnapCount, c.PurgeInterval, c.PreAllocBytes = s.snapCount, s.purgeInterval, s.preAlloc
 	c.MaxBuffer, c.MaxClientCnxns = s.maxBuffer(), 0
 	if s.isStandalone() {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -353,4 +354,24 @@ func tail(log string) string {
 		lines = lines[:min(len(lines), crashed+shown-5)]
 	}
 	return strings.Join(lines[max(0, len(lines)-shown):], "\n")
+}
+
+// Admin runs an action of `rookery admin` as the server's operator would, and returns what it prints.
+func (s *Server) Admin(args ...string) (string, error) {
+	binary, err := rookeryBinary()
+	if err != nil {
+		return "", err
+	}
+	out, err := exec.Command(binary, slices.Concat([]string{"admin", "--config", filepath.Join(s.dir, "zoo.cfg")}, args)...).CombinedOutput()
+	return string(out), err
+}
+
+// MustAdmin is Admin for an action that must succeed.
+func (s *Server) MustAdmin(args ...string) string {
+	s.t.Helper()
+	out, err := s.Admin(args...)
+	if err != nil {
+		s.t.Fatalf("%v: rookery admin %v: %v: %s", s, args, err, out)
+	}
+	return out
 }

@@ -39,6 +39,22 @@ func (l *Load) Check(tree zktest.Tree) {
 	}
 }
 
+// CheckAllAnswered verifies that every write which took effect got its reply.
+func (l *Load) CheckAllAnswered(tree zktest.Tree) {
+	l.t.Helper()
+	traces, err := readTraces(tree)
+	if err != nil {
+		l.t.Fatal(err)
+	}
+	for _, w := range l.writers {
+		for _, op := range w.history {
+			if _, applied := traces[op.name]; applied && op.end == 0 {
+				l.t.Errorf("a write took effect and was not answered: %+v", op)
+			}
+		}
+	}
+}
+
 // trace is what a write left in the tree.
 type trace struct {
 	zxid    jute.Zxid
