@@ -57,7 +57,7 @@ func TestEveryActionNeedsTheOwnersLogin(t *testing.T) {
 		f.wantHTTP(http.StatusMethodNotAllowed, "/rookery/"+action.Name, superLogin, nil)
 	}
 	f.wantRefusal("nonesuch", "", "has no action")
-	f.wantRefusal("log-level", "levle=debug", `no argument "levle"`)
+	f.wantRefusal("log-level", "name=debug", `no argument "name"`)
 	f.wantHTTP(http.StatusUnsupportedMediaType, "/rookery/log-level", superLogin, []byte(`{"level": "debug"}`))
 }
 

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -17,6 +18,8 @@ import (
 // httpPorts are the AdminServer, the Prometheus endpoint and the admin socket. Each is nil while off.
 type httpPorts struct {
 	admin, metrics, secureMetrics, socket *admin.Listener
+	// stopHistory is nil without the AdminServer.
+	stopHistory context.CancelFunc
 }
 
 func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger *slog.Logger) (err error) {
@@ -30,6 +33,9 @@ func (h *httpPorts) open(monitor *admin.Monitor, settings *config.Config, logger
 		switch {
 		case err == nil:
 			logger.Info("the AdminServer is listening", "address", h.admin.Addr())
+			var running context.Context
+			running, h.stopHistory = context.WithCancel(context.Background())
+			go monitor.KeepHistory(running.Done())
 		case a.Asked:
 			return fmt.Errorf("AdminServer: %w; %s", err, advice)
 		default: // Much else uses port 8080, and nobody has asked for it here.
@@ -71,6 +77,9 @@ func (h *httpPorts) openSocket(monitor *admin.Monitor, settings *config.Admin, l
 }
 
 func (h *httpPorts) close() {
+	if h.stopHistory != nil {
+		h.stopHistory()
+	}
 	for _, listener := range []*admin.Listener{h.admin, h.metrics, h.secureMetrics, h.socket} {
 		if listener != nil {
 			listener.Close()

@@ -15,11 +15,22 @@ import (
 
 var logLevels = []slog.Level{slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError}
 
-// leveledHandler lets an operator overrule the level of the logger that the server was given.
+// leveledHandler lets an operator overrule the level of the logger that the server was given, and the console see its lines.
 type leveledHandler struct {
 	slog.Handler
 	// level holds nil until an operator sets one.
 	level *atomic.Pointer[slog.Level]
+	note  func(slog.Record)
+}
+
+func (s *Server) wrapLogger(given *slog.Logger) *slog.Logger {
+	// The monitor needs this logger, and is made before anything uses it.
+	return slog.New(leveledHandler{given.Handler(), &s.logLevel, func(line slog.Record) { s.monitor.NoteLogLine(line) }})
+}
+
+func (h leveledHandler) Handle(ctx context.Context, line slog.Record) error {
+	h.note(line)
+	return h.Handler.Handle(ctx, line)
 }
 
 func (h leveledHandler) Enabled(ctx context.Context, level slog.Level) bool {

@@ -104,7 +104,7 @@ func start(settings *config.Config, fs vfs.FS, logger *slog.Logger) (*Server, er
 		runtime.GOMAXPROCS(2)
 	}
 	s := &Server{settings: settings, logger: logger, serving: make(chan struct{}), stopping: make(chan struct{}), done: make(chan struct{})}
-	s.logger = slog.New(leveledHandler{logger.Handler(), &s.logLevel})
+	s.logger = s.wrapLogger(logger)
 	if err := s.open(fs); err != nil {
 		return nil, err
 	}

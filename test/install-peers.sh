@@ -6,7 +6,7 @@ set -eu
 
 [ $# -gt 0 ] || set -- zookeeper zookeeper-bin libsnappy-java libslf4j-java \
 	python3-kazoo python3-pure-sasl libcurator-recipes-java default-jdk-headless \
-	python3-kerberos krb5-kdc krb5-admin-server krb5-user haproxy prometheus zktop curl openssl tmux
+	python3-kerberos krb5-kdc krb5-admin-server krb5-user haproxy prometheus zktop curl openssl tmux chromium
 
 missing=
 for package; do

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"rookery/internal/testing/zktest"
 )
 
 // wantOutput runs a command to its end, and wants success and a match of pattern in what it prints.
@@ -21,6 +23,21 @@ func wantOutput(t *testing.T, dir, pattern string, args ...string) {
 	if err != nil || !regexp.MustCompile(pattern).Match(out) {
 		t.Errorf("%q printed %q, %v; want %s", args, out, err, pattern)
 	}
+}
+
+func TestTopShowsAWholeDevEnsemble(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	dev := startCommand(t, dir, "", "dev", "--servers", "3", "--base-port", "0", "--data-dir", "data")
+	dev.lastWord()
+	zktest.WaitFor(t, "the members to share their secret", func() bool {
+		p := startCommand(t, dir, "", "top", "--once", "--socket", "data/participant-1/admin.sock")
+		out, _ := io.ReadAll(p.stdout) // wantExit reports a failure.
+		p.wantExit(0, "")
+		return t.Failed() || strings.Count(string(out), "follower") == 2 && strings.Contains(string(out), "leader")
+	})
+	startCommand(t, dir, "", "top", "--by", "noise").wantExit(1, "--by is one of requests, bytes")
+	dev.stop(os.Interrupt, "")
 }
 
 func TestAdminNeedsOnlyTheConfigFile(t *testing.T) {

@@ -194,6 +194,7 @@ func (e devEnsemble) settings(id int, ports []int) map[string]string {
 		"maxClientCnxns":         "0",
 		"extendedTypesEnabled":   "true",
 		"4lw.commands.whitelist": "*",
+		"rookery.adminSocket":    "auto",
 	}
 	for i := range e.size() {
 		member := launch.Member{ClientPort: ports[i], QuorumPort: ports[e.size()+i], ElectionPort: ports[2*e.size()+i]}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
@@ -107,6 +106,6 @@ func serveOptions(args []string) (server.Options, error) {
 		"clientPortAddress":      "127.0.0.1",
 		"clientPort":             "2181",
 		"4lw.commands.whitelist": "ruok,srvr,isro",
-		"rookery.adminSocket":    filepath.Join(localDataDir, config.AdminSocketName),
+		"rookery.adminSocket":    "auto",
 	}}, nil
 }

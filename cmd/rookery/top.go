@@ -69,7 +69,7 @@ func (f *topFlags) run(ctx context.Context, out io.Writer) error {
 	}
 	for isFirst := true; ; isFirst = false {
 		report, err := askTop(ctx, servers)
-		if !f.once && ctx.Err() != nil {
+		if !f.once && errors.Is(ctx.Err(), context.Canceled) {
 			return nil
 		}
 		if err != nil && isFirst { // Later, the server may be restarting.
@@ -129,6 +129,9 @@ func (f *topFlags) print(out io.Writer, report *top.Report) error {
 			_, height, _ := term.GetSize(int(out.(*os.File).Fd())) // Zero leaves the rows as they are.
 			for ; f.rows == 0 && rows > 1 && height > 0 && strings.Count(text, "\n")+2 > height; text = report.Text(measure, rows) {
 				rows--
+			}
+			if lines := strings.SplitAfter(text, "\n"); height > 2 && len(lines) > height-2 { // Or the top would scroll away.
+				text = strings.Join(lines[:height-2], "")
 			}
 			heading = clearScreen + heading
 		} else {

@@ -2,20 +2,20 @@ package config
 
 import "path/filepath"
 
-// AdminSocketName is the socket's name in dataDir. Java, and the tools that read data, look only in version-2.
-const AdminSocketName = "admin.sock"
+// adminSocketName is the socket's name in dataDir. Java, and the tools that read data, look only in version-2.
+const adminSocketName = "admin.sock"
 
 const adminSocketKey = "rookery.adminSocket"
 
 // finishAdminSocket gives a server without a zoo.cfg none unless it asks: a program that embeds one expects no socket.
 func (r *reader) finishAdminSocket() error {
 	a := &r.Admin
-	a.SocketAsked = r.isSet(adminSocketKey)
+	a.SocketAsked = r.isSet(adminSocketKey) && a.Socket != "auto"
 	switch {
 	case a.Socket == "none":
 		a.Socket = ""
-	case !a.SocketAsked && r.file != "":
-		a.Socket = filepath.Join(r.DataDir, AdminSocketName)
+	case a.Socket == "auto", !a.SocketAsked && r.file != "":
+		a.Socket = filepath.Join(r.DataDir, adminSocketName)
 	}
 	return nil
 }

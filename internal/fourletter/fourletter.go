@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// maxAnswer bounds what is read of an answer. The rest is dropped.
-const maxAnswer = 1 << 20
+// maxAnswer bounds what is read of an answer. The rest is dropped. A member's part of `rookery top` can take a few MiB.
+const maxAnswer = 16 << 20
 
 // Ask sends a command to a client port and returns the answer, or as much as came
 // before ctx ended. The connection is plain if config is nil.

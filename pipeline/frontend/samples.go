@@ -21,6 +21,8 @@ const (
 	periodsKept                = 8
 	// maxAwaited bounds the samples that wait for their reply. Past it, the oldest goes without.
 	maxAwaited = 64
+	// maxKeptWhoBytes bounds the identities that a sample keeps in memory after its connection has closed.
+	maxKeptWhoBytes = 2 << 10
 )
 
 // Where the parts of a reply start, from its length on.
@@ -55,6 +57,9 @@ func (s *samples) prepare(frontends, index int) {
 func (c *connection) describeRequest(to *figures.Request, r request.Request) {
 	to.At, to.Session, to.Remote, to.Who, to.Op = c.f.loop.Now(), c.Session, c.socket.RemoteAddr(), c.who, r.Op
 	to.SetPath(r.FirstPath())
+	if c.whoBytes > maxKeptWhoBytes {
+		to.Who = nil
+	}
 }
 
 // sample keeps a request that the Sampler has picked. reply is empty if the request has been sent on.

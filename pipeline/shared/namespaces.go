@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// MaxNamespaces have figures of their own. The rest, and those with a long name, count under OtherNamespaces.
-	MaxNamespaces     = 100
+	// MaxNamespaces have figures of their own.
+	MaxNamespaces = 100
+	// OtherNamespaces counts the rest, and those with a long name.
 	OtherNamespaces   = "_other_"
 	maxNamespaceBytes = 100
 	// sampledTxns is how many txns are looked at in each SamplingPeriod.

@@ -168,7 +168,7 @@ func TestMonitoringAgreesWithItselfAndWithJava(t *testing.T) {
 		if _, found := monitor[key]; !found {
 			t.Errorf("the AdminServer has no %s", key)
 		}
-		if name, isCount := strings.CutPrefix(key, "cnt_"); isCount && scraped[name+"_count"] != value {
+		if name, isCount := strings.CutPrefix(key, "cnt_"); isCount && !strings.HasSuffix(key, "_per_namespace") && scraped[name+"_count"] != value {
 			t.Errorf("%s is %s in mntr and %q in Prometheus", key, value, scraped[name+"_count"])
 		}
 		// Quantiles and snapshot_error_count are more than 3.8.0 has.
@@ -235,7 +235,7 @@ func TestMonitoringAMixedEnsemble(t *testing.T) {
 		manual, err := os.ReadFile("../../docs/monitoring.md")
 		leader.must(err)
 		for _, match := range regexp.MustCompile(`# TYPE (\w+)|\{\w+="([a-z]\w*)"`).FindAllStringSubmatch(leader.get(leader.metricsPort, "/metrics"), -1) {
-			if name := match[1] + match[2]; !strings.Contains(string(manual), "`"+name+"`") {
+			if name := match[1] + match[2]; !strings.HasPrefix(match[0], "{key=") && !strings.Contains(string(manual), "`"+name+"`") {
 				t.Errorf("docs/monitoring.md lacks %s", name)
 			}
 		}

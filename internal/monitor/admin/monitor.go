@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"rookery/internal/config"
+	"rookery/internal/monitor/console"
 	"rookery/internal/monitor/figures"
 	"rookery/internal/monitor/top"
 	"rookery/internal/release"
@@ -82,6 +83,9 @@ type Monitor struct {
 
 	observer             *top.Observer
 	ofEnsemble, forPeers recent[*top.Report]
+	members              recent[[]memberState]
+	history              console.History
+	warnings             console.Warnings
 	// limits is config as `rookery admin limit` has changed it.
 	limits atomic.Pointer[config.Config]
 }

@@ -105,8 +105,9 @@ func (m *Monitor) findPeer(member, self membership.Member) *peer {
 	ownHost, _, _ := net.SplitHostPort(self.QuorumAddr)
 	plain, secure := m.source.Ports()
 	switch {
+	case isLoopback(member.ClientHost) && !isLoopback(host) && host != ownHost: // That address would lead to this server.
 	case member.ClientPort != 0:
-		if ip := net.ParseIP(member.ClientHost); !ip.IsUnspecified() && !ip.IsLoopback() && member.ClientHost != "localhost" {
+		if !net.ParseIP(member.ClientHost).IsUnspecified() {
 			host = member.ClientHost
 		}
 		p.address = net.JoinHostPort(host, strconv.Itoa(member.ClientPort))
@@ -121,10 +122,12 @@ func (m *Monitor) findPeer(member, self membership.Member) *peer {
 	return p
 }
 
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
 // ask words its errors for anyone to read: they name no address.
 func (p *peer) ask(ctx context.Context, command string) (string, error) {
 	if p.address == "" {
-		return "", errors.New("its server.N line names no client port")
+		return "", errors.New("its server.N line names no client port that this server can reach")
 	}
 	answer, err := fourletter.Ask(ctx, p.address, command, p.secure)
 	switch {

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"rookery/internal/monitor/console"
 )
 
 // ReadyPath is the readiness route, on the AdminServer's port and on that of the metrics.
@@ -51,10 +53,14 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		serveProfile(w, r, profile)
+	case path == overviewPath:
+		m.serveOverview(w, r)
 	case acting && action != "" && (!commanded || findCommand(name) == nil): // admin.commandURL may be anything.
 		m.serveRemoteAction(w, r, action)
 	case path == settings.CommandURL, commanded && name == "":
 		m.listCommands(w)
+	case path == "/", path == consolePath:
+		console.ServePage(w, r)
 	case commanded:
 		m.serveCommand(w, r, name)
 	default:

@@ -10,6 +10,9 @@ import (
 // with little load is counted under "PARENT/*", and that in turn under its own parent's.
 const everything = "/*"
 
+// ownRowShare is the part of some measure that gives a path a row of its own.
+const ownRowShare = 0.02
+
 // pathLoads is the load of each path.
 type pathLoads map[string]*Load
 

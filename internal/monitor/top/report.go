@@ -109,21 +109,42 @@ const MaxRows = 25
 // Merge sums the reports of different servers of one ensemble.
 func Merge(parts []*Report) *Report {
 	all := &Report{Slowest: []Slow{}}
-	var sessions, addresses, identities, paths []Row
+	var sessions, addresses, identities []Row
 	for _, part := range parts {
 		all.Members, all.Slowest = append(all.Members, part.Members...), append(all.Slowest, part.Slowest...)
 		sessions, addresses = append(sessions, part.Sessions...), append(addresses, part.Addresses...)
-		identities, paths = append(identities, part.Identities...), append(paths, part.Paths...)
+		identities = append(identities, part.Identities...)
 		if all.Subtrees == nil {
 			all.Subtrees = part.Subtrees
 		}
 	}
-	// Every server counts the ephemerals of all sessions and paths, but only of its own clients' addresses and identities.
-	all.Sessions, all.Paths = mergeRows(sessions, true), mergeRows(paths, true)
+	// Every server counts the ephemerals of all sessions, but only of its own clients' addresses and identities.
+	all.Sessions, all.Paths = mergeRows(sessions, true), mergePaths(parts)
 	all.Addresses, all.Identities = mergeRows(addresses, false), mergeRows(identities, false)
 	slices.SortStableFunc(all.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	all.Slowest = slowestOf(all.Slowest)
 	return all
+}
+
+// mergePaths folds the paths again, since one that stands out on a quiet server need not in the ensemble.
+func mergePaths(parts []*Report) []Row {
+	var rows []Row
+	loads, hasEphemerals := pathLoads{}, false
+	for _, part := range parts {
+		for _, row := range part.Paths {
+			if hasEphemerals { // Every server counts the same ones.
+				row.Ephemerals = 0
+			}
+			rows = append(rows, row)
+			loads.add(row.Name, row.Load)
+		}
+		hasEphemerals = hasEphemerals || slices.ContainsFunc(part.Paths, func(row Row) bool { return row.Ephemerals > 0 })
+	}
+	loads.fold(ownRowShare)
+	for i := range rows {
+		rows[i].Name = loads.home(rows[i].Name)
+	}
+	return mergeRows(rows, false)
 }
 
 func mergeRows(rows []Row, sameEphemerals bool) []Row {

@@ -144,6 +144,7 @@ func clientRows(hits []*hit, namesOf func(*hit) []string, holders map[string]Row
 	return leading(rows)
 }
 
+// pathRows leaves none out, since Merge may fold the small ones into a large one.
 func pathRows(hits []*hit, held pathLoads) (rows []Row) {
 	paths := pathLoads{}
 	hits = slices.DeleteFunc(slices.Clone(hits), func(h *hit) bool { return h.path == "" })
@@ -153,7 +154,7 @@ func pathRows(hits []*hit, held pathLoads) (rows []Row) {
 	for path, load := range held {
 		paths.add(path, *load)
 	}
-	paths.fold(0.02)
+	paths.fold(ownRowShare / 4) // A path that is small on this server may be large on another.
 	groups := map[string][]*hit{}
 	for _, h := range hits {
 		home := paths.home(h.path)
@@ -164,7 +165,7 @@ func pathRows(hits []*hit, held pathLoads) (rows []Row) {
 		row.Name, row.Watches, row.Ephemerals = path, load.Watches, load.Ephemerals
 		rows = append(rows, row)
 	}
-	return leading(rows)
+	return rows
 }
 
 func slowRows(activities []figures.Activity, server int64, date time.Time) []Slow {

@@ -149,10 +149,11 @@ func (b *branch) sum(path string, all *[]Subtree) Subtree {
 	return own
 }
 
-// largest takes turns between the most bytes and the most znodes, so that a short table has both.
+// largest takes turns between the most bytes and the most znodes, so that a short table has both. It leaves out those under 1% of the tree.
 func (b *branches) largest() []Subtree {
 	var byZnodes []Subtree
-	b.root.sum("", &byZnodes)
+	whole := b.root.sum("", &byZnodes)
+	byZnodes = slices.DeleteFunc(byZnodes, func(s Subtree) bool { return 100*s.Bytes < whole.Bytes && 100*s.Znodes < whole.Znodes })
 	slices.SortFunc(byZnodes, func(a, b Subtree) int {
 		return cmp.Or(cmp.Compare(b.Znodes, a.Znodes), cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Path, b.Path))
 	})

@@ -76,13 +76,15 @@ func (l *Load) cells() (cells []string) {
 	return cells
 }
 
-func (r Row) mostly() string {
-	text := strings.TrimSpace(r.Op + " " + r.Path)
+func (r Row) cells() []string {
+	cells := r.Load.cells()
 	if r.Error != "" {
-		text += " (errors: " + r.Error + ")"
+		cells[slices.Index(Measures[:], "errors")] += " " + r.Error
 	}
-	return text
+	return cells
 }
+
+func (r Row) mostly() string { return strings.TrimSpace(r.Op + " " + r.Path) }
 
 func (s Slow) cells() []string {
 	cells := []string{s.At.Local().Format(time.TimeOnly)}

@@ -84,12 +84,23 @@ func TestLargestSubtrees(t *testing.T) {
 	view := whole.View()
 	defer view.Close()
 	got := largestSubtrees(view, Subtree{Znodes: int64(whole.Len()), Bytes: whole.Totals().Bytes})
-	want := []Subtree{{"/blobs", 301, 6 + 300*20_010 + 299*150}, {"/blobs/299", 1, 20_309}}
 	if got[1].Path != "/late" || got[1].Znodes > 5001 || got[1].Znodes < 4800 { // It lacks 7 on average, and 200 once in 10^13 runs.
 		t.Errorf("the second is %v", got[1])
 	}
-	if got[0] != want[0] || !slices.Contains(got, want[1]) || !slices.Contains(got, Subtree{"/app/many", 1001, 9 + 1000*13}) || len(got) > 2*MaxRows ||
-		slices.ContainsFunc(got, func(s Subtree) bool { return s.Path == "/app" }) {
+	if len(got) != 3 || got[0] != (Subtree{"/blobs", 301, 6 + 300*20_010 + 299*150}) || got[2] != (Subtree{"/app/many", 1001, 9 + 1000*13}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestPathsThatStandOutOnlyOnTheirOwnServerAreFoldedAgain(t *testing.T) {
+	var parts []*Report
+	for server := range 3 {
+		parts = append(parts, new(Report))
+		for i := range 40 {
+			parts[server].Paths = append(parts[server].Paths, Row{Name: fmt.Sprint("/hosts/", server, "-", i), Load: Load{Requests: 1}})
+		}
+	}
+	if got := Merge(parts).Paths; len(got) != 1 || got[0].Name != "/hosts/*" || got[0].Requests != 120 {
 		t.Errorf("got %v", got)
 	}
 }

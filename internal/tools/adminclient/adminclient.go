@@ -83,6 +83,19 @@ type Answer struct {
 	JSON json.RawMessage
 }
 
+// explain adds the likely cause to the failure of a connection that had been made.
+func (s *Server) explain(err error) error {
+	_, isSocketDial := errors.AsType[*fs.PathError](err)
+	failure, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case isSocketDial, isNetwork && failure.Op == "dial", errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return err
+	case s.login == "":
+		return fmt.Errorf("%w; the server has stopped, or you are neither its user nor root", err)
+	}
+	return fmt.Errorf("%w; is this the AdminServer's port, and do the --tls flags suit it?", err)
+}
+
 // Do has the server run an action, and waits for its end. It follows no redirect, which would pass the login on.
 func (s *Server) Do(ctx context.Context, action string, arguments url.Values) (Answer, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.root+"/rookery/"+action, strings.NewReader(arguments.Encode()))
@@ -95,10 +108,8 @@ func (s *Server) Do(ctx context.Context, action string, arguments url.Values) (A
 	}
 	request.Close = true // An action is not sent twice, so it must not meet a connection that the server has just closed.
 	response, err := s.transport.RoundTrip(request)
-	if _, isDial := errors.AsType[*net.OpError](err); err != nil && !isDial && s.login != "" && ctx.Err() == nil {
-		return Answer{}, fmt.Errorf("%w; is this the AdminServer's port, and do the --tls flags suit it?", err)
-	} else if err != nil {
-		return Answer{}, err
+	if err != nil {
+		return Answer{}, s.explain(err)
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
