@@ -43,6 +43,33 @@ func (p *Pipeline) Backup() (*tree.View, error) {
 	return view, nil
 }
 
+// SizedBackup is Backup with the size of its Export. A view is written only once, so a second one of the same zxid is measured.
+func (p *Pipeline) SizedBackup() (view *tree.View, size int64, err error) {
+	var twin *tree.View
+	view = p.state.Tree.View(func(c *shared.Contents) bool {
+		if p.state.Service.Load() != nil {
+			twin = c.View()
+		}
+		return twin != nil
+	})
+	if view == nil {
+		return nil, 0, message.ErrNotServing
+	}
+	defer twin.Close()
+	if err := p.Export((*byteCounter)(&size), twin); err != nil {
+		view.Close()
+		return nil, 0, err
+	}
+	return view, size, nil
+}
+
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
+}
+
 // Export writes a Backup as a snapshot file.
 func (p *Pipeline) Export(to io.Writer, backup *tree.View) error {
 	return storage.Export(to, backup, p.trailer())

@@ -25,11 +25,11 @@ func (s *source) OwnsRoot(caller admin.Caller) (bool, error) {
 }
 
 func (s *source) Backup() (admin.Backup, error) {
-	view, err := s.Pipeline.Backup()
+	view, size, err := s.SizedBackup()
 	if err != nil {
 		return admin.Backup{}, err
 	}
-	return admin.Backup{Zxid: view.Zxid(), Write: func(to io.Writer) error { return s.Export(to, view) }, Close: view.Close}, nil
+	return admin.Backup{Zxid: view.Zxid(), Size: size, Write: func(to io.Writer) error { return s.Export(to, view) }, Close: view.Close}, nil
 }
 
 // SaveSnapshot waits outside the gate, so that a stop can abandon the snapshot.

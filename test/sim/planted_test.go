@@ -33,8 +33,7 @@ var plantedFaults = []plantedFault{
 	},
 	{
 		name: "apply sends a reply before its event", file: "pipeline/apply/txns.go",
-		sound:  "s.result.AddChanges(x.Zxid, s.effects.Changes)\n\ts.answerTxn()",
-		faulty: "s.answerTxn()\n\ts.result.AddChanges(x.Zxid, s.effects.Changes)",
+		sound: "s.result.AddChanges(x.Zxid, s.effects.Changes)", faulty: "defer s.result.AddChanges(x.Zxid, s.effects.Changes)",
 	},
 	{
 		name: "apply reads the commit watermark after its inbox", file: "pipeline/apply/apply.go",
@@ -43,7 +42,7 @@ var plantedFaults = []plantedFault{
 	},
 	{
 		name: "sequence keeps a write after its session has moved", file: "pipeline/sequence/requests.go",
-		sound: "status := s.sessions.Check(id, link)", faulty: "status := s.sessions.Check(id, link)\nif status == jute.SessionMoved { return jute.OK }",
+		sound: "status := s.sessions.Check(id, route)", faulty: "status := s.sessions.Check(id, route)\nif status == jute.SessionMoved { return jute.OK }",
 	},
 	{
 		name: "sequence does not hear its own clients", file: "pipeline/sequence/sessions.go",
@@ -71,12 +70,36 @@ var plantedFaults = []plantedFault{
 		sound: "contents := f.state.Tree.ReadInOrder(f.own, func() { f.deliverResults(func() {}) })", faulty: "f." + gap + "contents := f.state.Tree.Read()",
 	},
 	{
-		name: "a frontend loses the events of its held connections", file: "pipeline/frontend/hold.go",
-		sound: "h.missed.Changes = append(h.missed.Changes, change)", faulty: "",
+		name: "a frontend loses the events of its held connections", file: "pipeline/frontend/withhold.go",
+		sound: "w.result.Changes = append(w.result.Changes, change)", faulty: "",
 	},
 	{
-		name: "a frontend takes a stale write from a held connection", file: "pipeline/frontend/hold.go",
-		sound: "c.heldThroughElection = !isLocal", faulty: "_ = isLocal",
+		name: "a frontend sends again what a SNAP has hidden", file: "pipeline/frontend/hold.go",
+		sound: "isSameTree && service.Follows(h.ended)", faulty: "service.Follows(h.ended)",
+	},
+	{
+		name: "a frontend answers past its lease", file: "pipeline/frontend/hold.go",
+		sound: "if c.f.loop.Now() < scheduler.Instant(", faulty: "if true || c.f.loop.Now() < scheduler.Instant(",
+	},
+	{
+		name: "a drain closes a connection with requests in flight", file: "pipeline/frontend/dismiss.go",
+		sound: "case !c.dismissed, c.inFlight.Items > 0:", faulty: "case !c.dismissed:",
+	},
+	{
+		name: "apply passes over a resume elsewhere", file: "pipeline/apply/txns.go",
+		sound: "conn != nil && conn.HasSession {", faulty: "conn != nil && false {",
+	},
+	{
+		name: "apply lets a sync hide the writes behind it in an election", file: "pipeline/apply/settle.go",
+		sound: "&& s.isNextTxnOwn()", faulty: "&& false",
+	},
+	{
+		name: "apply takes an old connection's refusal for a new one's", file: "pipeline/apply/replies.go",
+		sound: "failureOf(x) == jute.SessionMoved && !job.Conn.Superseded.Load()", faulty: "false",
+	},
+	{
+		name: "a learner that has only lost its link sends no barrier", file: "quorum/zab/terms.go",
+		sound: "if !rejoins {\n\t\tf.serve()", faulty: "if true {\n\t\tf.serve()",
 	},
 	{
 		name: "a flood jumps the line for credit", file: "pipeline/frontend/waiters.go",
@@ -89,8 +112,8 @@ var plantedFaults = []plantedFault{
 		sound: "if zxid < w.state.Watermarks.Applied.Get() {", faulty: "if false {",
 	},
 	{
-		name: "role leaves old jobs with apply", file: "pipeline/role/steps.go",
-		sound: "m.out.ToApply = message.StopAnswering{}", faulty: "m.out.ToApply = message.CatchUp{}",
+		name: "apply keeps old jobs after the sync", file: "pipeline/apply/commands.go",
+		sound: "case message.EndSync:\n\t\t\ts.forgetJobs()", faulty: "case message.EndSync:",
 	},
 	{
 		name: "a leader answers a sync without its quorum", file: "quorum/zab/confirm.go",

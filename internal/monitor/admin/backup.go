@@ -23,7 +23,10 @@ type Caller struct {
 
 // Backup is the tree at one zxid, as a snapshot file.
 type Backup struct {
-	Zxid  jute.Zxid
+	Zxid jute.Zxid
+	// Size lets the receiver tell a download that was cut short.
+	Size int64
+	// Write may be called once.
 	Write func(io.Writer) error
 	// Close must be called once.
 	Close func()
@@ -71,13 +74,6 @@ func (m *Monitor) guard(w http.ResponseWriter, r *http.Request, name string, ena
 	return nil
 }
 
-type byteCounter int64
-
-func (c *byteCounter) Write(p []byte) (int, error) {
-	*c += byteCounter(len(p))
-	return len(p), nil
-}
-
 func (m *Monitor) snapshot(w http.ResponseWriter, r *http.Request) (answer object, err error) {
 	streamed := false
 	err = m.guard(w, r, "snapshot", m.config.Admin.Snapshot, &m.snapshots, func() error {
@@ -94,12 +90,7 @@ func (m *Monitor) snapshot(w http.ResponseWriter, r *http.Request) (answer objec
 			return refusal{http.StatusServiceUnavailable, err}
 		}
 		defer backup.Close()
-		// A first pass finds the length, by which the receiver can tell a download that was cut short.
-		var size byteCounter
-		if err := backup.Write(&size); err != nil {
-			return refusal{http.StatusInternalServerError, err}
-		}
-		header, length := w.Header(), strconv.FormatInt(int64(size), 10)
+		header, length := w.Header(), strconv.FormatInt(backup.Size, 10)
 		header["last_zxid"], header["snapshot_size"] = []string{backup.Zxid.String()}, []string{length}
 		header.Set("Content-Length", length)
 		header.Set("Content-Type", "application/octet-stream")
