@@ -29,7 +29,7 @@ func newBenchCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newBenchRunCommand(), newBenchCapacityCommand(), newBenchCompareCommand(),
-		newBenchMergeCommand(), newBenchReportCommand(), newBenchWorkloadsCommand())
+		newBenchLearnCommand(), newBenchMergeCommand(), newBenchReportCommand(), newBenchWorkloadsCommand())
 	cmd.AddCommand(newBenchReplayCommand(), newBenchDiffCommand(), newBenchAgentCommand(), newBenchGenerateCommand())
 	return cmd
 }

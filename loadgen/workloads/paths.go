@@ -56,7 +56,7 @@ func (p Path) validate() error {
 	}
 	return checkLimits(limit{"znodes", p.Znodes, 1, script.MaxNames}, limit{"children", p.Children, 1, script.MaxNames},
 		limit{"value_bytes", p.ValueBytes, 0, maxValueBytes}, limit{"max_value_bytes", p.MaxValueBytes, p.ValueBytes, maxValueBytes},
-		limit{"name_bytes", p.NameBytes, 0, maxNameBytes})
+		limit{"name_bytes", p.NameBytes, 0, MaxNameBytes})
 }
 
 func (w Workload) validatePaths() error {

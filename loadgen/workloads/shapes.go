@@ -138,10 +138,10 @@ func registry(consumers int) Workload {
 // curator has clients that take a lock twice a second, and as many that each keep a CuratorCache of 50 znodes.
 func curator(clients int) Workload {
 	return Workload{
-		Paths: map[string]Path{"cached": {Znodes: 50 * oneFor(clients, 20), Children: 50, ValueBytes: 200, MaxValueBytes: 800}},
+		Paths: map[string]Path{"cached": {Znodes: 50 * oneFor(clients, 20), Children: 50, ValueBytes: 300, MaxValueBytes: 700}},
 		Populations: []Workload{
 			{Name: "locks", Scenario: Lock, Sessions: clients, Groups: oneFor(clients, 4), Rate: 2 * float64(clients), Znodes: 1},
-			{Name: "writers", Sessions: oneFor(clients, 20), Rate: float64(clients) / 4, Path: "cached", Mix: weights{"set": 1}},
+			{Name: "writers", Sessions: oneFor(clients, 20), Rate: float64(clients) / 2, Path: "cached", Mix: weights{"set": 1}},
 			{Name: "caches", Sessions: clients, Path: "cached", Watches: []Watch{{Kind: operation.RecursiveWatch, Then: "get"}}},
 		},
 	}

@@ -37,7 +37,7 @@ const (
 	maxFaults      = 1000
 	maxWatchKinds  = 16
 	maxWatches     = 1 << 24
-	maxNameBytes   = 4096
+	MaxNameBytes   = 4096
 )
 
 // settingError is a mistake in a setting. Its key is the way to it through the file, such as "populations.0.rate".
