@@ -56,7 +56,7 @@ func (t *Totals) add(other Totals) {
 	}
 }
 
-func (t *thread) tally(s *Session) *stats.Tally { return &t.tallies[s.worker.firstTally+s.server] }
+func (t *thread) tally(s *Session) *stats.Tally { return &t.tallies[s.firstTally+s.server] }
 
 // Conflicted counts an operation that has just been refused because another client wrote first. That is an answer, and no error.
 func (t *thread) Conflicted(s *Session, kind stats.Kind, start time.Duration) {

@@ -39,10 +39,11 @@ type Session struct {
 	// DialedAt is when the work on the current connection began.
 	DialedAt time.Duration
 
-	worker  *Worker
-	socket  int  // Its slot in the Poller.
-	hasConn bool // It has a connection, though perhaps one that is closing.
-	server  int
+	worker     *Worker
+	socket     int  // Its slot in the Poller.
+	hasConn    bool // It has a connection, though perhaps one that is closing.
+	server     int
+	firstTally int // Those of earlier populations come before its own.
 	// Request n, counted from 1, has xid n and waits at ring[n%len(ring)].
 	ring            []Request
 	sent, answered  uint32
@@ -80,7 +81,9 @@ func (t *thread) Begin(s *Session, r Request) []byte {
 		panic("engine: a script has overrun its session's window")
 	}
 	s.sent++
-	*s.request(s.sent) = r
+	// Copying r whole would read in wide words what was just written in narrow ones, which stalls the processor.
+	kept := s.request(s.sent)
+	kept.Start, kept.Op, kept.Key, kept.Tag, kept.Step, kept.Kind, kept.Whole = r.Start, r.Op, r.Key, r.Tag, r.Step, r.Kind, r.Whole
 	t.inFlight++
 	t.frame = len(t.out)
 	// Xids stay positive, because negative ones have fixed meanings.

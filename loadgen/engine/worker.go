@@ -26,8 +26,8 @@ type Worker struct {
 	population *Population
 	script     Script
 	pacer      *pacer // Nil in a closed loop.
-	// These count the sessions, and a thread's Tallies, of the populations before this one.
-	firstSession, firstTally int
+	// number is the population's place in the load, and firstSession counts the sessions of those before it.
+	number, firstSession int
 }
 
 // addWorkers gives the thread with that index its share of every population.
@@ -44,7 +44,7 @@ func (t *thread) addWorkers(index int) {
 		}
 		w := &Worker{
 			thread: t, Index: (index + i) % config.Threads, population: p,
-			firstSession: firstSession, firstTally: i * len(config.Dialer.Servers),
+			firstSession: firstSession, number: i,
 		}
 		firstSession += p.Sessions
 		if w.Index < min(stride, p.Sessions) {
@@ -59,7 +59,10 @@ func (t *thread) addWorkers(index int) {
 		rings := make([]Request, counts[i]*ringSize)
 		w.Sessions = t.sessions[socket:][:counts[i]]
 		for slot := range w.Sessions {
-			w.Sessions[slot] = Session{Index: slot*strides[i] + w.Index, Slot: slot, worker: w, socket: socket, ring: rings[slot*ringSize:][:ringSize]}
+			w.Sessions[slot] = Session{
+				Index: slot*strides[i] + w.Index, Slot: slot, worker: w, socket: socket,
+				firstTally: w.number * len(config.Dialer.Servers), ring: rings[slot*ringSize:][:ringSize],
+			}
 			socket++
 		}
 		w.script = w.population.NewScript(w)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"rookery/internal/fifo"
 	"rookery/jute"
 	"rookery/loadgen/engine"
 	"rookery/loadgen/operation"
@@ -26,6 +25,7 @@ type mix struct {
 	operations      []*planned
 	thresholds      []uint64
 	steps           []step
+	own             *place // That of direct operations, if there are any.
 	places          []*place
 	watches         []*watchPlan
 	sessions        []mixSession
@@ -36,15 +36,20 @@ type mix struct {
 type mixSession struct {
 	id jute.SessionID
 	// writes holds what its requests in flight would change, in their order.
-	writes fifo.Queue[write]
+	writes writeQueue
 	// churn is the operation that waits for a new session. It lasts while the session is Busy.
 	churn  engine.Request
 	single singleWatch
 	watching
 }
 
-// rereadStep marks the read that follows a conflict. Its Tag is the index of the place.
-const rereadStep = math.MaxUint16
+// These Steps are not in mix.steps.
+const (
+	// directStep marks a plain get or set of the mix's own tree.
+	directStep = math.MaxUint16 - iota
+	// rereadStep marks the read that follows a conflict. Its Tag is the index of the place.
+	rereadStep
+)
 
 func (m *mix) Connected(s *engine.Session) {
 	own := &m.sessions[s.Slot]
@@ -82,12 +87,31 @@ func (m *mix) Next(s *engine.Session, start time.Duration) {
 	}
 	draw := m.random.Uint64()
 	op := m.choose(draw)
+	if !op.direct {
+		m.begin(s, op, start, uint32(draw>>32))
+		return
+	}
+	// Plain gets and sets come by the million a second, and the generator must cost less than the
+	// server. So they skip send here and stepAnswered in Reply, which would do the same in twice the time.
+	w, tree := m.worker, op.lead
+	key := tree.pick(uint32(draw >> 32))
+	if op.kind == stats.Get {
+		b := w.Begin(s, engine.Request{Start: start, Whole: true, Op: jute.OpGetData, Kind: stats.Get, Step: directStep, Key: key})
+		w.End(jute.AppendBool(tree.appendKey(b, key), false))
+		return
+	}
+	tag := m.newTag(tree)
+	b := w.Begin(s, engine.Request{Start: start, Whole: true, Op: jute.OpSetData, Kind: stats.Set, Step: directStep, Key: key, Tag: tag})
+	w.End(tree.appendSet(b, key, tag))
+}
+
+func (m *mix) begin(s *engine.Session, op *planned, start time.Duration, draw uint32) {
 	if op.instead != nil && m.verbFor(s, &m.steps[op.first].entry) != m.steps[op.first].verb {
 		op = op.instead
 	}
 	r := engine.Request{Start: start, Whole: true, Kind: op.kind, Step: op.first}
 	if op.lead != nil {
-		r.Key = op.lead.pick(uint32(draw >> 32))
+		r.Key = op.lead.pick(draw)
 	}
 	m.send(s, &r)
 }
@@ -111,7 +135,7 @@ func (m *mix) send(s *engine.Session, r *engine.Request) {
 			w.End(jute.AppendBool(st.place.tree.appendKey(w.Begin(s, *r), change.key), false))
 			return
 		}
-		w.End(m.appendWrite(w.Begin(s, *r), s, st.place, &change))
+		w.End(m.appendWrite(w.Begin(s, *r), s, change))
 	case st.verb == operation.Churn:
 		m.sessions[s.Slot].churn, s.Busy = *r, true
 		m.closeOnceIdle(s)
@@ -147,17 +171,22 @@ func (m *mix) closeOnceIdle(s *engine.Session) {
 	}
 }
 
-func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeader, body []byte) error {
-	var err error
+func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeader, body []byte) (err error) {
 	switch {
-	case r.Step == rereadStep:
-		if header.Code == jute.OK {
-			err = m.places[r.Tag].get(r.Key, body, s.LastZxid, header.Zxid)
-		}
-	case m.steps[r.Step].sets != nil:
-		err = m.watchSet(s, r, header, body)
+	case r.Step != directStep:
+		err = m.answered(s, r, header, body)
+	case header.Code != jute.OK:
+		m.worker.Failed(s, r.Kind, header.Code.String())
 	default:
-		err = m.stepAnswered(s, r, header, body)
+		if r.Kind == stats.Get {
+			err = m.own.get(r.Key, body, s.LastZxid, header.Zxid)
+		} else {
+			err = m.own.set(r.Key, r.Tag, body, s.LastZxid, header.Zxid)
+		}
+		if err != nil {
+			return fmt.Errorf("%v of %q: %w", r.Kind, m.own.tree.PathOf(r.Key), err)
+		}
+		m.worker.Done(s, r.Kind, r.Start)
 	}
 	if s.Busy {
 		m.closeOnceIdle(s)
@@ -165,6 +194,18 @@ func (m *mix) Reply(s *engine.Session, r *engine.Request, header jute.ReplyHeade
 		m.react(s)
 	}
 	return err
+}
+
+func (m *mix) answered(s *engine.Session, r *engine.Request, header jute.ReplyHeader, body []byte) error {
+	switch {
+	case r.Step == rereadStep && header.Code == jute.OK:
+		return m.places[r.Tag].get(r.Key, body, s.LastZxid, header.Zxid)
+	case r.Step == rereadStep:
+		return nil
+	case m.steps[r.Step].sets != nil:
+		return m.watchSet(s, r, header, body)
+	}
+	return m.stepAnswered(s, r, header, body)
 }
 
 // outcome is how a step ended. If it was refused, entry and key are the ones at fault.
@@ -183,8 +224,7 @@ func (m *mix) stepAnswered(s *engine.Session, r *engine.Request, header jute.Rep
 	case st.form == operation.MultiRead:
 		end, err = m.multiReadAnswered(s, r, st, header, body)
 	case st.verb >= operation.Set:
-		change := m.sessions[s.Slot].writes.Pop()
-		end.code, err = m.writeAnswered(s, st.place, &change, header, body)
+		end.code, err = m.writeAnswered(s, m.sessions[s.Slot].writes.pop(), header, body)
 	case header.Code == jute.OK:
 		err = m.checkRead(s, &st.entry, end.key, header.Zxid, body)
 	}

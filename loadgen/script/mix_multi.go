@@ -17,7 +17,7 @@ func (m *mix) sendMulti(s *engine.Session, r *engine.Request, st *step) {
 	b := m.worker.Begin(s, *r)
 	for i := range st.entries {
 		change := m.prepare(s, &st.entries[i], r.Key)
-		b = m.appendWrite(appendEntryHeader(b, requestTypes[change.verb]), s, change.place, &change)
+		b = m.appendWrite(appendEntryHeader(b, requestTypes[change.verb]), s, change)
 	}
 	m.worker.End(jute.AppendMultiEnd(b))
 }
@@ -68,7 +68,7 @@ func (m *mix) multiAnswered(s *engine.Session, st *step, header jute.ReplyHeader
 	end, d := outcome{code: header.Code, entry: &st.entry}, jute.NewDecoder(reply)
 	refusals := 0
 	for i := range st.entries {
-		change, own := m.sessions[s.Slot].writes.Pop(), header
+		change, own := m.sessions[s.Slot].writes.pop(), header
 		var body []byte
 		if header.Code == jute.OK {
 			answer, code, refused, err := cutEntry(&d, requestTypes[change.verb])
@@ -84,7 +84,7 @@ func (m *mix) multiAnswered(s *engine.Session, st *step, header jute.ReplyHeader
 			}
 			body = answer
 		}
-		if _, err := m.writeAnswered(s, change.place, &change, own, body); err != nil {
+		if _, err := m.writeAnswered(s, change, own, body); err != nil {
 			return outcome{entry: &st.entries[i], key: change.key}, err
 		}
 	}

@@ -110,6 +110,8 @@ type planned struct {
 	// lead is the largest tree that it uses. One key is drawn there, and its entries
 	// take the key that lies as far through their own trees. It is nil for a churn alone.
 	lead *Tree
+	// direct says that the whole operation is a get or a set, of which no log, ledger or watch needs to know.
+	direct bool
 	// instead takes the place of a lone delete with nothing to delete, and of a lone create at the limit.
 	instead *planned
 }
@@ -164,6 +166,9 @@ func (m *mix) planMix(operations []Operation) {
 	for _, op := range operations {
 		p := m.plan(op)
 		m.operations, weights = append(m.operations, p), append(weights, op.Weight)
+		if !m.config.Watch && (op.Kind == stats.Get || op.Kind == stats.Set && !p.lead.changes.kept && p.lead.ledger == nil) {
+			p.direct, m.own = true, m.steps[p.first].place
+		}
 		switch verb := op.Steps[0].Entries[0].Verb; {
 		case op.Builtin && verb.Creates():
 			p.instead = m.plan(plain(stats.Delete, 0))

@@ -23,6 +23,34 @@ type write struct {
 	of ownZnode
 }
 
+// writeQueue is a ring that is filled and read in place, because copying a write costs as much as sending it.
+// A session's window bounds it. What push and pop return is valid until the next push.
+type writeQueue struct {
+	ring        []write // Its length is a power of two.
+	first, next uint32
+}
+
+func (q *writeQueue) empty() bool { return q.first == q.next }
+
+func (q *writeQueue) push() *write {
+	if int(q.next-q.first) == len(q.ring) {
+		grown := make([]write, max(2*len(q.ring), 1))
+		for n := q.first; n != q.next; n++ {
+			grown[int(n)&(len(grown)-1)] = q.ring[int(n)&(len(q.ring)-1)]
+		}
+		q.ring = grown
+	}
+	w := &q.ring[int(q.next)&(len(q.ring)-1)]
+	*w = write{}
+	q.next++
+	return w
+}
+
+func (q *writeQueue) pop() *write {
+	q.first++
+	return &q.ring[int(q.first-1)&(len(q.ring)-1)]
+}
+
 // ownZnode is a znode that a session has created.
 type ownZnode struct {
 	key uint32
@@ -36,15 +64,23 @@ type ownZnode struct {
 type ownZnodes struct {
 	first  uint32 // The number of znodes[0].
 	znodes []ownZnode
+	// memory is the whole array that znodes lies in.
+	memory []ownZnode
+}
+
+// makeRoom moves the znodes to the front of their memory when they have reached its end, or to more if they fill over half.
+func (o *ownZnodes) makeRoom() {
+	if len(o.znodes) < cap(o.znodes) {
+		return
+	}
+	if 2*len(o.znodes) >= len(o.memory) {
+		o.memory = make([]ownZnode, 2*len(o.znodes)+4)
+	}
+	o.znodes = o.memory[:copy(o.memory, o.znodes)]
 }
 
 func (o *ownZnodes) dropOldest() {
-	o.first++
-	if len(o.znodes) == 1 {
-		o.znodes = o.znodes[:0] // This keeps the memory of a session that deletes as often as it creates.
-	} else {
-		o.znodes = o.znodes[1:]
-	}
+	o.first, o.znodes = o.first+1, o.znodes[1:]
 }
 
 // canDelete says whether the name of the oldest is known.
@@ -79,12 +115,12 @@ func (m *mix) verbFor(s *engine.Session, e *entry) operation.Verb {
 }
 
 // prepare decides what an entry changes, and remembers that until the reply.
-func (m *mix) prepare(s *engine.Session, e *entry, drawn uint32) write {
-	tree := e.place.tree
-	w := write{place: e.place, verb: m.verbFor(s, e), key: e.key(drawn)}
+func (m *mix) prepare(s *engine.Session, e *entry, drawn uint32) *write {
+	tree, w := e.place.tree, m.sessions[s.Slot].writes.push()
+	w.place, w.verb, w.key = e.place, m.verbFor(s, e), e.key(drawn)
 	switch {
-	case w.verb.Sets() && tree.tagged():
-		w.number = uint32(m.random.Uint64())
+	case w.verb.Sets():
+		w.number = m.newTag(tree)
 	case w.verb == operation.Delete:
 		own := &e.place.own[s.Slot]
 		w.of, w.key, w.number = own.znodes[0], own.znodes[0].key, own.first
@@ -92,16 +128,25 @@ func (m *mix) prepare(s *engine.Session, e *entry, drawn uint32) write {
 	case w.verb.Creates():
 		own := &e.place.own[s.Slot]
 		w.number = own.first + uint32(len(own.znodes))
-		own.znodes = append(own.znodes, ownZnode{key: w.key, verb: w.verb})
+		own.makeRoom()
+		own.znodes = append(own.znodes, ownZnode{})
+		added := &own.znodes[len(own.znodes)-1]
+		added.key, added.verb = w.key, w.verb
 	}
 	if tree.changes.kept {
-		w.logged = tree.logChange(&w, m.worker.Now)
+		w.logged = tree.logChange(w, m.worker.Now)
 	}
 	if tree.ledger != nil {
-		tree.ledger.sent(tree, s, &w)
+		tree.ledger.sent(tree, s, w)
 	}
-	m.sessions[s.Slot].writes.Push(w)
 	return w
+}
+
+func (m *mix) newTag(tree *Tree) uint32 {
+	if !tree.tagged() {
+		return 0
+	}
+	return uint32(m.random.Uint64())
 }
 
 var createModes = [...]jute.CreateMode{
@@ -109,8 +154,8 @@ var createModes = [...]jute.CreateMode{
 	operation.CreateEphemeralSequential: jute.EphemeralSequential, operation.CreateContainer: jute.Container, operation.CreateTTL: jute.TTL,
 }
 
-func (m *mix) appendWrite(b []byte, s *engine.Session, p *place, w *write) []byte {
-	tree := p.tree
+func (m *mix) appendWrite(b []byte, s *engine.Session, w *write) []byte {
+	p, tree := w.place, w.place.tree
 	switch w.verb {
 	case operation.Set:
 		return tree.appendSet(b, w.key, w.number)
@@ -147,8 +192,8 @@ func (m *mix) appendOwnPath(b []byte, s *engine.Session, w *write) []byte {
 }
 
 // writeAnswered checks the answer to one write, and returns the code that the operation goes by.
-func (m *mix) writeAnswered(s *engine.Session, p *place, w *write, header jute.ReplyHeader, body []byte) (jute.Code, error) {
-	tree := p.tree
+func (m *mix) writeAnswered(s *engine.Session, w *write, header jute.ReplyHeader, body []byte) (jute.Code, error) {
+	p, tree := w.place, w.place.tree
 	if tree.changes.kept {
 		tree.settleChange(w, header.Code == jute.OK, header.Zxid)
 	}
@@ -199,9 +244,9 @@ func (m *mix) logEphemeralsGoing(s *engine.Session) {
 		}
 		for _, znode := range p.own[s.Slot].znodes {
 			if znode.verb.Ephemeral() && !znode.gone {
-				w := write{place: p, verb: operation.Churn, key: znode.key}
-				w.logged = p.tree.logChange(&w, m.worker.Now)
-				m.sessions[s.Slot].writes.Push(w)
+				w := m.sessions[s.Slot].writes.push()
+				w.place, w.verb, w.key = p, operation.Churn, znode.key
+				w.logged = p.tree.logChange(w, m.worker.Now)
 			}
 		}
 	}
@@ -211,12 +256,13 @@ func (m *mix) logEphemeralsGoing(s *engine.Session) {
 // and the clean-up finds what is left. A new session also has none of the old one's ephemerals.
 func (m *mix) forgetWrites(s *engine.Session) {
 	session := &m.sessions[s.Slot]
-	for !session.writes.Empty() {
-		switch w := session.writes.Pop(); {
+	for !session.writes.empty() {
+		w := session.writes.pop()
+		switch {
 		case w.verb == operation.Churn:
-			w.place.tree.settleChange(&w, true, s.LastZxid)
+			w.place.tree.settleChange(w, true, s.LastZxid)
 		case w.place.tree.changes.kept:
-			w.place.tree.loseChange(&w)
+			w.place.tree.loseChange(w)
 		}
 	}
 	for _, p := range m.places {

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -52,6 +53,7 @@ type Tree struct {
 	parentPath, keyPath, scratchDir, scratchPath []byte
 	pattern                                      []byte
 
+	perChild   uint64   // 2^63 / Children, rounded up. Multiplying by it is faster than a division, and as exact for keys below MaxNames.
 	popularity []uint64 // The thresholds of the keys. It is nil for uniform keys, and until a mix needs it.
 	changes    changeLogs
 	ledger     *ledger // Nil unless the run is verified.
@@ -65,8 +67,8 @@ func NewTree(root string, shape Shape, private bool) *Tree {
 	}
 	filling := max(shape.NameSize-nameSize, 0)
 	t := &Tree{
-		filling: filling,
-		Shape:   shape, Root: root, acl: jute.AppendACLs(nil, []jute.ACL{acl}),
+		filling: filling, perChild: (1<<63-1)/uint64(max(shape.Children, 1)) + 1,
+		Shape: shape, Root: root, acl: jute.AppendACLs(nil, []jute.ACL{acl}),
 		parentPath:  jute.AppendString(nil, root+"/000000"),
 		keyPath:     jute.AppendString(nil, root+"/000000/"+strings.Repeat("_", filling)+"000000"),
 		scratchDir:  jute.AppendString(nil, root+"/s000000"),
@@ -141,7 +143,10 @@ func (t *Tree) rankKeys() {
 	t.popularity = thresholds(weights)
 }
 
-func (t *Tree) parentOf(key uint32) uint32 { return key / uint32(t.Children) }
+func (t *Tree) parentOf(key uint32) uint32 {
+	parent, _ := bits.Mul64(t.perChild, uint64(key)<<1)
+	return uint32(parent)
+}
 
 func (t *Tree) parents() int { return (t.Znodes + t.Children - 1) / t.Children }
 
