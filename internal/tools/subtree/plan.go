@@ -19,7 +19,8 @@ type Options struct {
 	KeepExisting bool
 	// Prune deletes the znodes that the file lacks, except ephemerals and their ancestors.
 	Prune bool
-	// MaxSequenceSteps bounds how far one parent's sequence counter is moved. Each step is a create and a delete.
+	// MaxSequenceSteps bounds how far one parent's sequence counter is moved, beyond a step for each child created.
+	// A step is a create and a delete.
 	MaxSequenceSteps int64
 	// MaxRequestBytes is the servers' jute.maxbuffer.
 	MaxRequestBytes int
@@ -187,7 +188,7 @@ func (p *Plan) planZnode(z *Znode, live *difference) error {
 	// The creates move the counter too. But it must be past the children's numbers before those, or another client's
 	// sequential create could take one of their names.
 	c.steps = max(0, max(z.Sequence-live.creations, live.nextFree)-live.Sequence)
-	if c.steps > p.options.MaxSequenceSteps {
+	if c.steps-live.creations > p.options.MaxSequenceSteps {
 		if live.nextFree > live.Sequence {
 			return fmt.Errorf("the sequence counter of %s must move by %d, or new children would sort before the old ones and later take their names; "+
 				`allow that many writes with --max-sequence-steps, or accept it by removing "sequence" from the znode's line`, z.Path, c.steps)
