@@ -5,6 +5,7 @@ import (
 	"rookery/internal/model/session"
 	"rookery/internal/mpsc"
 	"rookery/internal/ratelimit"
+	"rookery/internal/replication"
 	"rookery/internal/security/audit"
 	"rookery/jute"
 	"rookery/pipeline/message"
@@ -95,7 +96,7 @@ func (p *Pipeline) EndSession(id jute.SessionID) error {
 		}
 		return nil
 	}
-	packet := request.Forwarded{Session: id, Who: request.AppendIdentities(nil, nil)}
+	packet := request.Forwarded{Stream: replication.Unmarked, Session: id, Who: request.AppendIdentities(nil, nil)}
 	packet.Op = jute.OpCloseSession
 	switch service := p.state.Service.Load(); {
 	case service == nil || service.Writes == message.WritesRefused:
