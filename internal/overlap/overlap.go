@@ -13,6 +13,8 @@ const depth = 3
 type Line[Batch any] struct {
 	// Process must leave the batch empty. The caller may look at what it has changed only after Finish.
 	Process func(*Batch)
+	// Meanwhile is what the caller does after each Send, if another core has taken the batch. It may be nil.
+	Meanwhile func()
 
 	batches [depth]Batch
 	// processed has a channel for each batch that has been sent, which is closed when that one is done.
@@ -36,6 +38,9 @@ func (l *Line[Batch]) Send() {
 		l.Process(batch)
 	}()
 	l.processed[l.filling], l.filling = done, (l.filling+1)%depth
+	if l.Meanwhile != nil {
+		l.Meanwhile()
+	}
 	await(l.processed[l.filling])
 }
 

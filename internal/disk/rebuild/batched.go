@@ -22,6 +22,7 @@ type Batched struct {
 	// next is the zxid with which a txn may join a batch, or zero if none may.
 	next  jute.Zxid
 	ahead tree.Lookahead
+	stock tree.Stock
 }
 
 type batch struct {
@@ -38,8 +39,8 @@ type decodedTxn struct {
 
 // NewBatched is like New. onMismatch may be called late and on another goroutine, but in order, and never after Finish.
 func NewBatched(options tree.Options, onMismatch func(Mismatch)) *Batched {
-	b := &Batched{exact: New(options, onMismatch)}
-	b.line.Process = b.apply
+	b := &Batched{exact: New(options, onMismatch), stock: tree.NewStock()}
+	b.line.Process, b.line.Meanwhile = b.apply, b.stock.Refill
 	return b
 }
 
@@ -107,6 +108,8 @@ func (b *batch) add(payload []byte) *decodedTxn {
 func (b *Batched) apply(full *batch) {
 	const keptOps = 16
 	t := b.exact.tree
+	t.UseStock(b.stock)
+	defer t.UseStock(tree.Stock{})
 	for group := range slices.Chunk(full.txns, tree.LookaheadPaths) {
 		for i := range group {
 			if ops := group[i].Ops; len(ops) > 0 {

@@ -23,6 +23,7 @@ type blobStore struct {
 	infos     []slabInfo       // Parallel to slabs.
 	withRoom  map[int][]uint32 // By slot size.
 	freeSlabs []uint32
+	stock     Stock
 	// held is the memory of the slabs, and used is that of the blobs in them. taken adds up the memory of every slab
 	// ever made.
 	held, used, taken int64
@@ -133,7 +134,7 @@ func (s *blobStore) newSlab(slotSize int) uint32 {
 		slab = uint32(len(s.slabs))
 		s.slabs, s.infos = append(s.slabs, nil), append(s.infos, slabInfo{})
 	}
-	s.slabs[slab] = make([]byte, slotsPerSlab(slotSize)*slotSize)
+	s.slabs[slab] = s.stock.slab(slotSize)
 	s.infos[slab] = slabInfo{slotSize: slotSize, footprint: blobFootprint(slotSize)}
 	s.held += slabFootprint(slotSize)
 	s.taken += slabFootprint(slotSize)

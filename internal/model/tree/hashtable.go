@@ -67,7 +67,7 @@ func (h *hashTable) shrink() {
 
 func (h *hashTable) resize(size int) {
 	old := h.slots
-	h.slots = make([]uint64, size)
+	h.slots = resident[uint64](size)
 	for _, slot := range old {
 		if slot != 0 {
 			h.place(slot)

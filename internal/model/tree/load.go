@@ -138,7 +138,10 @@ func (l *loader) readACLs() {
 // readNodes has batches of znodes inserted by an indexer, which alone uses the tree until this returns.
 func (l *loader) readNodes(pace loadPace) {
 	index := &indexer{tree: l.tree, acls: l.acls}
-	line := &overlap.Line[nodeBatch]{Process: index.insertAll}
+	stock := NewStock()
+	l.tree.UseStock(stock)
+	defer l.tree.UseStock(Stock{})
+	line := &overlap.Line[nodeBatch]{Process: index.insertAll, Meanwhile: stock.Refill}
 	seed, sums := l.tree.seed, new(hasher)
 	for isMore := true; isMore && !index.failed.Load(); {
 		batch := line.Filling()

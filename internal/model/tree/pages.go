@@ -37,6 +37,7 @@ type nodeStore struct {
 	withRoom []NodeID
 	// spare holds a few emptied pages, or creating and deleting one node could allocate each time.
 	spare            []*page
+	stock            Stock
 	live, pagesInUse int
 }
 
@@ -100,7 +101,7 @@ func (s *nodeStore) extend() {
 func (s *nodeStore) newPage() *page {
 	s.pagesInUse++
 	if len(s.spare) == 0 {
-		return new(page)
+		return s.stock.page()
 	}
 	p := s.spare[len(s.spare)-1]
 	s.spare = slices.Delete(s.spare, len(s.spare)-1, len(s.spare))

@@ -5,7 +5,7 @@
 // integers, so the collector's work does not grow with the tree. Most znodes
 // store only their own name, and only the fields of a Stat that are not the usual ones.
 //
-// A Tree's callers lock it. Apply, SetConfig and Rebase need exclusive access. Every other method
+// A Tree's callers lock it. Apply, SetConfig, Rebase and UseStock need exclusive access. Every other method
 // only reads it, and so does a PendingTree. Slices that it returns point into the slabs and are valid until the next
 // change.
 //
