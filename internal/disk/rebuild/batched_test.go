@@ -10,6 +10,7 @@ import (
 	"rookery/internal/disk/rebuild"
 	"rookery/internal/disk/storage"
 	"rookery/internal/model/tree"
+	"rookery/internal/testing/soak"
 	"rookery/jute"
 )
 
@@ -58,7 +59,7 @@ func replayAll(state storage.State, payloads [][]byte) string {
 
 func TestBatchesChangeNoOutcome(t *testing.T) {
 	var outcomes []string
-	for seed := range uint64(25) {
+	for seed := range soak.Size[uint64](8, 100) {
 		var got, want []rebuild.Mismatch
 		payloads := flawedLog(seed)
 		exact := rebuild.New(tree.Options{}, func(m rebuild.Mismatch) { want = append(want, m) })

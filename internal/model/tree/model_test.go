@@ -84,7 +84,8 @@ func assertSame(t *testing.T, got *Tree, want plainTree) {
 		id := got.Find([]byte(path))
 		var stat jute.Stat
 		got.Stat(id, &stat)
-		children := int32(len(want.children(path)))
+		wantNames := want.children(path)
+		children := int32(len(wantNames))
 		if wantStat := (jute.Stat{
 			Czxid: n.czxid, Mzxid: n.mzxid, Pzxid: n.pzxid, Ctime: n.ctime, Mtime: n.mtime, Version: n.version, Cversion: 2*n.cversion - children,
 			Aversion: n.aversion, EphemeralOwner: jute.SessionID(n.owner), DataLength: int32(len(n.data)), NumChildren: children,
@@ -97,8 +98,8 @@ func assertSame(t *testing.T, got *Tree, want plainTree) {
 			names = append(names, string(d.Buffer()))
 		}
 		slices.Sort(names)
-		if !slices.Equal(names, want.children(path)) {
-			t.Fatalf("at %v, %q has children %v, want %v", got.Zxid(), path, names, want.children(path))
+		if !slices.Equal(names, wantNames) {
+			t.Fatalf("at %v, %q has children %v, want %v", got.Zxid(), path, names, wantNames)
 		}
 	}
 	if got.Len() != len(want) || len(flat) != len(want) || got.Digest() != want.digest() {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"rookery/internal/model/txn"
+	"rookery/internal/testing/soak"
 	"rookery/jute"
 )
 
@@ -22,7 +23,7 @@ func (w writerFunc) Write(p []byte) (int, error) {
 }
 
 func TestAViewIsExactWhateverChangesWhileItIsWritten(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range soak.Size[uint64](5, 100) {
 		h, tree := newHistory(t, seed), New(Options{})
 		for range 3 {
 			for range 400 {
