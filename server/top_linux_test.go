@@ -4,7 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +16,10 @@ import (
 
 	"rookery/internal/config"
 	"rookery/internal/monitor/top"
+	"rookery/internal/testing/memfs"
+	"rookery/internal/testing/tlstest"
 	"rookery/internal/testing/zktest"
+	"rookery/internal/tools/adminclient"
 	"rookery/jute"
 )
 
@@ -144,5 +151,44 @@ func TestNamespaceFiguresAreBoundedAndStayText(t *testing.T) {
 	c.OK(zktest.SetACL("/", []jute.ACL{{Perms: jute.PermRead, Scheme: "ip", ID: "10.0.0.1"}}, jute.AnyVersion))
 	if strings.Contains(f.scrape()+f.ask("mntr"), "per_namespace") {
 		t.Error("the figures give away the children of a root that not everyone may read")
+	}
+}
+
+// The members' lines name no client port, so each takes the others to have the same as its own.
+func TestTopWhereEveryPortNeedsACertificate(t *testing.T) {
+	t.Parallel()
+	authority := tlstest.NewAuthority(t)
+	own := authority.Issue(t, "server", "127.0.0.1")
+	all := withHTTP(authority.Settings(t, "ssl.quorum.", own))
+	maps.Copy(all, authority.Settings(t, "ssl.", own))
+	maps.Copy(all, settings{"secureClientPort": "0", "admin.forceHttps": "true", "admin.needClientAuth": "true", "X509AuthenticationProvider.superUser": "CN=operator"})
+	maps.Copy(all, settings{"tickTime": "1000", "initLimit": "30", "syncLimit": "30"})
+	hosts := []string{freeHost(), freeHost(), freeHost()}
+	for i, host := range hosts {
+		all[fmt.Sprint("server.", i+1)] = host + ":2800:3800"
+	}
+	var asked *fixture
+	for i, host := range hosts {
+		all["dataDir"] = t.TempDir()
+		if err := os.WriteFile(filepath.Join(all["dataDir"], "myid"), number(i+1), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		c := readSettings(t, all)
+		c.ClientAddress, c.SecureClientAddress = "", host+":2281"
+		asked = startOn(t, memfs.New(), c)
+	}
+	server, err := adminclient.Remote(asked.http.admin.Addr(), "x509", authority.ClientConfig(authority.Issue(t, "operator")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	zktest.WaitFor(t, "top to show every member", func() bool {
+		answer, err := server.Do(t.Context(), "top", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strings.Count(string(answer.JSON), `"role" : "follower"`) == 2 && strings.Contains(string(answer.JSON), `"leader"`)
+	})
+	if _, err := server.Do(t.Context(), "log-level", url.Values{"level": {"info"}}); err != nil || !strings.Contains(asked.log.String(), `user="CN=operator"`) {
+		t.Errorf("got %v, or the log does not name the certificate", err)
 	}
 }

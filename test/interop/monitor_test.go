@@ -285,7 +285,7 @@ func wantEverySeries(t *testing.T, scrape string) {
 	}
 	rules := "groups:\n- name: queries\n  rules:\n"
 	notScraped := regexp.MustCompile(`ALERTS\{[^}]*\}`)
-	notSeries := regexp.MustCompile(`\{[^}]*\}|\[[^]]*\]|\b(by|on) \([^)]*\)|\w+\(|\b(sum|max|and|or|unless|up)\b`)
+	notSeries := regexp.MustCompile(`\{[^}]*\}|\[[^]]*\]|\b(by|on) \([^)]*\)|\w+\(|\b(sum|max|count|and|or|unless|up)\b`)
 	for i, query := range queries {
 		rules += fmt.Sprintf("  - {record: query%d, expr: %s}\n", i, strconv.Quote(query))
 		for _, name := range regexp.MustCompile(`\b[a-z]\w*`).FindAllString(notSeries.ReplaceAllString(query, " "), -1) {
