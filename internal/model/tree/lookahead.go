@@ -5,8 +5,7 @@ const LookaheadPaths = 32
 
 // Lookahead brings the nodes that are about to be used into the processor's
 // cache. One lookup is a chain of dependent misses: the slot, the node, its blob,
-// and its parent's. Taking each
-// step for many paths in a row lets their misses overlap.
+// and its parent's. Taking each step for many paths in a row lets their misses overlap.
 //
 // It only reads, and no result depends on what it finds. The zero value is ready.
 type Lookahead struct {
@@ -55,8 +54,8 @@ func (l *Lookahead) Load(t *Tree) {
 	slabs := t.blobs.slabs
 	for _, n := range found[:count] {
 		slab, first := slabs[n.slab], n.offset()
-		last := min(n.nameStart()+min(n.narrowNameLen()+n.narrowDataLen(), touchedBytes), len(slab)-1)
-		sum += uint64(slab[first]) + uint64(slab[min(first+cacheLine, last)]) + uint64(slab[max(first, last)])
+		last := min(n.nameStart()+min(n.narrowNameLen()+n.narrowDataLen()+1, touchedBytes), len(slab)-1)
+		sum += uint64(slab[first]) + uint64(slab[min(first+cacheLine, last)]) + uint64(slab[last])
 	}
 	if t.Len() > parentsStayCached {
 		sum += t.touchParents(found[:count])

@@ -133,3 +133,16 @@ func TestALookaheadFindsWhatTheTreeFindsWhateverHasHappenedSince(t *testing.T) {
 		}
 	}
 }
+
+func TestALookaheadTakesAZnodeWithNoNameAndNoValue(t *testing.T) {
+	tree, op := New(Options{}), create("/parent/", "")
+	op.Data = nil
+	apply(tree, create("/parent", "value"), op)
+	var ahead Lookahead
+	ahead.Add(tree, op.Path)
+	ahead.Add(tree, op.Path)
+	ahead.Load(tree)
+	if id := ahead.Find(tree, op.Path); id == 0 || tree.Data(id) != nil {
+		t.Errorf("found node %d", id)
+	}
+}
