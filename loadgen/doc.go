@@ -9,6 +9,7 @@
 //	compare    repeats runs on several targets and gives the ratios
 //	fleet      shares a run among several processes or machines
 //	replay     plays a txn log in place of a workload
+//	learn      writes a workload from running servers or their data files
 //	report     turns results into an HTML page
 //
 // A run is made of these parts:

@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"slices"
 	"time"
 
 	"rookery/loadgen/results"
@@ -48,6 +49,9 @@ func (g *gatherer) addSecond(tallies []stats.Tally) {
 		}
 	}
 	r.PerSecond = append(r.PerSecond, results.Summarize(stats.Total(tallies...), 1))
+	if slices.ContainsFunc(r.Settings.Workload.All(), func(w workloads.Workload) bool { return len(w.Watches) > 0 }) {
+		r.EventsPerSecond = append(r.EventsPerSecond, results.Summarize(stats.Events(tallies), 1))
+	}
 	for i := range r.PerPopulation {
 		r.PerPopulation[i].PerSecond = append(r.PerPopulation[i].PerSecond, results.Summarize(stats.Total(tallies[i*servers:][:servers]...), 1))
 	}

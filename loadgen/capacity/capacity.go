@@ -67,6 +67,9 @@ func Find(ctx context.Context, options Options) (*results.Capacity, error) {
 		return nil, err
 	}
 	found := &results.Capacity{Vary: options.Vary, Percentile: options.Percentile, TargetMicros: float64(options.Latency) / 1e3, AtLeast: true}
+	if options.Vary == results.Rate {
+		found.WorkloadRate = options.Workload.Rate
+	}
 	err = span.search(func(load int) (bool, error) {
 		step, err := options.stepTwice(ctx, load)
 		if step.Run != nil {

@@ -26,6 +26,9 @@ func (in *Injector) Do(ctx context.Context, action faults.Action, server int) er
 	in.busy[server].Lock()
 	defer in.busy[server].Unlock()
 	c := in.cluster
+	if c.members[server].process == nil && action != faults.Start {
+		return errors.New("the server is down")
+	}
 	switch action {
 	case faults.Kill:
 		c.Kill(server)

@@ -26,7 +26,8 @@ func (t *thread) noteOutage(since time.Duration) {
 		slices.SortFunc(list, func(a, b Outage) int { return cmp.Compare(b.To-b.From, a.To-a.From) })
 		list = joinOutages(list[:maxOutages/2], nil)
 	}
-	t.totals.Outages = append(list, latest)
+	list = append(list, latest)
+	t.totals.Outages = list
 }
 
 // joinOutages puts two lists in order, and makes one outage of those that overlap.

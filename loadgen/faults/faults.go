@@ -133,13 +133,13 @@ func (p *player) choose(ctx context.Context, member string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, roleWait)
 	defer cancel()
 	number, _ := strconv.Atoi(member) // A role gives 0.
-	for ctx.Err() == nil {
+	for waiting := true; waiting; {
 		for server := range p.dialer.Servers {
 			if !p.harmed[server].Load() && (number == server+1 || (number == 0 && p.hasRole(ctx, server, member))) {
 				return server, nil
 			}
 		}
-		_ = wire.Sleep(ctx, 50*time.Millisecond) // The loop ends with ctx.
+		waiting = wire.Sleep(ctx, 50*time.Millisecond) == nil
 	}
 	if number > 0 {
 		return 0, fmt.Errorf("an earlier fault still held server %d", number)

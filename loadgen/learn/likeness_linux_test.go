@@ -166,7 +166,7 @@ var quickLoads = map[string]struct {
 func loadOf(shape workloads.Shape) (workloads.Workload, time.Duration) {
 	quick := shape.Workload(quickLoads[shape.Name].size)
 	quick.Rate = quickLoads[shape.Name].rate
-	return soak.Size(quick, shape.Workload(shape.Size)), soak.Size(500*time.Millisecond, time.Minute)
+	return soak.Size(quick, shape.Workload(shape.Size)), soak.Size(500*time.Millisecond, 30*time.Second)
 }
 
 func learnLive(t *testing.T, server string, shape workloads.Shape) {

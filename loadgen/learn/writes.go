@@ -119,13 +119,15 @@ func planChurn(opened float64, singles map[operation.Entry]float64, order []oper
 
 // pairUp follows a create with a delete where it can, since a session can delete only what it has created. In order, creates come first.
 func pairUp(singles map[operation.Entry]float64, order []operation.Entry) (writes []write) {
+	paired := map[string]float64{}
 	for _, entry := range order {
 		remove := operation.Entry{Verb: operation.Delete, Path: entry.Path}
 		if count := min(singles[entry], singles[remove]); entry.Verb.Creates() && count > 0 {
 			writes = append(writes, write{lone(entry, remove), count})
-			singles[entry], singles[remove] = singles[entry]-count, singles[remove]-count
+			singles[entry], singles[remove], paired[entry.Path] = singles[entry]-count, singles[remove]-count, paired[entry.Path]+count
 		}
-		if singles[entry] > 0 {
+		// A few without a partner have theirs just outside the time that was seen.
+		if singles[entry] > paired[entry.Path]/100 {
 			writes = append(writes, write{lone(entry), singles[entry]})
 		}
 	}

@@ -2,6 +2,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -149,7 +150,7 @@ var counters = map[results.Figure]string{
 func (m *Monitor) advance(ctx context.Context, s *server) results.Sample {
 	now := m.read(ctx, s)
 	before, seconds := s.last, time.Since(s.lastAt).Seconds()
-	s.last, s.lastAt = now, time.Now()
+	s.last, s.lastAt, s.figures.Version = now, time.Now(), cmp.Or(now.Version, s.figures.Version)
 	// A counter that has gone back belongs to a server that has restarted.
 	growth := func(name string) (float64, bool) {
 		old, had := before.Values[name]

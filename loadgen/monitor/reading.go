@@ -16,8 +16,9 @@ import (
 // Reading is what a server says of itself, under the names that mntr has after "zk_".
 type Reading struct {
 	// Mode is empty for a server that is not serving.
-	Mode   string
-	Values map[string]float64
+	Mode    string
+	Version string
+	Values  map[string]float64
 }
 
 func (r Reading) set(name, number string) {
@@ -32,8 +33,11 @@ func Mntr(ctx context.Context, address string, config *tls.Config) (r Reading, a
 	r.Values = map[string]float64{}
 	for line := range strings.Lines(answer) {
 		name, value, _ := strings.Cut(strings.TrimPrefix(line, "zk_"), "\t")
-		if name == "server_state" {
+		switch name {
+		case "server_state":
 			r.Mode = strings.TrimSpace(value)
+		case "version":
+			r.Version, _, _ = strings.Cut(strings.TrimSpace(value), ",") // The date of its build follows.
 		}
 		r.set(name, value)
 	}
@@ -44,7 +48,7 @@ func Mntr(ctx context.Context, address string, config *tls.Config) (r Reading, a
 func Srvr(ctx context.Context, address string, config *tls.Config) (r Reading, zxid uint64) {
 	answer, _ := fourletter.Ask(ctx, address, "srvr", config) // A server that is down says nothing.
 	lines := fourletter.ParseSrvr(answer)
-	r = Reading{Mode: lines["Mode"], Values: map[string]float64{}}
+	r = Reading{Mode: lines["Mode"], Version: lines.Version(), Values: map[string]float64{}}
 	for line, name := range map[string]string{
 		"Received": "packets_received", "Sent": "packets_sent", "Connections": "num_alive_connections",
 		"Outstanding": "outstanding_requests", "Node count": "znode_count",

@@ -13,8 +13,8 @@ func timeChart(title, xLabel, yLabel string) chart.Lines {
 	return chart.Lines{Title: title, X: chart.Axis{Label: xLabel, Format: formatTick}, Y: chart.Axis{Label: yLabel, Format: formatTick}}
 }
 
-func overTime(r *results.Run, offset float64, value func(results.Summary) float64) (points []chart.Point) {
-	for second, summary := range r.PerSecond {
+func overTime(seconds []results.Summary, offset float64, value func(results.Summary) float64) (points []chart.Point) {
+	for second, summary := range seconds {
 		points = append(points, chart.Point{X: offset + float64(second) + 0.5, Y: value(summary)})
 	}
 	return points

@@ -94,12 +94,21 @@ func timeline(r *results.Run, title, unit string) chart.Lines {
 }
 
 func secondsSeries(name string, seconds []results.Summary, value func(results.Summary) float64) chart.Series {
-	return chart.Series{Name: name, Strokes: [][]chart.Point{overTime(&results.Run{PerSecond: seconds}, 0, value)}}
+	return chart.Series{Name: name, Strokes: [][]chart.Point{overTime(seconds, 0, value)}}
+}
+
+func p99(s results.Summary) float64 { return s.Latency.P99 / 1e3 }
+
+func percentileSeries(seconds []results.Summary) []chart.Series {
+	return []chart.Series{
+		secondsSeries("p50", seconds, func(s results.Summary) float64 { return s.Latency.P50 / 1e3 }),
+		secondsSeries("p99", seconds, p99),
+		secondsSeries("max", seconds, func(s results.Summary) float64 { return s.Latency.Max / 1e3 }),
+	}
 }
 
 func clientTimelines(r *results.Run) []figure {
 	rate := func(s results.Summary) float64 { return s.OpsPerSec }
-	p99 := func(s results.Summary) float64 { return s.Latency.P99 / 1e3 }
 	throughput, history := timeline(r, "Throughput over time", format.UnitRate), timeline(r, "Latency over time", format.UnitTime)
 	history.Y.Log = true
 	if len(r.PerPopulation) > 1 {
@@ -110,13 +119,14 @@ func clientTimelines(r *results.Run) []figure {
 		}
 	} else {
 		throughput.Series = []chart.Series{secondsSeries("succeeded", r.PerSecond, rate)}
-		history.Series = []chart.Series{
-			secondsSeries("p50", r.PerSecond, func(s results.Summary) float64 { return s.Latency.P50 / 1e3 }),
-			secondsSeries("p99", r.PerSecond, p99),
-			secondsSeries("max", r.PerSecond, func(s results.Summary) float64 { return s.Latency.Max / 1e3 }),
-		}
+		history.Series = percentileSeries(r.PerSecond)
 	}
 	figures := []figure{{Name: "throughput", Full: true, chart: throughput}, {Name: "history", Full: true, chart: history}}
+	if r.Events != nil {
+		delay := timeline(r, "Event delay over time", format.UnitTime)
+		delay.Y.Log, delay.Series = true, percentileSeries(r.EventsPerSecond)
+		figures = append(figures, figure{Name: "events", Full: true, chart: delay})
+	}
 	if r.Errors == 0 && r.Reconnects == 0 {
 		return figures
 	}
@@ -126,7 +136,7 @@ func clientTimelines(r *results.Run) []figure {
 		secondsSeries("reconnects", r.PerSecond, func(s results.Summary) float64 { return float64(s.LostConnections) }),
 		secondsSeries("expiries", r.PerSecond, func(s results.Summary) float64 { return float64(s.Expiries) }),
 	}
-	if r.LostConnections < r.Reconnects && r.LostConnections == 0 {
+	if r.LostConnections == 0 && r.Reconnects > 0 {
 		trouble.Title, trouble.Series = "Errors", trouble.Series[:1] // An earlier release kept only the total.
 	}
 	return append(figures, figure{Name: "errors", Full: true, chart: trouble})
@@ -180,6 +190,11 @@ func runMethod(r *results.Run) (method []string) {
 	}
 	method = append(method, fmt.Sprintf("Measured for %g s after a warm-up of %g s. Generators: %d, threads: %d, seed: %d. Every reply was checked.",
 		r.Settings.DurationSeconds, r.Settings.WarmupSeconds, r.Generator.Count, r.Settings.Threads, w.Seed))
+	for _, server := range r.ServerFigures {
+		if server.Version != "" {
+			method = append(method, fmt.Sprintf("%s gave its version as %s.", server.Address, server.Version))
+		}
+	}
 	for _, population := range w.All() {
 		text := fmt.Sprintf("Load of %s: %v", population.Name, population)
 		if w.UsesOwnPath(population) {

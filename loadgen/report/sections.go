@@ -136,7 +136,7 @@ func workloadSection(c results.ComparedWorkload) (section, error) {
 			for i, run := range side.Runs {
 				repeats = append(repeats, run.Summary)
 				offset := float64(i) * run.Settings.DurationSeconds
-				rates.Strokes = append(rates.Strokes, overTime(run, offset, func(s results.Summary) float64 { return s.OpsPerSec }))
+				rates.Strokes = append(rates.Strokes, overTime(run.PerSecond, offset, func(s results.Summary) float64 { return s.OpsPerSec }))
 			}
 			all, err := results.AddSummaries(repeats)
 			if err != nil {

@@ -32,6 +32,8 @@ type Capacity struct {
 	TargetMicros float64   `json:"target_us"`
 	// Steps is the curve, in order of load.
 	Steps []Step `json:"steps"`
+	// WorkloadRate is the rate of the workload itself, in a search for the rate, or 0 if it has none.
+	WorkloadRate float64 `json:"workload_rate,omitempty"`
 	// RanOut is what was short at the lowest load that missed the target, if any did.
 	RanOut *Shortage `json:"ran_out,omitempty"`
 	// Error is what cut the search short, if anything did.
@@ -116,6 +118,13 @@ func (c *Capacity) notes() (notes []string) {
 		notes = []string{fmt.Sprintf("Capacity: at least %s with %s. The search or the generator ended before the servers did.", c.Vary.Describe(c.Capacity), target)}
 	default:
 		notes = []string{fmt.Sprintf("Capacity: %s with %s.", c.Vary.Describe(c.Capacity), target)}
+	}
+	if best := c.best(); best != nil && c.WorkloadRate > 0 {
+		note := fmt.Sprintf("That is %s times the workload's own rate.", format.Number(float64(c.Capacity)/c.WorkloadRate))
+		if best.Events != nil {
+			note += " The ops/s column also counts the operations that follow notifications."
+		}
+		notes = append(notes, note)
 	}
 	if c.RanOut != nil {
 		notes = append(notes, fmt.Sprintf("What ran out first: %s (%s).", c.RanOut.What, c.RanOut.Evidence))

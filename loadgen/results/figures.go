@@ -32,6 +32,7 @@ const (
 // ServerFigures is what one server said of itself during a run.
 type ServerFigures struct {
 	Address string `json:"address"`
+	Version string `json:"version,omitempty"`
 	// Cores is how many the server may use, if that is known. SharedCores says that the generator and the other servers use the same ones.
 	Cores       int      `json:"cores,omitempty"`
 	SharedCores bool     `json:"shared_cores,omitempty"`

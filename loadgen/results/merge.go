@@ -45,6 +45,7 @@ func Merge(runs []*Run) (*Run, error) {
 	whole := a.parts(each(runs, (*Run).Whole))
 	merged.Summary, merged.PerOperation, merged.Events = whole.Summary, whole.PerOperation, whole.Events
 	merged.PerSecond = a.seconds(each(runs, func(r *Run) []Summary { return r.PerSecond }), merged.Seconds)
+	merged.EventsPerSecond = a.seconds(each(runs, func(r *Run) []Summary { return r.EventsPerSecond }), merged.Seconds)
 	merged.PerPhase = each(across(each(runs, func(r *Run) []Part { return r.PerPhase })), a.parts)
 	merged.PerPopulation = each(across(each(runs, func(r *Run) []Population { return r.PerPopulation })), a.population)
 	servers, perServer := joinServers(runs)

@@ -53,7 +53,8 @@ func (r *Run) RanOut(targetMillis float64) *Shortage {
 		return cpu
 	}
 	if r.Generator.Limited {
-		return &Shortage{"generator", fmt.Sprintf("the generator was %.0f%% busy and sent %s late", 100*r.Generator.CPU, format.CountOf(r.Generator.LateSends, "operation"))}
+		return &Shortage{"generator", fmt.Sprintf("it was %.0f%% busy and sent %s over 1 ms late; give it cores of its own",
+			100*r.Generator.CPU, format.CountOf(r.Generator.LateSends, "operation"))}
 	}
 	for _, s := range r.ServerFigures {
 		// A write waits for the sync that is under way, and then for its own.

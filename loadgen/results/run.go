@@ -71,6 +71,8 @@ type Run struct {
 	PerSecond []Summary `json:"per_second"`
 	// Events is nil unless there were notifications for a mix's watches. It counts them, and its latency is their delay.
 	Events *Summary `json:"events,omitempty"`
+	// EventsPerSecond is like PerSecond, and empty unless the workload has watches.
+	EventsPerSecond []Summary `json:"events_per_second,omitempty"`
 	// These follow the lists in the workload. An interrupted run lacks the phases and faults that it did not reach.
 	PerPopulation []Population    `json:"per_population,omitempty"`
 	PerPhase      []Part          `json:"per_phase,omitempty"`
@@ -179,6 +181,7 @@ func (r *Run) SetTotals(total *stats.Tally) {
 		r.ErrorsByCode = map[string]int64{}
 	}
 	EndSeconds(r.PerSecond, r.Seconds)
+	EndSeconds(r.EventsPerSecond, r.Seconds)
 }
 
 // Millis converts d to the unit of the fields whose names end in Millis.

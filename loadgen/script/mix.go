@@ -54,13 +54,14 @@ const (
 func (m *mix) Connected(s *engine.Session) {
 	own := &m.sessions[s.Slot]
 	m.forgetWrites(s)
-	own.id = s.ID
-	churned := s.Busy
-	s.Busy = false
+	churned := s.Busy && s.ID != own.id // A connection that was lost before the close leaves the old session alive.
+	own.id, s.Busy = s.ID, s.Busy && !churned
 	m.resetSingleWatch(s)
 	m.resetWatches(s)
 	if churned {
 		m.proceed(s, &own.churn)
+	} else if s.Busy {
+		m.closeOnceIdle(s)
 	}
 	m.react(s)
 }

@@ -170,6 +170,15 @@ func Total(tallies ...Tally) Sum {
 	return sum
 }
 
+// Events adds up what Total leaves out.
+func Events(tallies []Tally) Sum {
+	sum := Sum{Latency: NewHistogram()}
+	for i := range tallies {
+		sum.add(&tallies[i], Event)
+	}
+	return sum
+}
+
 // Of returns one kind, of a Tally filled by Add.
 func (t *Tally) Of(kind Kind) Sum {
 	sum := Sum{Latency: NewHistogram()}

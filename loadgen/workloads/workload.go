@@ -214,7 +214,7 @@ func (w Workload) String() string {
 		parts = w.describeMix()
 	}
 	if w.Rate > 0 {
-		parts = append(parts, fmt.Sprintf("%.10g/s", w.Rate))
+		parts = append(parts, fmt.Sprintf("%.10g/s", math.Round(w.Rate*1000)/1000))
 	}
 	return strings.Join(parts, ", ")
 }
