@@ -3,6 +3,7 @@ package quorum
 import (
 	"context"
 	"errors"
+	"time"
 
 	"rookery/internal/model/membership"
 	"rookery/internal/replication"
@@ -42,6 +43,12 @@ func (p *Peer) StepDown(ctx context.Context, to membership.ServerID) (membership
 
 // Rebalance has every member start to close its surplus of connections. It returns the ensemble's load, and what was ordered.
 func (p *Peer) Rebalance(ctx context.Context, perSecond int) (replication.Load, replication.Rebalance, error) {
+	// The loads take two heartbeats to go round, and a member may have come back just now.
+	select {
+	case <-time.After(3 * p.lease() / zab.BeatsPerLease):
+	case <-ctx.Done():
+		return replication.Load{}, replication.Rebalance{}, ctx.Err()
+	}
 	var load replication.Load
 	var order replication.Rebalance
 	err := p.ask(ctx, func(n *zab.Node, answer func(error)) {

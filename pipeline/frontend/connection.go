@@ -37,8 +37,9 @@ const (
 	forService
 	// forLease ends when the server is sure of its leader again.
 	forLease
-	// forOthers ends as soon as the reactor has served its other connections.
+	// forOthers and forWindow end when its place among the heavy connections comes up.
 	forOthers
+	forWindow
 )
 
 // connection is one client's connection, and a reactor.Receiver. Other stages see only its Conn.
@@ -59,8 +60,7 @@ type connection struct {
 	javaPassword bool
 	// admitted is false until the client has the identities that the server requires.
 	admitted bool
-	// effort is that of its rarer requests since it last gave way to other connections.
-	effort effort
+	weight   weight
 	// who is never changed in place, since jobs and other connections share it.
 	who  []auth.Identity
 	sasl *auth.SASL
@@ -136,7 +136,7 @@ func (c *connection) Input(received []byte) (consumed int) {
 		c.socket.Hold()
 	case c.f.service == nil:
 		c.waitForService()
-	case c.leaseHolds():
+	case c.leaseHolds() && c.mayTakeTurn():
 		return c.serve(received)
 	}
 	return 0

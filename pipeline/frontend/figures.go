@@ -18,6 +18,7 @@ type counters struct {
 	// creditWaits and throttled count pauses by the limits on requests in flight: the server's, and a connection's.
 	creditWaits, throttled    int64
 	roomWaits, refusedWatches int64
+	windowWaits               int64
 	javaPasswords, watches    int64
 	// resent counts the jobs that were sent on again after an election.
 	resent int64
@@ -134,7 +135,7 @@ func (f *Frontend) resetCounters() {
 // Report adds what the frontends have published to status, and returns the number of
 // connected sessions with a password of Java's kind. Any goroutine may call it.
 func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64) {
-	var creditWaits, throttled, roomWaits, refusedWatches, slowed int64
+	var creditWaits, throttled, windowWaits, roomWaits, refusedWatches, slowed int64
 	var disconnects [len(disconnectReasons)]int64
 	for _, f := range frontends {
 		p := f.figures.Read()
@@ -148,6 +149,7 @@ func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64)
 		creditWaits += p.creditWaits
 		throttled += p.throttled
 		roomWaits += p.roomWaits
+		windowWaits += p.windowWaits
 		refusedWatches += p.refusedWatches
 		slowed += p.slowed
 		for reason, count := range p.disconnects {
@@ -156,7 +158,7 @@ func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64)
 	}
 	status.LimitsReached = append(status.LimitsReached, []figures.Count{
 		{Label: "server_in_flight", Value: creditWaits}, {Label: "connection_in_flight", Value: throttled},
-		{Label: "server_unsent", Value: roomWaits}, {Label: "watches", Value: refusedWatches}, {Label: "rate", Value: slowed},
+		{Label: "server_unsent", Value: roomWaits}, {Label: "watches", Value: refusedWatches}, {Label: "write_share", Value: windowWaits}, {Label: "rate", Value: slowed},
 	}...)
 	for index, reason := range &disconnectReasons {
 		count := figures.Count{Label: reason.label, Value: disconnects[index]}

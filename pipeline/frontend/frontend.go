@@ -79,9 +79,11 @@ type Frontend struct {
 	// jobs are in flight, oldest first, which is the order in which they come back.
 	jobs    fifo.Queue[*job]
 	results []*message.Result
-	// These hold the connections that wait in the shared lines. gaveWay wait only for the next Step.
+	// These hold the connections that wait in the shared lines.
 	forCredit, forRoom waiters
-	gaveWay            []*connection
+	turns              turns
+	window             window
+	longList           shared.LongList
 
 	watches     watch.Table[*connection]
 	watchMemory watchMemory
@@ -104,7 +106,7 @@ func New(state *shared.State, options Options, index int, loop *reactor.Loop) *F
 		forCredit: waiters{line: &state.CreditLine, reason: forCredit}, forRoom: waiters{line: &state.RoomLine, reason: forRoom},
 		reader: shared.Reader{State: state, MaxBuffer: options.MaxBuffer},
 	}
-	f.reader.Ahead = &f.lookahead
+	f.reader.Ahead, f.reader.LongList = &f.lookahead, &f.longList
 	f.samples.prepare(len(state.Frontends), index)
 	return f
 }
@@ -122,10 +124,11 @@ func (f *Frontend) Step() {
 	for _, command := range f.taken {
 		f.obey(command)
 	}
-	f.resumeThoseThatGaveWay()
 	f.resumeSlowed()
 	f.forRoom.serve(f)
 	f.forCredit.serve(f)
+	f.serveWindow()
+	f.serveTurns()
 	f.publishWatches()
 	f.publishCounters()
 }

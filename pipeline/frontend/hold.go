@@ -6,6 +6,7 @@ import (
 	"rookery/internal/scheduler"
 	"rookery/jute"
 	"rookery/pipeline/message"
+	"rookery/pipeline/shared"
 )
 
 // Connections are held through an election, with their watches and their unanswered requests. They are sent nothing
@@ -40,6 +41,7 @@ func (f *Frontend) holdClients(command message.HoldClients) {
 	contents := f.lockTree()
 	f.hold = &hold{ended: command.Ended, seen: contents.Zxid(), generation: contents.Generation, withheld: newWithheld(len(f.state.Frontends))}
 	f.unlockTree()
+	f.longList = shared.LongList{}                  // The tree may now be replaced.
 	if closeAll || !command.Ended.Tracing.Enabled { // Apply has let go of the jobs.
 		f.giveUpJobs()
 	}

@@ -23,6 +23,8 @@ type job struct {
 	began  scheduler.Instant
 	// These are this job's parts of its owner's.
 	creating, promisedWatches int
+	// inWindow is its part of the window's work.
+	inWindow work
 }
 
 // mayAddToJob reports whether one more request may be sent on. If not, it makes the connection wait.
@@ -33,7 +35,7 @@ func (c *connection) mayAddToJob() bool {
 		c.keepWaiting(forReplies)
 		return false
 	}
-	return f.batch.job != nil || c.awaitCredit()
+	return f.batch.job != nil || c.awaitWindow() && c.awaitCredit()
 }
 
 // addToJob copies in a request. extra is the memory that it will take beside its frame.
@@ -91,6 +93,7 @@ func (f *Frontend) endJob(j *job) {
 	default:
 		f.figures.Update(func(p *published) { c.countAnswered(p, &p.Updates, j.cost.Items, j.began) })
 	}
+	f.leaveWindow(j)
 	if cap(j.frames.B) <= message.MaxPooled {
 		jobBuffers.Put(j.frames)
 	}

@@ -8,52 +8,22 @@ import (
 	"rookery/pipeline/request"
 )
 
-// effort measures the work of the rarer requests, in znodes visited or the like. A few bytes can ask for a walk of the whole tree.
-type effort uint16
-
-const (
-	// mostEffort is about a millisecond's worth. After it a connection gives way to the others, and frees the tree's lock.
-	mostEffort effort = 1 << 14
-	// bytesPerEffort is how much of a request or a reply counts as much as visiting a znode.
-	bytesPerEffort = 16
-
-	// multiReadFrames times jute.maxbuffer is the largest reply to a multiRead.
-	multiReadFrames = 16
-)
-
-func (c *connection) spend(work int) { c.effort = effort(min(int(c.effort)+work, int(mostEffort))) }
+// multiReadFrames times jute.maxbuffer is the largest reply to a multiRead.
+const multiReadFrames = 16
 
 // query is dispatch for the rarer requests, of a connection that has nothing in flight.
 func (c *connection) query(out []byte, r request.Request) ([]byte, error) {
 	f := c.f
-	if c.effort >= mostEffort {
-		c.effort = 0
-		c.keepWaiting(forOthers)
-		f.gaveWay = append(f.gaveWay, c)
-		f.askForStep()
-		return out, nil
-	}
 	if isSetWatches(r.Op) {
-		c.spend(len(r.Body) / bytesPerEffort)
 		return c.setWatches(out, r)
 	}
 	extended, err := c.appendQueryReply(out, r)
 	size := len(extended) - len(out)
-	c.spend(1 + (len(r.Body)+size)/bytesPerEffort)
 	// The size of these replies is known only once they are built. None that is large has changed anything.
 	if f.batch.tight && !c.awaitRoom(size) {
 		return out, nil
 	}
 	return extended, err
-}
-
-func (f *Frontend) resumeThoseThatGaveWay() {
-	for _, c := range f.gaveWay {
-		if c.wait == forOthers {
-			c.stopWaiting()
-		}
-	}
-	f.gaveWay = nil
 }
 
 func (c *connection) appendQueryReply(out []byte, r request.Request) ([]byte, error) {
@@ -137,7 +107,7 @@ func (c *connection) appendMultiRead(out []byte, d *jute.Decoder) ([]byte, jute.
 			code = jute.BadArguments
 		}
 	}
-	c.spend((len(out) - start) / bytesPerEffort) // The reply will not show it.
+	c.f.batch.work += work(len(out)-start) * workOfByte // The reply will not show it.
 	return out, code
 }
 

@@ -20,6 +20,7 @@ type batch struct {
 	keepTogether bool
 	// taken counts its requests, and answered those that got their reply at once.
 	taken, answered int64
+	work            work
 	// last is the frame of the last that was taken. It is borrowed until InputDone returns.
 	last []byte
 }
@@ -36,6 +37,7 @@ func (c *connection) serve(received []byte) (consumed int) {
 
 	out := c.socket.Buffer()
 	limit, rest := len(out)+c.socket.Room(), received
+	slice := f.state.Limits.Slice
 	var fault error
 	var last []byte
 	for len(out) < limit && c.phase == serving && c.socket.IsOpen() {
@@ -60,6 +62,10 @@ func (c *connection) serve(received []byte) (consumed int) {
 			}
 			break
 		}
+		if b.work >= slice {
+			c.giveWay()
+			break
+		}
 		if c.inFlight.Items == 0 && len(after) > 0 && !b.keepTogether {
 			f.lookahead.Requests(f.reader.Tree, rest, request.PathReads, request.PathWrites)
 		}
@@ -77,7 +83,9 @@ func (c *connection) serve(received []byte) (consumed int) {
 		if len(out) > before {
 			b.answered++
 		}
-		if f.samples.Picks(len(frame) + len(out) - before) {
+		size := len(frame) + len(out) - before
+		b.work += workOfRequest + work(size)*workOfByte
+		if f.samples.Picks(size) {
 			c.sample(frame, out[before:])
 		}
 	}
@@ -88,7 +96,13 @@ func (c *connection) serve(received []byte) (consumed int) {
 	}
 	f.unlockTree()
 
-	c.sendJob()
+	if j := b.job; j == nil {
+		c.weigh(0)
+	} else {
+		c.weigh(j.work())
+		c.enterWindow(j)
+		c.sendJob()
+	}
 	consumed = len(received) - len(rest)
 	if consumed > 0 || c.wait != notWaiting {
 		c.touch()

@@ -192,7 +192,9 @@ func TestOnlyLargeRepliesWaitForRoom(t *testing.T) {
 func TestACostlyConnectionGivesWayToOthers(t *testing.T) {
 	const atOnce = 16
 	r := inService(t)
-	for i := range mostEffort / atOnce {
+	const znodes = 1000
+	r.state.Limits.Slice = atOnce * znodes * workOfZnode
+	for i := range znodes {
 		r.change(stagetest.Create(fmt.Sprint("/", i)))
 	}
 	costly, other := r.connect(), r.connect()

@@ -123,6 +123,7 @@ func (c *connection) restore(r *restoration, out, input []byte, limit int) (_, r
 		if err != nil {
 			break
 		}
+		c.spend(1)
 		if event := missedEvent(t, path, r.lists.kind, r.seen); event != 0 {
 			out = request.AppendNotification(out, -1, event, path)
 			c.countSent(1, 0)

@@ -1,6 +1,8 @@
 package shared
 
 import (
+	"time"
+
 	"rookery/internal/mpsc"
 )
 
@@ -25,6 +27,9 @@ type Limits struct {
 	BatchBytes, BatchJobs int
 	// Apply gives up the tree's lock after ApplySteps txns and requests, or ApplyBytes of replies.
 	ApplySteps, ApplyBytes int
+	// Slice is the work that a reactor does for heavy connections before it looks at its sockets again. WriteWindow is
+	// the least work that they may have in flight while light connections write.
+	Slice, WriteWindow time.Duration
 	// ApplyInline is the most txns that the log's goroutine applies itself.
 	ApplyInline int
 }
@@ -36,5 +41,6 @@ func DefaultLimits() Limits {
 		Unapplied: 64 << 20, Undelivered: 8 << 20, Withheld: 16 << 20,
 		LinkInFlight: mpsc.Cost{Items: 1 << 18, Bytes: 256 << 20},
 		BatchBytes:   256 << 10, BatchJobs: 1024, ApplySteps: 1024, ApplyBytes: 1 << 20, ApplyInline: 8,
+		Slice: 400 * time.Microsecond, WriteWindow: 600 * time.Microsecond,
 	}
 }

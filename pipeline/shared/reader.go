@@ -2,8 +2,6 @@ package shared
 
 import (
 	"bytes"
-	"math"
-	"slices"
 
 	"rookery/internal/model/tree"
 	"rookery/internal/scheduler"
@@ -22,6 +20,8 @@ type Reader struct {
 	Now       scheduler.Instant
 	// Ahead is the stage's Lookahead for reads, which has mostly found their znodes already.
 	Ahead *Lookahead
+	// LongList is nil in apply.
+	LongList *LongList
 }
 
 // WatchToSet is the watch that a read asks for, unless Kind is zero. Path points into the request.
@@ -99,13 +99,8 @@ func (r *Reader) AppendNode(out []byte, op jute.Op, id tree.NodeID, path []byte)
 }
 
 func (r *Reader) appendChildren(out []byte, id tree.NodeID, path []byte) []byte {
-	// Growing a buffer step by step to hold a long list leaves several times its size as garbage.
-	const longList, shortName = 1024, 16
-	if count := r.Tree.NumChildren(id); count > longList && cap(out)-len(out) < count*shortName {
-		out = slices.Grow(out, r.Tree.ChildrenSize(id, math.MaxInt))
-	}
 	start := len(out)
-	out = r.Tree.AppendChildren(out, id)
+	out = r.LongList.appendChildren(out, r.Tree, id)
 	if size := len(out) - start; size > r.MaxBuffer && r.State.Warnings.LargeReply.Allow(r.Now) {
 		r.State.Logger.Warn("a list of children is larger than jute.maxbuffer; a client with that limit drops the reply and reconnects",
 			"path", string(path), "bytes", size, "limit", r.MaxBuffer)

@@ -39,6 +39,8 @@ type State struct {
 	Service atomic.Pointer[message.Service]
 	// LeaseEnd is the instant from which no request may be taken. Role clears it for each Service, and the quorum moves it.
 	LeaseEnd atomic.Int64
+	// LightWritesUntil is how long the frontends expect writes from light connections. They all write it.
+	LightWritesUntil atomic.Int64
 	// Admission is nil while every client is welcome. The drain stage writes it.
 	Admission atomic.Pointer[message.Admission]
 

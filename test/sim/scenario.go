@@ -139,6 +139,8 @@ func (s *scenario) chooseLimits(d dice) {
 	shrink(&l.ApplyBytes, 1, 512)
 	shrink(&l.ApplyInline, 1, 1000)
 
+	l.Slice, l.WriteWindow = oneOf(d, l.Slice, time.Microsecond, 20*time.Microsecond), oneOf(d, l.WriteWindow, time.Microsecond)
+
 	c := &s.clientLimits
 	c.HandshakeTimeout = 5 * tick
 	c.MaxRequestsInFlight = oneOf(d, 1, 4, 64)

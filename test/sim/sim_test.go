@@ -80,7 +80,7 @@ var rarePaths = []string{
 	// Back-pressure.
 	"partial write to a client", "learner paused the leader's link", "bystander served during a long flood",
 	"pause: own_requests", "pause: server_load", "pause: election", "pause: unread_output", "pause: unfinished_input",
-	"limit: connection_in_flight", "limit: server_in_flight", "limit: server_unsent", "limit: handshake_time", "limit: unsent_output",
+	"limit: connection_in_flight", "limit: server_in_flight", "limit: server_unsent", "limit: write_share", "limit: handshake_time", "limit: unsent_output",
 	// Connections and watches.
 	"disconnect: client_closed", "disconnect: election", "disconnect: not_serving", "disconnect: session_ended", "disconnect: session_moved",
 	"event missed between two connections", "events withheld from a held connection", "events inferred for a held connection",

@@ -52,17 +52,23 @@ func (p *Poller) Connect(room int) *Socket {
 // Run serves batches until nothing is ready. It ends a batch only when a real driver would.
 func (p *Poller) Run() {
 	for range 10_000 {
-		ready := p.woken
-		p.woken = false
-		for _, s := range p.sockets {
-			ready = s.report() || ready
-		}
-		if !ready {
+		if wasReady := p.RunBatch(); !wasReady {
 			return
 		}
-		p.Driver.EndBatch()
 	}
 	p.t.Fatal("the loop spins")
+}
+
+// RunBatch serves one batch, if anything is ready.
+func (p *Poller) RunBatch() (wasReady bool) {
+	wasReady, p.woken = p.woken, false
+	for _, s := range p.sockets {
+		wasReady = s.report() || wasReady
+	}
+	if wasReady {
+		p.Driver.EndBatch()
+	}
+	return wasReady
 }
 
 // Pass moves the clock on, and stops at each alarm.

@@ -49,14 +49,14 @@ func (s *scene) cutOff(side ...*server) {
 func TestStepDownGoesToTheNamedFollowerWithNoElection(t *testing.T) {
 	eachScene(t, ensemble(3, 1), func(s *scene) {
 		s.beat()
-		elections := s.b.node.Status().Counters.Elections
+		elections := s.b.node.Status().Elections
 		s.a.write(5)
 		last := s.a.proposed
 		outcome := s.a.stepDown(s.c.id)
 		s.await("the successor to lead", func() bool { return s.leader() == s.c })
 		s.requireEverywhere(last)
 		s.require(*outcome == nil, "the step-down ended in %v", *outcome)
-		s.require(s.b.node.Status().Counters.Elections == elections, "the other follower held an election")
+		s.require(s.b.node.Status().Elections == elections, "the other follower held an election")
 	})
 }
 
