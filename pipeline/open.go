@@ -16,7 +16,6 @@ import (
 	"rookery/internal/disk/vfs"
 	"rookery/internal/model/session"
 	"rookery/internal/model/tree"
-	"rookery/internal/model/txn"
 	"rookery/internal/monitor/figures"
 	"rookery/internal/scheduler"
 	"rookery/internal/security/audit"
@@ -177,7 +176,8 @@ func (p *Pipeline) buildStages() (err error) {
 	}
 	p.sequence.stage, p.forward.stage = sequence.New(state, sequenceOptions), forward.New(state.Limits)
 	p.log.stage, p.role.stage = txnlog.New(state, p.store), role.New(state, roleOptions, clock.Now())
-	p.drain.stage, state.Resumer = drain.New(state), txn.NewResumer(uint32(p.random()))
+	p.drain.stage = drain.New(state)
+	state.Resumes.Store(uint32(p.random()))
 	p.buildFrontends()
 
 	p.prepare(&p.snapshot.runner, p.stepSnapshot, p.snapshot.stage.Deadline)

@@ -49,7 +49,15 @@ func (s *Stage) isNextTxnOwn() bool {
 	}
 	var next txn.Txn
 	_, payload, _ := txn.Split(s.packets)
-	return next.Decode(payload) == nil && isResultOf(&next, s.firstWrite.job, s.firstWrite.request)
+	if next.Decode(payload) != nil || !isResultOf(&next, s.firstWrite.job, s.firstWrite.request) {
+		return false
+	}
+	// Once a session has expired, any of its connections can have caused such a txn, so it confirms nothing.
+	if failureOf(&next) == jute.SessionExpired && next.Cxid > txn.UnknownResumer || next.Type == jute.OpCloseSession && next.Cxid == 0 {
+		s.firstWrite.job.Conn.Superseded.Store(true)
+		return s.oldest.Conn.Superseded.Load()
+	}
+	return true
 }
 
 func (s *Stage) findFirstWrite() waitingWrite {

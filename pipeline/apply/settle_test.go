@@ -83,6 +83,10 @@ func TestTheSyncAnswersWhatTheHistoryHolds(t *testing.T) {
 			r.sendOn(second, createA)
 		}, [][]byte{own(1, otherResumer, resumed), own(2, 1, madeB), stagetest.Txn(3, second, 1, madeA)},
 			[]string{"session moved", end, "1: OK at 3", end}},
+		{"no sync by a txn that an expired session's older connection may have caused", func(r *rig) {
+			r.sendOn(second, sync)
+			r.sendOn(stagetest.Session, createA)
+		}, [][]byte{own(1, 1, stagetest.Refusal(jute.SessionExpired))}, nil},
 		{"no sync by the txn of a session that has moved", func(r *rig) {
 			r.sendOn(second, sync)
 			r.sendOn(stagetest.Session, createA)

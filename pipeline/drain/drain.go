@@ -100,12 +100,13 @@ func (s *Stage) begin(request message.ForDrain, now scheduler.Instant) {
 
 func (s *Stage) beginRound(admission message.Admission, fraction float64, now scheduler.Instant, duration time.Duration) {
 	s.round++
-	admission.Round = s.round
+	s.state.TurnedAway.Clear()
 	s.state.Admission.Store(&admission)
 	s.fraction, s.began, s.duration, s.nextGroup, s.admitAllAt = fraction, now, duration, now, scheduler.Never
 }
 
 func (s *Stage) admitAll() {
 	s.state.Admission.Store(nil)
+	s.state.TurnedAway.Clear()
 	s.nextGroup, s.admitAllAt = scheduler.Never, scheduler.Never
 }

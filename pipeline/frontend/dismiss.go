@@ -21,13 +21,6 @@ type dismissal struct {
 	total, done, nextSlot int
 }
 
-// turnedAway are the sessions that one rebalance has sent to another server. Each is let in if it comes again, so that
-// a client which knows no other server keeps its session. Only sessions whose password was right get here.
-type turnedAway struct {
-	round    int
-	sessions map[jute.SessionID]struct{}
-}
-
 func (f *Frontend) dismiss(order message.Dismiss) {
 	d, isDraining := &f.dismissal, f.state.IsDraining()
 	// A local session cannot move, so only a server that is about to stop gives it up.
@@ -61,30 +54,27 @@ func (c *connection) closeIfDismissed() {
 	}
 }
 
-// isWelcome reports whether a handshake may go on during a drain or a rebalance.
+// isWelcome reports whether a handshake, whose password is right, may go on during a drain or a rebalance. A rebalance
+// lets a session in if it comes again, since its client may know no other server.
 func (f *Frontend) isWelcome(session jute.SessionID) bool {
-	admission := f.state.Admission.Load()
-	if admission == nil {
-		f.turnedAway = turnedAway{}
+	state := f.state
+	switch admission := state.Admission.Load(); {
+	case admission == nil:
 		return true
-	}
-	if admission.Draining {
+	case admission.Draining:
 		return false
-	}
-	if session == 0 || f.state.Local.Has(session) || f.state.Connections.Len() < admission.Share {
+	case session == 0, state.Connections.Len() < admission.Share, state.Local.Has(session):
 		return true
 	}
-	if f.turnedAway.round != admission.Round {
-		f.turnedAway = turnedAway{round: admission.Round, sessions: map[jute.SessionID]struct{}{}}
-	}
-	_, again := f.turnedAway.sessions[session]
-	f.turnedAway.sessions[session] = struct{}{}
-	return again
+	contents := state.Tree.Read()
+	isLive := contents.HasSession(session)
+	state.Tree.EndRead()
+	return !isLive || !state.TurnedAway.Add(session)
 }
 
-// turnAway is for a handshake that is not welcome, and whose password is right.
+// turnAway keeps the session alive, unless this server may go on refusing it for ever.
 func (c *connection) turnAway(connect *jute.ConnectRequest) {
-	if admission := c.f.state.Admission.Load(); admission != nil && admission.Stopping {
+	if admission := c.f.state.Admission.Load(); admission == nil || admission.Stopping || !admission.Draining {
 		c.grantTimeout(connect.TimeoutMillis)
 		c.touch()
 	}

@@ -3,9 +3,11 @@ package frontend
 import (
 	"testing"
 
+	"rookery/internal/model/txn"
 	"rookery/internal/testing/stagetest"
 	"rookery/jute"
 	"rookery/pipeline/message"
+	"rookery/pipeline/request"
 )
 
 func (r *rig) comeBack(c *client) *client {
@@ -17,7 +19,7 @@ func TestADrainClosesEachConnectionOnceItIsAnswered(t *testing.T) {
 	idle, busy, last := r.connect(), r.connect(), r.connect()
 	r.Pass(recently)
 	busy.send(setA, setA)
-	r.state.Admission.Store(&message.Admission{Round: 1, Draining: true})
+	r.state.Admission.Store(&message.Admission{Draining: true})
 	r.tell(message.Dismiss{Round: 1, Fraction: 0.7})
 	idle.wantClosed(errDismissed)
 	last.wantClosed(nil)
@@ -57,9 +59,21 @@ func TestARebalanceTurnsEachSessionAwayOnce(t *testing.T) {
 	r := inService(t)
 	moved, _ := r.connect(), r.connect()
 	r.Pass(recently)
-	r.state.Admission.Store(&message.Admission{Round: 1, Share: 1})
+	r.state.Admission.Store(&message.Admission{Share: 1})
 	r.tell(message.Dismiss{Round: 1, Fraction: 0.5})
 	moved.wantClosed(errDismissed)
 	r.comeBack(moved).wantClosed(errDismissed)
 	r.comeBack(moved).wantClosed(nil)
+}
+
+func TestEachResumeHasAnXidOfItsOwn(t *testing.T) {
+	r := inService(t)
+	c := r.connect()
+	r.comeBack(c)
+	r.comeBack(c)
+	first, _ := request.Next(r.Out.Jobs[0].Unanswered)
+	second, _ := request.Next(r.Out.Jobs[1].Unanswered)
+	if first.Xid == second.Xid || max(first.Xid, second.Xid) >= txn.UnknownResumer {
+		t.Errorf("the xids are %d and %d", first.Xid, second.Xid)
+	}
 }

@@ -73,8 +73,7 @@ type Frontend struct {
 	paused  pause
 	hold    *hold
 
-	dismissal  dismissal
-	turnedAway turnedAway
+	dismissal dismissal
 
 	// jobs are in flight, oldest first, which is the order in which they come back.
 	jobs    fifo.Queue[*job]

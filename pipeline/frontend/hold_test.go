@@ -129,6 +129,12 @@ func TestWhatTheHistoryCannotShowIsNotGuessed(t *testing.T) {
 		{name: "a SNAP, or a sync taken back", then: (*rig).nextGeneration, answered: errOutcomeUnknown, unanswered: errOutcomeUnknown},
 		{name: "a leader without tracing", then: func(r *rig) { r.tracing.Enabled = false }, unanswered: errOutcomeUnknown},
 		{name: "one in between", then: func(r *rig) { r.tracing.After = 1 }, unanswered: errOutcomeUnknown},
+		{name: "larger replies than may be withheld", then: func(r *rig) {
+			r.state.Limits.BytesInFlight, r.state.Limits.Withheld = 0, 100
+			r.post(func(_ *shared.Contents, result *message.Result) {
+				result.AddReply(r.jobs.First().Conn, append(result.Bytes, make([]byte, 100)...))
+			})
+		}, answered: errOutcomeUnknown, idleMayWrite: true},
 		{name: "more events than may be withheld", then: func(r *rig) {
 			r.state.Limits.Withheld = 0
 			r.change(changedA)

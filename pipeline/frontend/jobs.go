@@ -3,6 +3,7 @@ package frontend
 import (
 	"github.com/valyala/bytebufferpool"
 
+	"rookery/internal/model/txn"
 	"rookery/internal/mpsc"
 	"rookery/internal/scheduler"
 	"rookery/jute"
@@ -76,7 +77,7 @@ func (c *connection) sendSessionRequest(op jute.Op) {
 	c.sendJob()
 	header := jute.RequestHeader{Op: op}
 	if op == request.OpResume {
-		header.Xid = c.f.state.Resumer
+		header.Xid = txn.ResumeXid(c.f.state.Resumes.Add(1))
 	}
 	c.addToJob(jute.AppendInt32(header.Append(nil), c.TimeoutMillis), 0)
 	c.sendJob()

@@ -4,11 +4,11 @@ import "rookery/pipeline/message"
 
 // withheld is what apply has posted since the connections were held, as far as it concerns them.
 type withheld struct {
-	// result has the deliveries, which the credits of their jobs bound, and the changes that may fire a watch.
+	// result has the deliveries, whose number the credits of their jobs bound, and the changes that may fire a watch.
 	result *message.Result
 	// toBeWatched are the paths of the watches that those deliveries set.
 	toBeWatched map[string]struct{}
-	// changeBytes counts the changes. overflowed means that they have passed Limits.Withheld, and later ones are not kept.
+	// changeBytes counts the changes. overflowed means that they or the replies have passed their limit, and no more bytes are kept.
 	changeBytes int
 	overflowed  bool
 }
@@ -23,10 +23,15 @@ func (f *Frontend) withhold(result *message.Result) {
 	for _, d := range result.Deliveries[f.index] {
 		f.withholdChanges(result, result.Changes[kept:d.ChangesBefore])
 		kept = d.ChangesBefore
-		if d.Action == message.SetWatch {
-			w.toBeWatched[string(result.At(d.Bytes))] = struct{}{}
+		// A read's credit is for the reply that was expected, and another client may have made the value far larger.
+		content := result.At(d.Bytes)
+		w.overflowed = w.overflowed || len(w.result.Bytes)+len(content) > f.state.Limits.BytesInFlight+f.state.Limits.Withheld
+		if w.overflowed {
+			content = nil
+		} else if d.Action == message.SetWatch {
+			w.toBeWatched[string(content)] = struct{}{}
 		}
-		d.ChangesBefore, d.Bytes = len(w.result.Changes), w.result.Keep(result.At(d.Bytes))
+		d.ChangesBefore, d.Bytes = len(w.result.Changes), w.result.Keep(content)
 		w.result.Deliveries[f.index] = append(w.result.Deliveries[f.index], d)
 	}
 	f.withholdChanges(result, result.Changes[kept:])

@@ -26,8 +26,6 @@ type (
 
 // Admission says which handshakes a frontend turns away, so that their clients try another server.
 type Admission struct {
-	// Round is another for each drain or rebalance.
-	Round int
 	// Draining turns away all. Otherwise each session is turned away once, while the server has Share connections or more.
 	Draining bool
 	// Stopping keeps the sessions alive that it turns away. Their clients may know no other server, and this one is soon back.
@@ -35,7 +33,8 @@ type Admission struct {
 	Share    int
 }
 
-// Dismiss has a frontend close Fraction of the connections that it had when it first heard of Round.
+// Dismiss has a frontend close Fraction of the connections that it had when it first heard of Round,
+// which is another for each drain or rebalance.
 type Dismiss struct {
 	toFrontend
 	Round    int

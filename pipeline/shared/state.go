@@ -26,8 +26,6 @@ type State struct {
 	Limits    Limits
 	Authority *auth.Authority
 	Logger    *slog.Logger
-	// Resumer is the xid of the resumes on this server.
-	Resumer jute.Xid
 
 	// Tree is changed by apply alone.
 	Tree Tree
@@ -58,6 +56,10 @@ type State struct {
 	Local LocalSessions
 	// SessionIDs is drawn on by the frontends.
 	SessionIDs *session.IDs
+	// Resumes is counted by the frontends, for txn.ResumeXid.
+	Resumes atomic.Uint32
+	// TurnedAway is filled by the frontends, and emptied by the drain stage.
+	TurnedAway SessionSet
 	// Passwords is replaced by the driver, when the ensemble agrees on a change.
 	Passwords atomic.Pointer[session.Passwords]
 

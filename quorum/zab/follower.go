@@ -104,6 +104,8 @@ func (f *follower) deadline() Instant {
 		return f.dialAt
 	case f.stage == upToDate:
 		return f.leaveAt()
+	case f.stage == barrierSent:
+		return f.heard + f.syncTimeout()
 	case f.stage == infoSent:
 		return min(f.heard+f.initTimeout(), f.answerDue)
 	default:

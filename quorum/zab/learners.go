@@ -125,7 +125,7 @@ func (n *Node) receiveFromLearner(l *learner, m *wire.Message) error {
 	}
 	switch {
 	case m.Type == wire.Heartbeat && l.stage == upToDate && l.hasTerms:
-		return n.hearPulse(&l.contact, m.Data)
+		return n.hearLearnersPulse(l, m.Data)
 	case m.Type == wire.Rebalance && l.stage == upToDate && l.hasTerms:
 		return n.receiveRebalance(l.link, m.Data)
 	case m.Type == wire.Ping && l.stage >= newLeaderAcked:

@@ -81,10 +81,7 @@ func (n *Node) noteStall(now Instant) {
 	if !n.inService() || now <= n.nextBeat+n.beatInterval() {
 		return
 	}
-	if n.now >= n.doubtUntil {
-		n.stalledAt = n.now
-	}
-	n.doubtUntil = now + n.beatInterval()/4
+	n.stalledAt, n.doubtUntil = n.now, now+n.beatInterval()/4
 }
 
 // beat sends the heartbeats that are due, and makes the checks that go with them.
@@ -113,6 +110,20 @@ func (l *leader) beat() {
 	for _, to := range l.learners {
 		l.sendPulse(to, l.supportEnds(to))
 	}
+}
+
+// hearLearnersPulse answers the first at once, so that the learner too goes by the lease from then on.
+func (n *Node) hearLearnersPulse(from *learner, data []byte) error {
+	isFirst := from.lastPulse == nil
+	if err := n.hearPulse(&from.contact, data); err != nil || !isFirst {
+		return err
+	}
+	if n.leading != nil {
+		n.sendPulse(from, n.leading.supportEnds(from))
+	} else {
+		n.sendPulse(from, n.following.trustEnds())
+	}
+	return nil
 }
 
 // sendPulse tells a learner when this server, with that learner's help, will have to stop.

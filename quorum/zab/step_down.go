@@ -53,7 +53,8 @@ func (n *Node) StepDown(to membership.ServerID, done func(successor membership.S
 // successors returns the followers that may take over. Unless it is named, one that is draining is the last choice.
 func (l *leader) successors(to membership.ServerID) []*learner {
 	able := slices.DeleteFunc(slices.Clone(l.learners), func(v *learner) bool {
-		return v.lastPulse == nil || v.observer || !l.Members.CanLead(v.ID) || to != AnyFollower && v.ID != to
+		isSilent := v.lastPulse == nil || l.now-v.heard > 3*l.beatInterval()
+		return isSilent || v.observer || !l.Members.CanLead(v.ID) || to != AnyFollower && v.ID != to
 	})
 	staying := slices.DeleteFunc(slices.Clone(able), func(v *learner) bool { return v.lastPulse.Draining })
 	if len(staying) > 0 {
@@ -116,6 +117,7 @@ func (f *follower) receiveHandOver(m *wire.Message) error {
 // followSuccessor gives the successor one lease to answer. It was serving a moment ago, and opens no port anew.
 func (n *Node) followSuccessor(named wire.Vote) {
 	patience := n.lease()
+	n.leaveRole() // Before the log is flushed, so that its clients are held even if the disk has stalled.
 	n.handOver(named.Leader, named.Zxid)
 	n.handOverUntil = n.now + patience/4
 	if f := n.following; f != nil {

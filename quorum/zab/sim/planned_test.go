@@ -231,3 +231,27 @@ func TestALeaderStaysIfEveryDiskStalls(t *testing.T) {
 		}
 	})
 }
+
+func TestStepDownPassesOverASilentFollower(t *testing.T) {
+	eachScene(t, three, func(s *scene) {
+		s.b.isDraining = true
+		s.c.pause(2 * lease)
+		s.run(lease * 2 / 3)
+		s.a.stepDown(zab.AnyFollower)
+		s.run(tick / 2)
+		s.require(s.leader() == s.b, "the follower that answers does not lead")
+	})
+}
+
+func TestALeaderThatStallsAgainAndAgainKeepsItsLease(t *testing.T) {
+	eachScene(t, three, func(s *scene) {
+		s.beat()
+		epoch := s.a.disk.current
+		for range 10 {
+			s.a.pause(lease / 3)
+			s.run(lease/3 + tick/1000)
+		}
+		s.settle()
+		s.require(s.a.disk.current == epoch, "there was an election")
+	})
+}
