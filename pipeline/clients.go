@@ -66,8 +66,11 @@ func (r *replica) Load() replication.Load {
 		return replication.Load{}
 	}
 	connections := int32(r.p.ConnectedSessions())
-	return replication.Load{Members: 1, Connections: connections, Most: connections}
+	hasLightWrites := r.p.options.Scheduler.Now() < scheduler.Instant(r.p.state.LightWritesUntil.Load())
+	return replication.Load{Members: 1, Connections: connections, Most: connections, LightWrites: hasLightWrites}
 }
+
+func (r *replica) ShareWrites(needed bool) { r.p.state.LightWritesElsewhere.Store(needed) }
 
 // AnswerUntil reads the clock after it has moved the limit. A frontend that saw the old limit passed has read it earlier still.
 func (r *replica) AnswerUntil(end scheduler.Instant) {

@@ -306,5 +306,6 @@ func (m *memory) MoveClientPort(string) {}
 
 func (*memory) AnswerUntil(time.Duration)       {}
 func (*memory) Load() replication.Load          { return replication.Load{} }
+func (*memory) ShareWrites(bool)                {}
 func (*memory) IsDraining() bool                { return false }
 func (*memory) Rebalance(replication.Rebalance) {}

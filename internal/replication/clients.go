@@ -7,11 +7,16 @@ type Load struct {
 	Members, Connections int32
 	// Most is the count of the member that has most.
 	Most int32
+	// LightWrites means that a connection which causes little work has written of late.
+	LightWrites bool
 }
 
 // Plus returns the load of both groups of members.
 func (l Load) Plus(other Load) Load {
-	return Load{Members: l.Members + other.Members, Connections: l.Connections + other.Connections, Most: max(l.Most, other.Most)}
+	return Load{
+		Members: l.Members + other.Members, Connections: l.Connections + other.Connections,
+		Most: max(l.Most, other.Most), LightWrites: l.LightWrites || other.LightWrites,
+	}
 }
 
 // Rebalance asks each member to close, evenly through Duration, the connections that it has beyond Share.
@@ -27,6 +32,8 @@ type Clients interface {
 	AnswerUntil(time.Duration)
 	// Load returns this server's own.
 	Load() Load
+	// ShareWrites says whether any member has LightWrites. The write path is the whole ensemble's.
+	ShareWrites(bool)
 	// IsDraining is true once the server has been told to send all its clients away.
 	IsDraining() bool
 	// Rebalance starts this server's part.

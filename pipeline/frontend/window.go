@@ -38,7 +38,7 @@ func (j *job) work() work {
 // windowSize returns how much work the heavy connections may have in flight. With a slow disk or network a light write
 // takes long anyway, and a window that did not grow with that would cost them much and gain it little.
 func (f *Frontend) windowSize() work {
-	if f.loop.Now() >= scheduler.Instant(f.state.LightWritesUntil.Load()) {
+	if f.loop.Now() >= scheduler.Instant(f.state.LightWritesUntil.Load()) && !f.state.LightWritesElsewhere.Load() {
 		return scheduler.Never
 	}
 	quickest := f.window.quickest[0]

@@ -39,6 +39,8 @@ type State struct {
 	LeaseEnd atomic.Int64
 	// LightWritesUntil is how long the frontends expect writes from light connections. They all write it.
 	LightWritesUntil atomic.Int64
+	// LightWritesElsewhere is the same of any member. The quorum writes it.
+	LightWritesElsewhere atomic.Bool
 	// Admission is nil while every client is welcome. The drain stage writes it.
 	Admission atomic.Pointer[message.Admission]
 

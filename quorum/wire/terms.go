@@ -62,15 +62,16 @@ type Pulse struct {
 // Encode returns the packet's data.
 func (p Pulse) Encode() []byte {
 	b := jute.AppendInt32(jute.AppendInt64(nil, p.Silence), p.Load.Members)
-	return jute.AppendBool(jute.AppendInt32(jute.AppendInt32(b, p.Load.Connections), p.Load.Most), p.Draining)
+	b = jute.AppendInt32(jute.AppendInt32(b, p.Load.Connections), p.Load.Most)
+	return jute.AppendBool(jute.AppendBool(b, p.Load.LightWrites), p.Draining)
 }
 
 // ParsePulse reads what Encode writes.
 func ParsePulse(data []byte) (Pulse, error) {
 	d := jute.NewDecoder(data)
-	p := Pulse{
-		Silence: time.Duration(d.Int64()), Load: replication.Load{Members: d.Int32(), Connections: d.Int32(), Most: d.Int32()}, Draining: d.Bool(),
-	}
+	p := Pulse{Silence: time.Duration(d.Int64())}
+	p.Load = replication.Load{Members: d.Int32(), Connections: d.Int32(), Most: d.Int32(), LightWrites: d.Bool()}
+	p.Draining = d.Bool()
 	if d.Err() != nil || p.Silence < 0 || p.Silence > longestDuration || min(p.Load.Members, p.Load.Connections, p.Load.Most) < 0 {
 		return Pulse{}, fmt.Errorf("%w: HEARTBEAT of %d bytes", ErrMalformed, len(data))
 	}

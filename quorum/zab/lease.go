@@ -95,6 +95,7 @@ func (n *Node) beat() {
 	} else {
 		n.following.beat()
 	}
+	n.Replica.ShareWrites(n.ensembleLoad.LightWrites)
 }
 
 func (l *leader) beat() {

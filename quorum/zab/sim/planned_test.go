@@ -12,10 +12,11 @@ import (
 )
 
 func (v service) AnswerUntil(end zab.Instant) { v.s.answersUntil = end }
+func (v service) ShareWrites(needed bool)     { v.s.sharesWrites = needed }
 func (v service) IsDraining() bool            { return v.s.isDraining }
 
 func (v service) Load() replication.Load {
-	return replication.Load{Members: 1, Connections: v.s.connections, Most: v.s.connections}
+	return replication.Load{Members: 1, Connections: v.s.connections, Most: v.s.connections, LightWrites: v.s.hasLightWrites}
 }
 
 func (v service) Rebalance(order replication.Rebalance) {
@@ -253,5 +254,17 @@ func TestALeaderThatStallsAgainAndAgainKeepsItsLease(t *testing.T) {
 		}
 		s.settle()
 		s.require(s.a.disk.current == epoch, "there was an election")
+	})
+}
+
+func TestEveryMemberHearsOfALightWriter(t *testing.T) {
+	eachMastersScene(t, ensemble(3, 1), func(s *scene) {
+		for _, writes := range []bool{true, false} {
+			s.server(4).hasLightWrites = writes
+			s.run(lease)
+			for _, server := range s.servers {
+				s.require(server.sharesWrites == writes, "server %d shares its writes: %t", server.id, server.sharesWrites)
+			}
+		}
 	})
 }

@@ -47,12 +47,12 @@ type server struct {
 	routes [maxServers]route
 
 	serving bool
-	// answersUntil, isDraining, connections and rebalanced are for replication.Clients.
-	answersUntil zab.Instant
-	isDraining   bool
-	connections  int32
-	rebalanced   []replication.Rebalance
-	tracing      replication.Tracing
+	// These are for replication.Clients.
+	answersUntil                             zab.Instant
+	isDraining, hasLightWrites, sharesWrites bool
+	connections                              int32
+	rebalanced                               []replication.Rebalance
+	tracing                                  replication.Tracing
 	// quorum is set while it leads. proposed and next are its sequencer's.
 	quorum   replication.Reconfigurer
 	proposed *entry
