@@ -49,7 +49,8 @@ type crowd struct {
 	period   time.Duration  // Between a session's requests.
 	sessions []*crowdSession
 	running  sync.WaitGroup
-	leaving  atomic.Bool
+	// Requests begin once all have gathered, or each handshake would wait behind them.
+	gathered, leaving atomic.Bool
 	// failed ends when the crowd cannot go on. Its cause says why.
 	failed context.Context
 	fail   context.CancelCauseFunc
@@ -83,6 +84,7 @@ func gather(ctx context.Context, dialer *wire.Dialer, w workloads.Workload, tree
 	if opening.Wait() != nil || c.failed.Err() != nil {
 		return nil, c.disperse()
 	}
+	c.gathered.Store(true)
 	return c, nil
 }
 

@@ -57,9 +57,6 @@ func (s *crowdSession) wroteSince(t time.Time) bool {
 }
 
 func (s *crowdSession) run(conn *wire.Conn) {
-	if late := time.Since(s.due); late > 0 {
-		s.due = s.due.Add(late.Truncate(s.crowd.period) + s.crowd.period)
-	}
 	for ; conn != nil; conn = s.reconnect() {
 		err := s.work(conn)
 		if errors.Is(err, loadgen.ErrWrongReply) {
@@ -107,6 +104,10 @@ func (s *crowdSession) work(conn *wire.Conn) error {
 		} else if arrived {
 			return fmt.Errorf("%w: an answer to no request", loadgen.ErrWrongReply)
 		}
+		if !s.crowd.gathered.Load() {
+			next = s.nextTurn()
+			continue
+		}
 		succeeded, err := s.request()
 		if !succeeded {
 			s.note(hardship{errors: 1})
@@ -118,14 +119,17 @@ func (s *crowdSession) work(conn *wire.Conn) error {
 			next = time.Now().Add(rand.N(reconnectPause))
 			continue
 		}
-		// Like a thread of an application, it does not make up for the turns that it has missed.
-		waited := time.Since(s.due)
-		s.note(hardship{longestWait: waited})
-		s.due, s.reading = s.due.Add(waited.Truncate(s.crowd.period)+s.crowd.period), !s.reading
-		next = s.due
+		s.note(hardship{longestWait: time.Since(s.due)})
+		next, s.reading = s.nextTurn(), !s.reading
 	}
 	_, _, _ = s.call(jute.OpCloseSession, nil) // If that fails, the session expires.
 	return nil
+}
+
+// nextTurn moves due on. Like a thread of an application, a session does not make up for the turns that it has missed.
+func (s *crowdSession) nextTurn() time.Time {
+	s.due = s.due.Add(time.Since(s.due).Truncate(s.crowd.period) + s.crowd.period)
+	return s.due
 }
 
 // request makes the next request. Its error means that the connection is of no more use.

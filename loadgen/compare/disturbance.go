@@ -24,6 +24,7 @@ func (t *trial) disturbance(ctx context.Context) (sample, error) {
 			return err
 		}
 		calm = sumOf(c.takeHardship())
+		t.tell("killing the leader")
 		t.cluster.Kill(leader)
 		if err := c.awaitServed(); err != nil {
 			return err
@@ -40,6 +41,7 @@ func (t *trial) disturbance(ctx context.Context) (sample, error) {
 		// The leader goes last, as operators do it, so that there is only one election.
 		for i := range t.cluster.Addresses {
 			member := (leader + 1 + i) % len(t.cluster.Addresses)
+			t.tell(fmt.Sprint("restarting server ", member+1))
 			if err := t.cluster.Terminate(c.failed, member); err != nil {
 				return err
 			}
@@ -83,6 +85,7 @@ func (t *trial) withCrowd(ctx context.Context, disturb func(c *crowd, leader int
 	}
 	client.Close() // Nothing would keep its session alive. It opens another for the clean-up.
 	defer client.Close()
+	t.tell("opening " + format.CountOf(int64(t.Workload.Sessions), "session"))
 	c, err := gather(ctx, dialer, t.Workload, tree, client.LastZxid())
 	if err != nil {
 		return err
@@ -96,6 +99,7 @@ func (t *trial) withCrowd(ctx context.Context, disturb func(c *crowd, leader int
 	if err != nil {
 		c.fail(err)
 	}
+	t.tell("closing the sessions")
 	if err := c.disperse(); err != nil {
 		return err
 	}

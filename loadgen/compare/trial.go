@@ -53,6 +53,8 @@ type trial struct {
 	// shortWarmup is what Warmup would be without a JVM to warm.
 	shortWarmup      time.Duration
 	generatorCommand []string
+	// tell shows a stage of a trial that takes minutes.
+	tell func(stage string)
 }
 
 func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloads.Workload, rule rule, first bool) (sample, error) {
@@ -63,6 +65,9 @@ func (c *comparer) trial(ctx context.Context, e *runningTarget, workload workloa
 		Servers: e.connectString(), Access: c.Access, Workload: workload, Warmup: c.Warmup, Duration: c.Duration, Threads: c.Threads,
 	}}
 	t.java, t.pinned, t.shortWarmup, t.generatorCommand = e.JavaClasspath != "", c.pinned, c.Warmup, c.GeneratorCommand
+	t.tell = func(stage string) {
+		c.Progress(fmt.Sprintf("%s on %s: %s", workload.Name, format.Printable(e.Name), stage))
+	}
 	if e.started() {
 		t.TLS, t.Kerberos = e.cluster.TLS, nil
 	}
