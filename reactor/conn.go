@@ -34,8 +34,10 @@ type Conn struct {
 	tls      *TLSSession // Nil on a plain connection.
 	remote   netip.AddrPort
 	// index is its place in its loop's conns.
-	index  int
-	reason error
+	index int32
+	// deadlinePlace is its place among its loop's deadlines, counted from one. Zero means that it has none.
+	deadlinePlace int32
+	reason        error
 
 	input
 	output
@@ -92,7 +94,7 @@ func (c *Conn) release() {
 	}
 	c.socket.Close(c.reason)
 	l.forget(c)
-	delete(l.deadlines, c)
+	l.deadlines.remove(c)
 	c.dropInput()
 	c.receiver.Closed(c.reason)
 }

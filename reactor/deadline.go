@@ -1,6 +1,8 @@
 package reactor
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"rookery/internal/scheduler"
@@ -11,13 +13,69 @@ const deadlineResolution = 100 * time.Millisecond
 
 type deadline struct {
 	at     scheduler.Instant
+	conn   *Conn
 	reason error
+}
+
+// deadlines is a loop's list of them. An election sets and clears one for every connection, and almost none comes due.
+// So both take a few steps whatever the length of the list, which has no order, and is searched only once one may be due.
+type deadlines struct {
+	list []deadline
+	// earliest is at or before all of them.
+	earliest scheduler.Instant
+}
+
+func (d *deadlines) set(c *Conn, at scheduler.Instant, reason error) {
+	if len(d.list) == 0 || at < d.earliest {
+		d.earliest = at
+	}
+	if c.deadlinePlace == 0 {
+		d.list = append(d.list, deadline{})
+		c.deadlinePlace = int32(len(d.list))
+	}
+	d.list[c.deadlinePlace-1] = deadline{at: at, conn: c, reason: reason}
+}
+
+// remove moves the last deadline into the gap.
+func (d *deadlines) remove(c *Conn) {
+	if c.deadlinePlace == 0 {
+		return
+	}
+	last := len(d.list) - 1
+	d.list[c.deadlinePlace-1] = d.list[last]
+	d.list[last].conn.deadlinePlace = c.deadlinePlace
+	c.deadlinePlace = 0
+	d.list = slices.Delete(d.list, last, last+1)
+}
+
+// closeDue leaves the deadlines in the list, until their connections are released.
+func (d *deadlines) closeDue(now scheduler.Instant) {
+	const worthShrinking = 1024
+	if cap(d.list) > worthShrinking && len(d.list) < cap(d.list)/8 {
+		d.list = append([]deadline(nil), d.list...)
+	}
+	if now <= d.earliest {
+		return
+	}
+	d.earliest = scheduler.Never
+	var due []deadline
+	for _, next := range d.list {
+		if now > next.at {
+			due = append(due, next)
+		} else {
+			d.earliest = min(d.earliest, next.at)
+		}
+	}
+	slices.SortFunc(due, func(a, b deadline) int { return cmp.Compare(a.conn.index, b.conn.index) })
+	for _, next := range due {
+		next.conn.Close(next.reason)
+	}
 }
 
 // CloseAfter sets a deadline, in place of any other.
 func (c *Conn) CloseAfter(wait time.Duration, reason error) {
 	if c.state == open {
-		c.loop.deadlines[c] = deadline{at: c.loop.group.Now() + wait, reason: reason}
+		c.loop.deadlines.set(c, c.loop.group.Now()+wait, reason)
 		c.loop.setAlarm()
 	}
 }
@@ -25,7 +83,7 @@ func (c *Conn) CloseAfter(wait time.Duration, reason error) {
 // ClearDeadline undoes CloseAfter.
 func (c *Conn) ClearDeadline() {
 	if c.state == open {
-		delete(c.loop.deadlines, c)
+		c.loop.deadlines.remove(c)
 	}
 }
 
@@ -37,7 +95,7 @@ func (l *Loop) WakeSoon() {
 
 // setAlarm asks for a check if anything depends on the time. An idle loop sets no alarm.
 func (l *Loop) setAlarm() {
-	if !l.alarmSet && (l.wakeAtAlarm || len(l.deadlines)+len(l.backlogged)+len(l.large.paused)+len(l.large.admitted) > 0) {
+	if !l.alarmSet && (l.wakeAtAlarm || len(l.deadlines.list)+len(l.backlogged)+len(l.large.paused)+len(l.large.admitted) > 0) {
 		l.alarmSet = true
 		l.poller.SetAlarm(l.group.Now() + deadlineResolution)
 	}
@@ -45,12 +103,9 @@ func (l *Loop) setAlarm() {
 
 func (l *Loop) checkDeadlines() {
 	now := l.group.Now()
-	for _, c := range inFixedOrder(l.deadlines, func(c *Conn) bool { return c.halfClosed || now > l.deadlines[c].at }) {
-		if due := l.deadlines[c]; now > due.at {
-			c.Close(due.reason)
-		} else {
-			c.sendBacklog() // The driver reports no more events for a half-closed socket.
-		}
+	l.deadlines.closeDue(now)
+	for _, c := range inFixedOrder(l.backlogged, func(c *Conn) bool { return c.halfClosed }) {
+		c.sendBacklog() // The driver reports no more events for a half-closed socket.
 	}
 	l.checkAdmitted(now)
 	l.closeStalled(now)

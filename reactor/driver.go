@@ -41,6 +41,10 @@ type Socket interface {
 	Close(reason error)
 }
 
+// ArrivalsPerBatch is how many new connections a driver should give a loop between two batches. Each soon makes
+// its socket ready a few times, and many more would crowd out the connections that the loop has.
+const ArrivalsPerBatch = 32
+
 // Arrival is what a driver knows of a new connection.
 type Arrival struct {
 	Remote netip.AddrPort
@@ -66,7 +70,7 @@ func (l *Loop) Attach(poller Poller) Driver {
 // Adopt starts to serve a connection that Group.Admit has allowed.
 func (d Driver) Adopt(socket Socket, arrival Arrival) *Conn {
 	l := d.loop
-	c := &Conn{loop: l, socket: socket, index: len(l.conns), remote: arrival.Remote, tls: arrival.TLS, probe: arrival.Probe}
+	c := &Conn{loop: l, socket: socket, index: int32(len(l.conns)), remote: arrival.Remote, tls: arrival.TLS, probe: arrival.Probe}
 	l.conns = append(l.conns, c)
 	l.readClock()
 	c.receiver = l.handler.Open(c)

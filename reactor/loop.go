@@ -21,9 +21,9 @@ type Loop struct {
 	now     scheduler.Instant
 
 	conns []*Conn
-	// backlogged and deadlines have no order. Whatever acts on several of their members uses inFixedOrder.
+	// backlogged has no order. Whatever acts on several of its members uses inFixedOrder.
 	backlogged  map[*Conn]struct{}
-	deadlines   map[*Conn]deadline
+	deadlines   deadlines
 	alarmSet    bool
 	wakeAtAlarm bool
 
@@ -53,7 +53,7 @@ func newLoop(group *Group) *Loop {
 	sizes := group.options.Sizes
 	return &Loop{
 		group: group, sizes: sizes, allowance: sizes.HighWater, readBuffer: make([]byte, sizes.Read),
-		backlogged: map[*Conn]struct{}{}, deadlines: map[*Conn]deadline{},
+		backlogged: map[*Conn]struct{}{},
 	}
 }
 

@@ -29,6 +29,6 @@ func (c *Conn) endOutput() {
 	}
 	c.socket.CloseWrite()
 	c.parting = awaitingHangUp
-	c.loop.deadlines[c] = deadline{at: c.loop.group.Now() + partingTime, reason: c.reason}
+	c.loop.deadlines.set(c, c.loop.group.Now()+partingTime, c.reason)
 	c.loop.settleLater(c)
 }

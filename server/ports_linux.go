@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 
+	"rookery/reactor"
 	"rookery/reactor/epoll"
 )
 
@@ -74,4 +75,10 @@ func (s *Server) moveClientPort(address string) {
 
 func sameEndpoint(a, b *net.TCPAddr) bool {
 	return a.Port == b.Port && (a.IP.Equal(b.IP) || (a.IP.IsUnspecified() && b.IP.IsUnspecified()))
+}
+
+// Drive lends work one of the reactors, as epoll.Server.Drive does. It is how the scale tests bring
+// more connections than a process has descriptors, and may change in any release.
+func (s *Server) Drive(number int, work func(*reactor.Group, reactor.Driver)) {
+	s.ports.Drive(number, work)
 }

@@ -66,7 +66,11 @@ func (s *Server) accept(p *port) {
 	const firstPause, longestPause = 5 * time.Millisecond, time.Second
 	pause := firstPause
 	for turn := 0; ; turn++ {
-		err := s.acceptOne(p, s.loops[turn%len(s.loops)])
+		to := s.loops[turn%len(s.loops)]
+		if turn/len(s.loops)%reactor.ArrivalsPerBatch == reactor.ArrivalsPerBatch-1 {
+			s.awaitBatch(to)
+		}
+		err := s.acceptOne(p, to)
 		if err == nil {
 			pause = firstPause
 			continue
@@ -80,6 +84,17 @@ func (s *Server) accept(p *port) {
 		case <-s.stopping.Done():
 			return
 		}
+	}
+}
+
+// awaitBatch returns once a loop has adopted the connections that it was given. The rest of a storm
+// waits in the listener's backlog meanwhile, and not among the sockets of the clients that are connected.
+func (s *Server) awaitBatch(l *loop) {
+	reached := make(chan struct{})
+	l.portable.Post(func() { close(reached) })
+	select {
+	case <-reached:
+	case <-s.stopping.Done():
 	}
 }
 

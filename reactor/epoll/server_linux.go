@@ -95,6 +95,13 @@ func (s *Server) startLoops() error {
 	return nil
 }
 
+// Drive runs work on the goroutine of one of the loops, which it picks by any number, at the end of a batch. With
+// the Driver, work can serve connections of another transport beside the sockets.
+func (s *Server) Drive(number int, work func(*reactor.Group, reactor.Driver)) {
+	l := s.loops[number%len(s.loops)]
+	l.portable.Post(func() { work(s.group, l.driver) })
+}
+
 // Close closes the listeners and every connection, and waits for the loops to end. Call it once.
 func (s *Server) Close() {
 	s.stop()
