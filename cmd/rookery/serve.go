@@ -13,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"rookery/internal/config"
+	"rookery/internal/heap"
 	"rookery/internal/release"
+	"rookery/pipeline"
 	"rookery/server"
 )
 
@@ -80,7 +82,7 @@ func serve(cmd *cobra.Command, args []string) (err error) {
 	default:
 		fmt.Fprintf(cmd.OutOrStdout(), "Listening on %s\n", running.Addr())
 	}
-	go returnMemory(cmd.Context())
+	go heap.Tend(cmd.Context(), pipeline.ClaimHeap())
 	select {
 	case <-cmd.Context().Done():
 	case <-running.Done():

@@ -23,14 +23,14 @@ type Conn struct {
 
 	// Its frontend writes these. Local means that the session is known to this server alone.
 	IsClosed, Local atomic.Bool
-	// KeptWaitingSince is when the server stopped reading it for reasons of its own, or zero.
-	KeptWaitingSince atomic.Int64
 	// Superseded is set by the frontend on which the session has resumed, or by apply if that was on another server.
 	Superseded atomic.Bool
 	// HasSession belongs to apply. It means that the history has come past the start or the resume of this connection.
 	HasSession bool
 	// Heard is set while it is in a shared.Heard.
 	Heard atomic.Bool
+	// KeptWaitingSince is when the server stopped reading it for reasons of its own, or zero.
+	KeptWaitingSince atomic.Int64
 }
 
 // Timeout returns the session's timeout.

@@ -18,6 +18,8 @@ type sessionExpiry struct {
 	// expired have left sessions, so they can do no more, and wait for their closeSession.
 	expired []jute.SessionID
 	ended   endedSessions
+	// touches is scratch space.
+	touches []replication.Touch
 
 	lastAdvance, nextAdvance, nextExpiry scheduler.Instant
 }
@@ -25,6 +27,7 @@ type sessionExpiry struct {
 // startSessions gives every session a full timeout, in which its client may resume it anywhere.
 func (s *Stage) startSessions(t *tree.Tree) {
 	tracker := shared.NewTracker(s.options.Tick)
+	tracker.Reserve(t.NumSessions())
 	for id, timeoutMillis := range t.Sessions() {
 		tracker.Add(id, timeoutMillis, session.Unclaimed)
 	}
@@ -38,7 +41,8 @@ func (s *Stage) touch(touches []replication.Touch) {
 }
 
 func (s *Stage) advanceSessions() {
-	s.touch(s.state.TakeTouches(&s.state.Heard, s.now))
+	s.touches = s.state.AppendTouches(s.touches[:0], &s.state.Heard, s.now)
+	s.touch(s.touches)
 	for _, id := range s.sessions.Advance(s.now - s.lastAdvance) {
 		s.noteEnded(id)
 		s.expired = append(s.expired, id)

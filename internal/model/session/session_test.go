@@ -60,7 +60,7 @@ func TestSessionsExpireSoonAfterTheirTimeoutAndNeverBefore(t *testing.T) {
 		if got := lifetime(tracker, 1, step); got-step < 1050*time.Millisecond || got > 1050*time.Millisecond+4*slot {
 			t.Errorf("in steps of %v, a session of 1050 ms lasted %v", step, got)
 		}
-		if tracker.Touch(1, 1050) || len(tracker.buckets) > 0 {
+		if tracker.Touch(1, 1050) || tracker.Len() > 0 {
 			t.Error("an expired session is still known")
 		}
 	}

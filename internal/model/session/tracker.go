@@ -1,8 +1,10 @@
 package session
 
 import (
+	"math"
 	"time"
 
+	"rookery/internal/flatmap"
 	"rookery/internal/replication"
 	"rookery/jute"
 )
@@ -36,61 +38,64 @@ type Tracker struct {
 	slot     time.Duration
 	now      slotNumber
 	partial  time.Duration
-	sessions map[jute.SessionID]*tracked
-	// buckets are lists and not maps, so that sessions expire in the same order in every run.
-	buckets map[slotNumber][]*tracked
+	sessions flatmap.Map[jute.SessionID, tracked]
+	// buckets are lists and not maps, so that sessions expire in the same order in every run. A session that
+	// has left a bucket stays listed there, for one timeout at most.
+	buckets map[slotNumber][]jute.SessionID
+	storm   storm
 }
 
-type slotNumber int64
+// slotNumber goes round, which takes far longer than any timeout.
+type slotNumber uint32
+
+func (n slotNumber) isAfter(other slotNumber) bool { return int32(n-other) > 0 }
 
 type tracked struct {
-	id          jute.SessionID
-	due, bucket slotNumber
-	// position is its index in its bucket.
-	position int
-	route    Route
+	// bucket is after due only while a storm spares the session, which it does until lastChance.
+	due, lastChance, bucket slotNumber
+	route                   Route
 }
 
 // NewTracker returns a Tracker whose Advance will be called about once a slot.
 func NewTracker(slot time.Duration) *Tracker {
-	return &Tracker{slot: slot, sessions: map[jute.SessionID]*tracked{}, buckets: map[slotNumber][]*tracked{}}
+	return &Tracker{slot: slot, buckets: map[slotNumber][]jute.SessionID{}}
 }
+
+// Reserve makes room for that many sessions.
+func (t *Tracker) Reserve(sessions int) { t.sessions.Reserve(sessions) }
 
 // Slot returns the time between calls of Advance.
 func (t *Tracker) Slot() time.Duration { return t.slot }
 
 // Add starts to track a session, with a full timeout.
 func (t *Tracker) Add(id jute.SessionID, timeoutMillis int32, route Route) {
-	t.Remove(id)
-	s := &tracked{id: id, due: t.dueAfter(timeoutMillis), route: route}
-	t.sessions[id] = s
-	t.addToBucket(s)
+	s := tracked{route: route}
+	s.renew(t.now, t.slotsOf(timeoutMillis))
+	t.addToBucket(id, &s, s.due)
+	t.sessions.Set(id, s)
 }
 
 // Remove forgets a session.
-func (t *Tracker) Remove(id jute.SessionID) {
-	if s := t.sessions[id]; s != nil {
-		t.removeFromBucket(s)
-		delete(t.sessions, id)
-	}
-}
+func (t *Tracker) Remove(id jute.SessionID) { t.sessions.Delete(id) }
 
 // Len returns the number of live sessions.
-func (t *Tracker) Len() int { return len(t.sessions) }
+func (t *Tracker) Len() int { return t.sessions.Len() }
 
 // Has reports whether a session is live.
-func (t *Tracker) Has(id jute.SessionID) bool { return t.sessions[id] != nil }
+func (t *Tracker) Has(id jute.SessionID) bool { return t.sessions.Find(id) != nil }
 
 // Touch gives a session a full timeout from now, and reports whether it is live.
 func (t *Tracker) Touch(id jute.SessionID, timeoutMillis int32) bool {
-	s := t.sessions[id]
+	s := t.sessions.Find(id)
 	if s == nil {
 		return false
 	}
-	s.due = t.dueAfter(timeoutMillis)
-	if s.due < s.bucket { // A resume shortened the timeout.
-		t.removeFromBucket(s)
-		t.addToBucket(s)
+	if timeout := s.lastChance - s.due; !s.due.isAfter(t.now + timeout/lastPart) {
+		t.storm.noteSaved(t.now)
+	}
+	s.renew(t.now, t.slotsOf(timeoutMillis))
+	if s.bucket.isAfter(s.due) { // A resume shortened the timeout.
+		t.addToBucket(id, s, s.due)
 	}
 	return true
 }
@@ -99,14 +104,14 @@ func (t *Tracker) Touch(id jute.SessionID, timeoutMillis int32) bool {
 func (t *Tracker) Resume(id jute.SessionID, timeoutMillis int32, route Route) bool {
 	live := t.Touch(id, timeoutMillis)
 	if live {
-		t.sessions[id].route = route
+		t.sessions.Find(id).route = route
 	}
 	return live
 }
 
 // Check returns OK if a session may write through route, and otherwise SessionExpired or SessionMoved.
 func (t *Tracker) Check(id jute.SessionID, route Route) jute.Code {
-	switch s := t.sessions[id]; {
+	switch s := t.sessions.Find(id); {
 	case s == nil:
 		return jute.SessionExpired
 	case s.route == Unclaimed:
@@ -124,12 +129,17 @@ func (t *Tracker) Check(id jute.SessionID, route Route) jute.Code {
 func (t *Tracker) Advance(elapsed time.Duration) (expired []jute.SessionID) {
 	for t.partial += min(elapsed, 2*t.slot); t.partial >= t.slot; t.partial -= t.slot {
 		t.now++
-		for _, s := range t.buckets[t.now] {
-			if s.due > t.now {
-				t.addToBucket(s)
-			} else {
-				delete(t.sessions, s.id)
-				expired = append(expired, s.id)
+		t.storm.advance(t.now)
+		for _, id := range t.buckets[t.now] {
+			switch s := t.sessions.Find(id); {
+			case s == nil, s.bucket != t.now:
+			case s.due.isAfter(t.now):
+				t.addToBucket(id, s, s.due)
+			case t.storm.isUnderWay && s.lastChance.isAfter(t.now):
+				t.addToBucket(id, s, t.now+min(reprieve, s.lastChance-t.now))
+			default:
+				t.sessions.Delete(id)
+				expired = append(expired, id)
 			}
 		}
 		delete(t.buckets, t.now)
@@ -137,28 +147,15 @@ func (t *Tracker) Advance(elapsed time.Duration) (expired []jute.SessionID) {
 	return expired
 }
 
-// dueAfter rounds up, and allows for the time since the last Advance, so that no session expires early.
-func (t *Tracker) dueAfter(timeoutMillis int32) slotNumber {
+// slotsOf rounds up, and allows for the time since the last Advance, so that no session expires early.
+func (t *Tracker) slotsOf(timeoutMillis int32) slotNumber {
 	wait := t.partial + time.Duration(max(timeoutMillis, 0))*time.Millisecond
-	return t.now + slotNumber((wait+t.slot-1)/t.slot) + 2
+	return slotNumber(min((wait+t.slot-1)/t.slot+2, math.MaxInt32))
 }
 
-func (t *Tracker) addToBucket(s *tracked) {
-	bucket := t.buckets[s.due]
-	s.bucket, s.position = s.due, len(bucket)
-	t.buckets[s.due] = append(bucket, s)
-}
+func (s *tracked) renew(now, timeout slotNumber) { s.due, s.lastChance = now+timeout, now+2*timeout }
 
-// removeFromBucket moves the bucket's last session into the gap.
-func (t *Tracker) removeFromBucket(s *tracked) {
-	bucket := t.buckets[s.bucket]
-	last := len(bucket) - 1
-	if last == 0 {
-		delete(t.buckets, s.bucket)
-		return
-	}
-	bucket[last].position = s.position
-	bucket[s.position] = bucket[last]
-	bucket[last] = nil
-	t.buckets[s.bucket] = bucket[:last]
+func (t *Tracker) addToBucket(id jute.SessionID, s *tracked, bucket slotNumber) {
+	s.bucket = bucket
+	t.buckets[bucket] = append(t.buckets[bucket], id)
 }

@@ -134,12 +134,7 @@ func (t *Tree) remove(id NodeID, path []byte) {
 // listByOwner adds a node to its session's ephemerals, or to the containers and TTL nodes, if it is one.
 func (t *Tree) listByOwner(id NodeID, owner Owner) {
 	if session := t.Session(owner); session != 0 {
-		owned := t.ephemerals.get(session)
-		if owned == nil {
-			owned = new(nodeSet)
-			t.ephemerals.set(session, owned)
-		}
-		owned.set(id, struct{}{})
+		t.ephemerals.set(session, t.ephemerals.get(session).with(id))
 		t.totals.Ephemerals++
 	} else if owner != 0 {
 		t.reapable.set(id, struct{}{})
@@ -148,11 +143,11 @@ func (t *Tree) listByOwner(id NodeID, owner Owner) {
 
 func (t *Tree) unlistByOwner(id NodeID, owner Owner) {
 	if session := t.Session(owner); session != 0 {
-		owned := t.ephemerals.get(session)
-		owned.delete(id)
 		t.totals.Ephemerals--
-		if owned.len() == 0 {
+		if left := t.ephemerals.get(session).without(id); left.isEmpty() {
 			t.ephemerals.delete(session)
+		} else {
+			t.ephemerals.set(session, left)
 		}
 	} else if owner != 0 {
 		t.reapable.delete(id)

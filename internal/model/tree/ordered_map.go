@@ -3,6 +3,8 @@ package tree
 import (
 	"iter"
 	"slices"
+
+	"rookery/internal/flatmap"
 )
 
 // orderedMap is a map that is iterated in an order which depends only on the calls made so far.
@@ -15,7 +17,7 @@ type orderedMap[K comparable, V any] struct {
 	slots []orderedSlot[K, V]
 	// positions finds a key's slot. It is nil while there are few enough slots to search them all,
 	// as there are for the ephemerals of most sessions.
-	positions map[K]int32
+	positions *flatmap.Map[K, int32]
 	count     int32
 	// firstFree is the position of a free slot plus one, or zero if there is none.
 	firstFree int32
@@ -38,8 +40,10 @@ func (m *orderedMap[K, V]) len() int { return int(m.count) }
 
 func (m *orderedMap[K, V]) position(key K) (_ int32, found bool) {
 	if m.positions != nil {
-		i, found := m.positions[key]
-		return i, found
+		if i := m.positions.Find(key); i != nil {
+			return *i, true
+		}
+		return 0, false
 	}
 	for i := range m.slots {
 		if m.slots[i].key == key && m.slots[i].nextFree == slotInUse {
@@ -63,7 +67,7 @@ func (m *orderedMap[K, V]) set(key K, value V) {
 		i = m.takeSlot()
 		m.count++
 		if m.positions != nil {
-			m.positions[key] = i
+			m.positions.Set(key, i)
 		}
 	}
 	m.slots[i] = orderedSlot[K, V]{key: key, value: value, nextFree: slotInUse}
@@ -75,9 +79,9 @@ func (m *orderedMap[K, V]) takeSlot() int32 {
 		return i
 	}
 	if len(m.slots) == maxSearchedSlots {
-		m.positions = map[K]int32{}
+		m.positions = new(flatmap.Map[K, int32])
 		for i := range m.slots { // All are in use, since none is free.
-			m.positions[m.slots[i].key] = int32(i)
+			m.positions.Set(m.slots[i].key, int32(i))
 		}
 	}
 	m.slots = append(m.slots, orderedSlot[K, V]{})
@@ -89,7 +93,9 @@ func (m *orderedMap[K, V]) delete(key K) {
 	if !found {
 		return
 	}
-	delete(m.positions, key)
+	if m.positions != nil {
+		m.positions.Delete(key)
+	}
 	m.slots[i] = orderedSlot[K, V]{nextFree: m.firstFree}
 	m.firstFree = i + 1
 	m.count--

@@ -65,7 +65,7 @@ type Tree struct {
 	compaction compaction
 
 	sessions   orderedMap[jute.SessionID, int32] // The value is the timeout in milliseconds.
-	ephemerals orderedMap[jute.SessionID, *nodeSet]
+	ephemerals orderedMap[jute.SessionID, ownedNodes]
 	reapable   nodeSet             // Containers and TTL nodes.
 	quotas     map[string]struct{} // Paths that have a limits node.
 }
@@ -273,11 +273,7 @@ func (t *Tree) HasSession(id jute.SessionID) bool {
 // Ephemerals yields the paths that a session owns.
 func (t *Tree) Ephemerals(session jute.SessionID) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		owned := t.ephemerals.get(session)
-		if owned == nil {
-			return
-		}
-		for id := range owned.all() {
+		for id := range t.ephemerals.get(session).all() {
 			if !yield(t.ownedPath(id)) {
 				return
 			}

@@ -1,6 +1,5 @@
-//go:build linux
-
-package main
+// Package heap steers Go's collector, in a process that one server has to itself.
+package heap
 
 import (
 	"context"
@@ -9,19 +8,16 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
-
-	"rookery/pipeline"
 )
 
-// returnMemory keeps the collector within the budget, and gives the system back what a burst left behind, once the burst is over.
+// Tend keeps the collector within a limit, and gives the system back what a burst left behind, once the burst is over.
 //
 // Go keeps up to twice the live heap. A lower GOGC would hold that down too, but
 // would run the collector most often just when a reconnect storm needs the processor.
-func returnMemory(ctx context.Context) {
+func Tend(ctx context.Context, limit int64) {
 	const calmBytesPerSecond, leastWorthReturning = 256 << 10, 4 << 20
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var atLastTick, atLastReturn uint64
-	limit := pipeline.ClaimHeap()
 	limitHeap(limit, 0)
 	for ticks := time.Tick(time.Second); ; {
 		select {
@@ -32,7 +28,8 @@ func returnMemory(ctx context.Context) {
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		limitHeap(limit, int64(live))
-		if allocated-atLastTick < calmBytesPerSecond && allocated-atLastReturn > max(leastWorthReturning, live/4) {
+		isCalm := allocated-atLastTick < max(calmBytesPerSecond, live/128) // Many sessions are never quite still.
+		if isCalm && allocated-atLastReturn > max(leastWorthReturning, live/4) {
 			runtime.GC() // It takes two collections to free pooled buffers.
 			debug.FreeOSMemory()
 			atLastReturn = allocated
