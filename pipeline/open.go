@@ -17,6 +17,7 @@ import (
 	"rookery/internal/model/session"
 	"rookery/internal/model/tree"
 	"rookery/internal/monitor/figures"
+	"rookery/internal/ratelimit"
 	"rookery/internal/scheduler"
 	"rookery/internal/security/audit"
 	"rookery/internal/security/auth"
@@ -213,6 +214,9 @@ func (p *Pipeline) buildFrontends() {
 		MaxBuffer: c.MaxBuffer, MinSessionTimeout: c.MinSessionTimeout, MaxSessionTimeout: c.MaxSessionTimeout, HandshakeTimeout: c.Limits.HandshakeTimeout,
 		MaxRequestsInFlight: c.Limits.MaxRequestsInFlight, MaxWatchBytes: c.Limits.MaxWatchBytes, UpgradeSessions: c.Ensemble != nil && c.Ensemble.UpgradeSessions,
 		CommandLength: p.options.CommandLength, ClockStart: clock.WallClock().Add(-clock.Now()),
+	}
+	if c.Throttle.Tokens > 0 {
+		options.Throttle = ratelimit.NewThrottle(c.Throttle, clock.Now(), p.random())
 	}
 	for index, loop := range p.reactors.Loops() {
 		f := frontend.New(p.state, options, index, loop)

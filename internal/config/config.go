@@ -48,6 +48,7 @@ type Config struct {
 	MaxBuffer                int
 	ClientTCPKeepAlive       bool
 	Limits                   Limits
+	Throttle                 ratelimit.ThrottleSettings
 	RateLimits               []ratelimit.Rule
 
 	SessionPasswords session.Policy

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"rookery/internal/ratelimit"
 	"rookery/internal/security/auth"
 )
 
@@ -105,6 +106,7 @@ func TestDefaults(t *testing.T) {
 			DrainRate: 1000, DrainTime: 5 * time.Second,
 		},
 		ContainerCheckInterval: time.Minute, ContainerMaxPerMinute: 10000,
+		Throttle: ratelimit.ThrottleSettings{FillCount: 1, FillTime: time.Millisecond, Weights: [...]int{3, 1, 2}, FreezeMillis: -1, DropIncrease: 0.02, DropDecrease: 0.002},
 	})
 }
 
@@ -124,6 +126,10 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 			rookery.handshakeTimeoutMs=1 rookery.maxUnsentBytes=100002 rookery.maxUnsentBytesInAll=100003
 			rookery.maxUnfinishedBytesInAll=5000004 rookery.maxRequestsInFlight=5 rookery.maxRequestsInFlightInAll=6
 			rookery.maxWatchBytes=100007 rookery.maxIdentities=8 rookery.maxTLSHandshakes=9 rookery.drainRate=13 rookery.drainTimeMs=14
+			connection_throttle_tokens=21 connection_throttle_fill_count=22 connection_throttle_fill_time=23 connection_throttle_freeze_time=24
+			connection_throttle_drop_increase=0.25 connection_throttle_drop_decrease=0.26 connection_throttle_decrease_ratio=0.27
+			connection_throttle_weight_enabled=true connection_throttle_global_session_weight=30
+			connection_throttle_local_session_weight=28 connection_throttle_renew_session_weight=29
 			observerMasterPort=2191 audit.enable=true rookery.auditFile=audit.log X509AuthenticationProvider.superUser=CN=root
 			admin.serverAddress=::1 admin.serverPort=81 admin.commandURL=/zk/ admin.idleTimeout=82 admin.rateLimiterIntervalInMS=83
 			admin.snapshot.enabled=false admin.restore.enabled=false rookery.pprof=true metricsProvider.className=`+prometheusProviderClass+`
@@ -147,6 +153,10 @@ func TestEveryHonouredKeyReachesItsField(t *testing.T) {
 			HandshakeTimeout: ms, MaxUnsentBytes: 100002, MaxUnsentBytesInAll: 100003, MaxUnfinishedBytesInAll: 5000004,
 			MaxRequestsInFlight: 5, MaxRequestsInFlightInAll: 6, MaxWatchBytes: 100007, MaxIdentities: 8, MaxTLSHandshakes: 9,
 			DrainRate: 13, DrainTime: 14 * time.Millisecond,
+		},
+		Throttle: ratelimit.ThrottleSettings{
+			Tokens: 21, FillCount: 22, FillTime: 23 * ms, FreezeMillis: 24, DropIncrease: 0.25, DropDecrease: 0.26, DecreaseRatio: 0.27,
+			Weighted: true, Weights: [...]int{30, 28, 29},
 		},
 		Auth: auth.Options{
 			SkipACL: true, SuperDigest: superDigest, DigestAlg: "SHA-256", DigestDisabled: true, SASLProvider: true,

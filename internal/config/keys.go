@@ -74,7 +74,7 @@ func init() {
 }
 
 func honouredKeys() []key {
-	return slices.Concat(serverKeys(), limitKeys(), operatorKeys(), tlsKeys(), revocationKeys(), metricsTLSKeys(), loginKeys(), httpKeys())
+	return slices.Concat(serverKeys(), limitKeys(), throttleKeys(), operatorKeys(), tlsKeys(), revocationKeys(), metricsTLSKeys(), loginKeys(), httpKeys())
 }
 
 func serverKeys() []key {
@@ -177,7 +177,6 @@ func refusedKeys() []key {
 // idleKeys are known to Java and change nothing here.
 func idleKeys() []key {
 	idle := []key{
-		{"connection_throttle_tokens", "", 0, warned("new connections are limited in number, not in rate", "0")},
 		{"txnLogSizeLimitInKb", "", 0, warned("log files have no size limit of their own", "-1", "0")},
 	}
 	for _, name := range javaTuningKeys {
@@ -188,7 +187,7 @@ func idleKeys() []key {
 
 var javaTuningKeys = strings.Fields(`
 	admin.httpVersion bitHashCacheSize client.secure clientCnxnSocket clientPortListenBacklog
-	closeSessionTxn.enabled commitLogCount commitProcessor.* connectToLearnerMasterLimit connection_throttle_*
+	closeSessionTxn.enabled commitLogCount commitProcessor.* connectToLearnerMasterLimit
 	electionPortBindRetry enableEagerACLCheck fastleader.* flushDelay follower.skipLearnerRequestToNextProcessor
 	forceSnapshotSync forward_learner_requests_to_commit_processor_disabled globalOutstandingLimit
 	intBufferStartingSizeBytes jmx.* jute.maxbuffer.extrasize

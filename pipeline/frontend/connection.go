@@ -33,6 +33,8 @@ const (
 	// forCredit and forRoom end when its place in a shared line comes up.
 	forCredit
 	forRoom
+	// forAdmission ends when its handshake is sent on.
+	forAdmission
 	// forService ends when the server has a role again.
 	forService
 	// forLease ends when the server is sure of its leader again.

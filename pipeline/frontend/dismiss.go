@@ -75,8 +75,7 @@ func (f *Frontend) isWelcome(session jute.SessionID) bool {
 // turnAway keeps the session alive, unless this server may go on refusing it for ever.
 func (c *connection) turnAway(connect *jute.ConnectRequest) {
 	if admission := c.f.state.Admission.Load(); admission == nil || admission.Stopping || !admission.Draining {
-		c.grantTimeout(connect.TimeoutMillis)
-		c.touch()
+		c.showLife(connect)
 	}
 	c.socket.Close(errDismissed)
 }

@@ -20,6 +20,8 @@ type counters struct {
 	roomWaits, refusedWatches int64
 	windowWaits               int64
 	javaPasswords, watches    int64
+	// handshakeWaits counts the handshakes that waited behind others.
+	handshakeWaits int64
 	// resent counts the jobs that were sent on again after an election.
 	resent int64
 }
@@ -135,7 +137,7 @@ func (f *Frontend) resetCounters() {
 // Report adds what the frontends have published to status, and returns the number of
 // connected sessions with a password of Java's kind. Any goroutine may call it.
 func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64) {
-	var creditWaits, throttled, windowWaits, roomWaits, refusedWatches, slowed int64
+	var creditWaits, throttled, windowWaits, roomWaits, refusedWatches, slowed, handshakeWaits int64
 	var disconnects [len(disconnectReasons)]int64
 	for _, f := range frontends {
 		p := f.figures.Read()
@@ -152,6 +154,8 @@ func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64)
 		windowWaits += p.windowWaits
 		refusedWatches += p.refusedWatches
 		slowed += p.slowed
+		handshakeWaits += p.handshakeWaits
+		status.Refused += p.disconnects[classify(errThrottled)]
 		for reason, count := range p.disconnects {
 			disconnects[reason] += count
 		}
@@ -159,6 +163,7 @@ func Report(frontends []*Frontend, status *figures.Status) (javaPasswords int64)
 	status.LimitsReached = append(status.LimitsReached, []figures.Count{
 		{Label: "server_in_flight", Value: creditWaits}, {Label: "connection_in_flight", Value: throttled},
 		{Label: "server_unsent", Value: roomWaits}, {Label: "watches", Value: refusedWatches}, {Label: "write_share", Value: windowWaits}, {Label: "rate", Value: slowed},
+		{Label: "handshakes_in_flight", Value: handshakeWaits},
 	}...)
 	for index, reason := range &disconnectReasons {
 		count := figures.Count{Label: reason.label, Value: disconnects[index]}

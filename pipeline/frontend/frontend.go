@@ -14,6 +14,7 @@ import (
 
 	"rookery/internal/fifo"
 	"rookery/internal/mpsc"
+	"rookery/internal/ratelimit"
 	"rookery/pipeline/message"
 	"rookery/pipeline/shared"
 	"rookery/reactor"
@@ -33,6 +34,8 @@ type Options struct {
 	CommandLength func(input []byte) int
 	// ClockStart is the date at the scheduler's instant zero.
 	ClockStart time.Time
+	// Throttle is shared by all frontends. It is nil unless connection_throttle_tokens is set.
+	Throttle *ratelimit.Throttle
 }
 
 // Out is what a Frontend has to tell the others. It gathers through a batch of sockets, and the driver empties it at the end of the batch.
@@ -73,7 +76,8 @@ type Frontend struct {
 	paused  pause
 	hold    *hold
 
-	dismissal dismissal
+	handshakes handshakes
+	dismissal  dismissal
 
 	// jobs are in flight, oldest first, which is the order in which they come back.
 	jobs    fifo.Queue[*job]
@@ -128,6 +132,7 @@ func (f *Frontend) Step() {
 	f.forCredit.serve(f)
 	f.serveWindow()
 	f.serveTurns()
+	f.admitHandshakes()
 	f.publishWatches()
 	f.publishCounters()
 }

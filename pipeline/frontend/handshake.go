@@ -76,10 +76,13 @@ func (c *connection) connect(connect *jute.ConnectRequest) {
 		c.socket.Close(errNoRoomForSession)
 		return
 	}
-	if !c.awaitCredit() {
-		return
-	}
-	switch err := c.choosePassword(connect); {
+	err := c.choosePassword(connect)
+	switch {
+	case !c.passesThrottle(connect, err == nil):
+		if err == nil && connect.Session != 0 {
+			c.showLife(connect)
+		}
+		c.socket.Close(errThrottled)
 	case errors.Is(err, errWrongPassword):
 		c.refuseHandshake(err)
 	case err != nil:
@@ -176,8 +179,14 @@ func (c *connection) openSession(connect *jute.ConnectRequest) {
 	case isNew:
 		op = jute.OpCreateSession
 	}
-	c.sendSessionRequest(op)
-	c.keepWaiting(forReplies)
+	c.askLeader(op)
+	c.touch()
+}
+
+// showLife keeps a session from expiring while this server turns its client away. The password must be right.
+func (c *connection) showLife(connect *jute.ConnectRequest) {
+	c.grantTimeout(connect.TimeoutMillis)
+	c.Local.Store(c.f.state.Local.Has(c.Session))
 	c.touch()
 }
 

@@ -49,8 +49,6 @@ func (f *Frontend) holdClients(command message.HoldClients) {
 		// A client gives up after two thirds of its timeout, and may have been silent for one already.
 		limit := min(c.Timeout()/4, c.Timeout()/3-deadlineSlack) - (f.loop.Now() - f.paused.at)
 		switch {
-		case c.phase == greeting && c.wait == forCredit:
-			c.stopWaiting() // It now waits for the election, as a new connection does.
 		case c.phase == greeting, c.phase == answeringCommand:
 		case closeAll, limit <= 0:
 			c.socket.Finish(message.ErrNotServing)

@@ -25,7 +25,8 @@ type job struct {
 	// These are this job's parts of its owner's.
 	creating, promisedWatches int
 	// inWindow is its part of the window's work.
-	inWindow work
+	inWindow    work
+	isHandshake bool
 }
 
 // mayAddToJob reports whether one more request may be sent on. If not, it makes the connection wait.
@@ -74,13 +75,17 @@ func (f *Frontend) passOn(j *job) {
 
 // sendSessionRequest sends on a createSession or a resume, in a job of its own.
 func (c *connection) sendSessionRequest(op jute.Op) {
+	c.gatherSessionRequest(op)
+	c.sendJob()
+}
+
+func (c *connection) gatherSessionRequest(op jute.Op) {
 	c.sendJob()
 	header := jute.RequestHeader{Op: op}
 	if op == request.OpResume {
 		header.Xid = txn.ResumeXid(c.f.state.Resumes.Add(1))
 	}
 	c.addToJob(jute.AppendInt32(header.Append(nil), c.TimeoutMillis), 0)
-	c.sendJob()
 }
 
 // endJob takes a job back from the later stages, answered or not.
@@ -97,6 +102,9 @@ func (f *Frontend) endJob(j *job) {
 	f.leaveWindow(j)
 	if cap(j.frames.B) <= message.MaxPooled {
 		jobBuffers.Put(j.frames)
+	}
+	if j.isHandshake {
+		f.endHandshake()
 	}
 	f.state.Credits.Return(j.cost)
 	if f.state.CreditLine.First() >= 0 {

@@ -81,7 +81,7 @@ func (c *connection) pause() int {
 	switch {
 	case c.wait == forTurn:
 		return byRateLimit
-	case c.wait == forCredit, c.wait == forRoom, c.wait == forOthers, c.wait == forWindow:
+	case c.wait == forCredit, c.wait == forRoom, c.wait == forOthers, c.wait == forWindow, c.wait == forAdmission:
 		return byServerLoad
 	case c.wait == forService, c.wait == forLease:
 		return byElection

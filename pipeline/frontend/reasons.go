@@ -19,6 +19,7 @@ var (
 	errHandshakeTimeout = errors.New("no handshake in time")
 	errWrongPassword    = errors.New("wrong session password")
 	errNoRoomForSession = errors.New("the memory budget has no room for another session")
+	errThrottled        = errors.New("more handshakes than connection_throttle_* allows")
 	errLoginFailed      = errors.New("login failed")
 	errNotAdmitted      = errors.New("the client has not authenticated as this server requires")
 	errNoHeader         = errors.New("a request is shorter than its header")
@@ -65,6 +66,7 @@ var disconnectReasons = [...]disconnectReason{
 	{label: "descriptors", isOrdinary: true, errors: []error{reactor.ErrNoDescriptor}},
 	{label: "frame_size", isLimit: true, errors: []error{jute.ErrFrameTooLarge}},
 	{label: "handshake_time", isLimit: true, errors: []error{errHandshakeTimeout}},
+	{label: "connection_throttle", isLimit: true, errors: []error{errThrottled}},
 	{label: "unsent_output", isLimit: true, errors: []error{reactor.ErrSlowReader}},
 	{label: "unfinished_input", isLimit: true, errors: []error{reactor.ErrSlowSender}},
 	// This limit is counted with every watch that is refused.

@@ -11,6 +11,8 @@ import (
 type Limits struct {
 	// These pause connections. They include the expected replies to reads, and the identities that go with writes.
 	BytesInFlight, ConnBytesInFlight int
+	// Handshakes is how many of one frontend may be in flight. Others wait their turn.
+	Handshakes int
 	// PassedOnReply is the largest reply to a read that apply is asked for. A larger one waits for its connection's writes.
 	PassedOnReply int
 	// Unapplied pauses the sequence stage, or the reading of the leader's link.
@@ -37,7 +39,7 @@ type Limits struct {
 // DefaultLimits are those of a real server.
 func DefaultLimits() Limits {
 	return Limits{
-		BytesInFlight: 32 << 20, ConnBytesInFlight: 2 << 20, PassedOnReply: 1 << 20,
+		BytesInFlight: 32 << 20, ConnBytesInFlight: 2 << 20, Handshakes: 1024, PassedOnReply: 1 << 20,
 		Unapplied: 64 << 20, Undelivered: 8 << 20, Withheld: 16 << 20,
 		LinkInFlight: mpsc.Cost{Items: 1 << 18, Bytes: 256 << 20},
 		BatchBytes:   256 << 10, BatchJobs: 1024, ApplySteps: 1024, ApplyBytes: 1 << 20, ApplyInline: 8,

@@ -129,6 +129,7 @@ func (s *scenario) chooseLimits(d dice) {
 	l := &s.limits
 	shrink(&l.BytesInFlight, 1<<10, 8<<10)
 	shrink(&l.ConnBytesInFlight, 256, 4<<10)
+	shrink(&l.Handshakes, 1, 2)
 	shrink(&l.PassedOnReply, 128, 1<<10)
 	shrink(&l.Unapplied, 300, 4<<10)
 	shrink(&l.Undelivered, 1, 4<<10)

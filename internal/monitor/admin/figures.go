@@ -123,7 +123,7 @@ func (l *figureList) addJavas(s, earlier *figures.Status) {
 
 	l.counter("auth_failed_count", s.AuthFailures, "Connections closed for a failed or missing login.")
 	l.counter("connection_drop_count", s.Dropped, "Connections that ended while their session lived.")
-	l.counter("connection_rejected", s.Refused, "Connections refused by maxClientCnxns or maxCnxns, or for lack of descriptors.")
+	l.counter("connection_rejected", s.Refused, "Connections refused by maxClientCnxns, maxCnxns or connection_throttle_*, or for lack of descriptors.")
 	l.counter("unsuccessful_handshake", s.FailedHandshakes, "TLS handshakes that failed.")
 	l.counter("stale_sessions_expired", s.Expired, "Sessions that this server has expired.")
 	l.counter("digest_mismatches_count", s.DigestMismatches, "Txns after which this tree differed from their writer's.")
