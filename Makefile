@@ -3,7 +3,7 @@ LAST_RELEASE := 94a9a11
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test-server test test-race test-interop soak test-upgrade test-kazoo test-patroni lint check bench dist
+.PHONY: build run test-server test test-race test-interop soak test-upgrade test-kazoo test-patroni lint check bench scale dist
 
 # The profile is not called default.pgo, or every test and check would compile everything twice.
 build:
@@ -24,7 +24,7 @@ test: test-server
 
 # Only packages that start goroutines, or are shared by them. Of the tree and of storage, only the tests that do.
 # The two floods measure memory, which the detector multiplies.
-ONE_GOROUTINE := jute|watch|reactor|quorum/(wire|zab|zab/sim)|test/(sim|layout|scale|internal/.*)|internal/(config|disk/.*|model/.*|tools/datadir)|loadgen/(report|results|workloads)
+ONE_GOROUTINE := jute|watch|reactor|quorum/(wire|zab|zab/sim)|test/(sim|layout|scale.*|internal/.*)|internal/(config|disk/.*|model/.*|tools/datadir)|loadgen/(report|results|workloads)
 
 # Of the process tests, CI takes one for each part that has goroutines of its own, and `make soak` takes all.
 RACE_FAULTS := $(if $(ROOKERY_TEST_SOAK),.,KilledLeaders|FrozenLeaders|HeldConnectionsUnderLoad|GrowsAndShrinks|ServeObservers|ClientTLS|AuditLog|SnapshotTaken|PeerPorts|OnlyAbandoned|KeysPasswords)
@@ -81,6 +81,14 @@ $(LINT):
 bench: build
 	test/install-peers.sh zookeeper
 	bin/rookery bench compare --json bin/compare.json --html bin/report.html $(BENCH_FLAGS)
+
+# Very many sessions: in memory on one server, alone and as a follower, and then on real sockets. It needs about 8 GiB.
+scale: build
+	CGO_ENABLED=0 $(GO) build -trimpath -pgo=cmd/rookery/serve.pgo -o bin/sessions ./test/scale/sessions
+	bin/sessions -sessions 1000000
+	bin/sessions -sessions 1000000 -voters 3
+	bin/sessions -sockets bin/rookery -sessions 15000 -voters 3 -timeout 4s -idle 8s
+	bin/sessions -sockets bin/rookery -sessions 200000 -voters 3 -observers 12 -generators 12 -timeout 40s
 
 dist:
 	GO=$(GO) deploy/dist.sh

@@ -27,6 +27,8 @@ type Config struct {
 	// Command starts one server when the path of its zoo.cfg is added.
 	Command []string
 	Size    int
+	// Observers is how many of those servers, the last ones, have no vote.
+	Observers int
 	// Dir receives a new directory, which Close removes.
 	Dir string
 	// CPUs are the cores that the servers run on. Nil means all that this process may use.
@@ -138,6 +140,9 @@ func (c *Cluster) addMember() error {
 // Dir returns the directory of server i, which holds zoo.cfg, server.log and data.
 func (c *Cluster) Dir(i int) string { return c.members[i].dir }
 
+// AdminAddress returns the AdminServer of server i, which needs Config.Scrape.
+func (c *Cluster) AdminAddress(i int) string { return launch.Loopback(c.members[i].adminPort) }
+
 // Launch starts server i, which is not running, and does not wait for it to serve.
 func (c *Cluster) Launch(i int) error {
 	m := c.members[i]
@@ -188,7 +193,7 @@ func (c *Cluster) Leader(ctx context.Context) (int, error) {
 		leader, followers := -1, 0
 		for i := range c.members {
 			answer, _ := c.Ask(ctx, i, "srvr") // A server that is starting refuses.
-			if mode := fourletter.ParseSrvr(answer)["Mode"]; mode == "follower" {
+			if mode := fourletter.ParseSrvr(answer)["Mode"]; mode == "follower" || mode == "observer" {
 				followers++
 			} else if mode != "" {
 				leader = i

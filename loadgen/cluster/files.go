@@ -45,7 +45,11 @@ func (c *Cluster) settings(server int) string {
 			if c.relays != nil {
 				ports = c.relays.ports[server][i]
 			}
-			line, _, _ := strings.Cut(ports.Line(i+1, "participant"), ";") // ZooKeeper 3.4 takes no client address here.
+			role := "participant"
+			if i >= len(c.members)-c.config.Observers {
+				role = "observer"
+			}
+			line, _, _ := strings.Cut(ports.Line(i+1, role), ";") // ZooKeeper 3.4 takes no client address here.
 			text += line + "\n"
 		}
 	}
