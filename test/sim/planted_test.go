@@ -46,7 +46,7 @@ var plantedFaults = []plantedFault{
 	},
 	{
 		name: "sequence does not hear its own clients", file: "pipeline/sequence/sessions.go",
-		sound: "s.touch(s.state.TakeTouches(&s.state.Heard, s.now))", faulty: "",
+		sound: "s.touch(s.touches)", faulty: "",
 	},
 	{
 		name: "forward keeps a write of a connection that has been replaced", file: "pipeline/forward/forward.go",
