@@ -161,7 +161,7 @@ func wantAlike(t *testing.T, original, learned traffic) {
 var quickLoads = map[string]struct {
 	size int
 	rate float64
-}{"clickhouse": {4, 1000}, "kafka": {5, 1500}, "registry": {40, 300}, "curator": {20, 1000}, "config-push": {20, 600}}
+}{"clickhouse": {4, 1000}, "kafka": {5, 1500}, "registry": {40, 400}, "curator": {20, 1000}, "config-push": {20, 600}}
 
 func loadOf(shape workloads.Shape) (workloads.Workload, time.Duration) {
 	quick := shape.Workload(quickLoads[shape.Name].size)

@@ -63,7 +63,7 @@ func (m *model) planWrites() (writes, churns []write) {
 	order := slices.SortedFunc(maps.Keys(singles), func(a, b operation.Entry) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(b.Verb, a.Verb))
 	})
-	churns = planChurn(m.o.opened, singles, order)
+	churns = m.planChurn(singles, order)
 	plain := pairUp(singles, order)
 	// Each churn is two txns, and one more for a create.
 	switch missing := m.o.txns - requests(writes) - requests(plain) - requests(churns) - total(churns); {
@@ -102,12 +102,15 @@ func requests(writes []write) (count float64) {
 }
 
 // planChurn takes it that new sessions made the ephemerals, as far as their numbers go, and that their ends deleted them.
-func planChurn(opened float64, singles map[operation.Entry]float64, order []operation.Entry) (churns []write) {
-	churn := operation.Entry{Verb: operation.Churn}
+func (m *model) planChurn(singles map[operation.Entry]float64, order []operation.Entry) (churns []write) {
+	churn, opened := operation.Entry{Verb: operation.Churn}, m.o.opened
 	for _, entry := range order {
 		if count := min(singles[entry], opened); entry.Verb == operation.CreateEphemeral && count > 0 {
 			remove := operation.Entry{Verb: operation.Delete, Path: entry.Path}
 			churns = append(churns, write{lone(churn, entry), count})
+			// The workload deletes every one of them in the end, even if the servers were seen while the ephemerals grew in number.
+			p := m.paths[slices.IndexFunc(m.paths, func(p *learnedPath) bool { return p.name == entry.Path })]
+			p.plannedDeletes += max(count-singles[remove], 0)
 			opened, singles[entry], singles[remove] = opened-count, singles[entry]-count, max(singles[remove]-count, 0)
 		}
 	}
