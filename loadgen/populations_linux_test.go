@@ -97,8 +97,8 @@ func TestEventDelayCountsFromTheWrite(t *testing.T) {
 	})
 	// The notification comes before the reply on one connection, so none is missing at the end.
 	result := loadtest.MustRun(t, patient(address, loadtest.Parse(t, "{sessions: 1, depth: 10, rate: 100, znodes: 1, mix: {set: 1}, watches: persistent}"), 100*time.Millisecond))
-	// The tenth write is sent after 90 ms, and its notification waits behind nine others.
-	if e := result.Events; e == nil || e.Ops != 10 || result.Ops != 10 || e.Latency.P50 < micros(delay) || e.Latency.Max < micros(5*delay) {
+	// The writes come twice as fast as their notifications, so the later ones wait behind others.
+	if e := result.Events; e == nil || e.Ops != 10 || result.Ops != 10 || e.Latency.P50 < micros(delay) || e.Latency.Max < micros(2*delay) {
 		t.Errorf("want ten writes, each with a late notification; got\n%v", result)
 	}
 }

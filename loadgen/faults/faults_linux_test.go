@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	select {}
 }
 
-// runWithFaults puts every operation on three servers, and verifies it. The faults are a second apart, and each lasts that long.
+// runWithFaults puts every operation on three servers, and verifies it. Each fault lasts half of the time until the next.
 func runWithFaults(t *testing.T, target results.Target, faults ...workloads.Fault) *results.Run {
 	t.Helper()
 	dir, err := os.MkdirTemp("/var/tmp", "bench-test-") //nolint:usetesting // t.TempDir is in memory on many systems, which a cluster refuses.
@@ -87,8 +87,13 @@ func TestOtherFaults(t *testing.T) {
 	t.Parallel()
 	result := runWithFaults(t, results.Target{Rookery: os.Args[0]},
 		workloads.Fault{Do: workloads.CutOff, Member: "1"}, workloads.Fault{Do: workloads.Freeze, Member: "2"}, workloads.Fault{Do: workloads.Restart, Member: "3"})
-	for _, fault := range result.Faults {
-		if fault.OutageMillis == 0 && fault.Error == "" && fault.Until-fault.At > 0.5 {
+	for i, fault := range result.Faults {
+		// On a slow machine a fault can come so late that it has no time of its own.
+		until := min(fault.Until, result.Settings.DurationSeconds)
+		if i+1 < len(result.Faults) {
+			until = min(until, result.Faults[i+1].At)
+		}
+		if fault.OutageMillis == 0 && fault.Error == "" && until-fault.At > 0.5 {
 			t.Errorf("no session noticed %v in\n%v", fault, result)
 		}
 	}
