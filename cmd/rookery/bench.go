@@ -49,7 +49,7 @@ func newBenchWorkloadsCommand() *cobra.Command {
 			shapes := workloads.Shapes()
 			for _, workload := range compare.Workloads() {
 				if !slices.ContainsFunc(shapes, func(s workloads.Shape) bool { return s.Name == workload.Name }) {
-					fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, compare.Measure(workload), workload)
+					fmt.Fprintf(columns, "%s\t%s\t%v\n", workload.Name, compare.Measure(workload), compare.Describe(workload))
 				}
 			}
 			for _, shape := range shapes {
@@ -62,7 +62,7 @@ func newBenchWorkloadsCommand() *cobra.Command {
 }
 
 func printBenchWorkload(out io.Writer, name string) error {
-	workload, err := workloads.Load(name)
+	workload, err := compare.LoadOne(name)
 	if err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func (c *comparer) prepare() error {
 	if len(c.Workloads) == 0 {
 		c.Workloads = slices.DeleteFunc(Workloads(), func(w workloads.Workload) bool {
 			_, standard := standardRules[w.Name]
-			return !(standard || isApplication(w)) || unfit(w) || (c.Quick && !slices.Contains(quickWorkloads, w.Name))
+			return (!standard && !isApplication(w)) || unfit(w) || (c.Quick && !slices.Contains(quickWorkloads, w.Name))
 		})
 	}
 	for i, w := range c.Workloads {

@@ -39,13 +39,26 @@ func Load(name string) ([]workloads.Workload, error) {
 	if input.Keyword(name) == "shapes" {
 		return shapes(), nil
 	}
+	w, err := LoadOne(name)
+	return []workloads.Workload{w}, err
+}
+
+// LoadOne is workloads.Load, for which the workloads that only a comparison can run are built in too.
+func LoadOne(name string) (workloads.Workload, error) {
 	for _, w := range ownWorkloads() {
 		if w.Name == input.Keyword(name) {
-			return []workloads.Workload{w}, nil
+			return w, nil
 		}
 	}
-	w, err := workloads.Load(name)
-	return []workloads.Workload{w}, err
+	return workloads.Load(name)
+}
+
+// Describe gives a built-in workload's load in a line.
+func Describe(w workloads.Workload) string {
+	if slices.ContainsFunc(ownWorkloads(), func(own workloads.Workload) bool { return own.Name == w.Name }) {
+		return w.String() + " (only for compare)"
+	}
+	return w.String()
 }
 
 // loadOnly leaves out a workload's phases, faults and targets. A comparison has its own schedule, and a slow side is a figure and no failure.
