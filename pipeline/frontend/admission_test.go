@@ -89,3 +89,23 @@ func TestAThrottledClientIsClosedWithNoReplyAndKeepsItsSession(t *testing.T) {
 	r.greetAgain(7)
 	r.wantSentOn(request.OpResume)
 }
+
+func TestTheCountOfPausedConnectionsFollowsTheirWaits(t *testing.T) {
+	r := inService(t)
+	r.state.Limits.Handshakes = 1
+	paused := func() [2]int64 {
+		counts := NoPauses()
+		r.countPauses(counts)
+		return [2]int64{counts[byOwnRequests].Value, counts[byServerLoad].Value}
+	}
+	first, second := r.greetAnew(), r.greetAnew()
+	r.greetAnew()
+	stagetest.Equal(t, "in flight, and waiting", paused(), [2]int64{1, 2})
+	first.Conn.Close(errDismissed)
+	second.Conn.Close(errDismissed)
+	r.settle()
+	stagetest.Equal(t, "after two have closed", paused(), [2]int64{0, 1})
+	r.decide(message.AcceptHandshake)
+	r.decide(message.AcceptHandshake)
+	stagetest.Equal(t, "at the end", paused(), [2]int64{})
+}

@@ -42,6 +42,7 @@ const (
 	// forOthers and forWindow end when its place among the heavy connections comes up.
 	forOthers
 	forWindow
+	waits
 )
 
 // connection is one client's connection, and a reactor.Receiver. Other stages see only its Conn.
@@ -95,6 +96,7 @@ func (f *Frontend) Open(socket *reactor.Conn) reactor.Receiver {
 		c.Slot, f.slots = int32(len(f.slots)), append(f.slots, c)
 	}
 
+	f.waiting[notWaiting]++
 	if socket.IsProbe() {
 		socket.CloseAfter(reactor.ProbeTime, reactor.ErrNoDescriptor)
 	} else {
@@ -154,15 +156,24 @@ func (c *connection) InputWaits() {
 // touch notes that the session is alive.
 func (c *connection) touch() { c.f.state.Touch(&c.Conn) }
 
+// setWait keeps the frontend's counts. A connection that has closed is in none, though it may still come up in a queue.
+func (c *connection) setWait(reason wait) {
+	if !c.IsClosed.Load() {
+		c.f.waiting[c.wait]--
+		c.f.waiting[reason]++
+	}
+	c.wait = reason
+}
+
 // keepWaiting stops taking input for a reason of the server's own, which does not count against the session.
 func (c *connection) keepWaiting(reason wait) {
-	c.wait = reason
+	c.setWait(reason)
 	c.KeptWaitingSince.Store(int64(max(c.f.loop.Now(), 1)))
 	c.socket.Hold()
 }
 
 func (c *connection) stopWaiting() {
-	c.wait = notWaiting
+	c.setWait(notWaiting)
 	c.KeptWaitingSince.Store(0)
 	c.socket.Resume()
 }
@@ -171,6 +182,7 @@ func (c *connection) stopWaiting() {
 func (c *connection) Closed(reason error) {
 	f := c.f
 	c.IsClosed.Store(true)
+	f.waiting[c.wait]--
 	c.KeptWaitingSince.Store(0)
 	f.slots[c.Slot], f.freeSlots = nil, append(f.freeSlots, c.Slot)
 	f.watches.RemoveAll(&c.watcher)

@@ -71,6 +71,8 @@ type Frontend struct {
 	slots     []*connection
 	freeSlots []int32
 	hosts     recentHosts
+	// waiting counts the connections by their wait.
+	waiting [waits]int64
 	// service is nil while requests are not being taken. hold is set between two Services.
 	service *message.Service
 	paused  pause

@@ -61,7 +61,7 @@ func (f *Frontend) holdClients(command message.HoldClients) {
 
 // waitForService counts against the session, since no leader is there to be told otherwise.
 func (c *connection) waitForService() {
-	c.wait = forService
+	c.setWait(forService)
 	c.KeptWaitingSince.Store(0)
 	c.socket.Hold()
 }
@@ -181,6 +181,9 @@ func (c *connection) leaseHolds() bool {
 }
 
 func (f *Frontend) resumeAfterLease() {
+	if f.waiting[forLease] == 0 {
+		return
+	}
 	for c := range f.openConnections() {
 		if c.wait == forLease {
 			c.stopWaiting()

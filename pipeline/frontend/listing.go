@@ -39,6 +39,11 @@ func (f *Frontend) fillPage(page *message.Page) {
 		f.fillWatches(page)
 		return
 	}
+	if page.Of == message.CountPauses {
+		f.countPauses(page.Pauses)
+		page.Finished = true
+		return
+	}
 	end := min(page.NextSlot+pageSize, len(f.slots))
 	for _, c := range f.slots[page.NextSlot:end] {
 		switch {
@@ -47,8 +52,6 @@ func (f *Frontend) fillPage(page *message.Page) {
 			page.Connections = append(page.Connections, c.describe())
 		case page.Of == message.ResetConnectionCounts:
 			c.counts = connectionCounts{established: c.counts.established}
-		case c.pause() != notPaused:
-			page.Pauses[c.pause()].Value++
 		}
 	}
 	page.NextSlot, page.Finished = end, end == len(f.slots)
@@ -77,16 +80,34 @@ func (f *Frontend) fillWatches(page *message.Page) {
 	}
 }
 
+// countPauses is part of every scrape, so it takes no time for a connection that is being read.
+func (f *Frontend) countPauses(counts []figures.Count) {
+	for reason := notWaiting + 1; reason < waits; reason++ {
+		counts[reason.pause()].Value += f.waiting[reason]
+	}
+	for receiver := range f.loop.Stalled() {
+		if c := receiver.(*connection); c.wait == notWaiting && c.socket.IsOpen() && c.pause() != notPaused {
+			counts[c.pause()].Value++
+		}
+	}
+}
+
+func (w wait) pause() int {
+	switch w {
+	case forTurn:
+		return byRateLimit
+	case forCredit, forRoom, forOthers, forWindow, forAdmission:
+		return byServerLoad
+	case forService, forLease:
+		return byElection
+	}
+	return byOwnRequests
+}
+
 func (c *connection) pause() int {
 	switch {
-	case c.wait == forTurn:
-		return byRateLimit
-	case c.wait == forCredit, c.wait == forRoom, c.wait == forOthers, c.wait == forWindow, c.wait == forAdmission:
-		return byServerLoad
-	case c.wait == forService, c.wait == forLease:
-		return byElection
 	case c.wait != notWaiting:
-		return byOwnRequests
+		return c.wait.pause()
 	case c.socket.IsPaused():
 		return byUnfinishedInput
 	case c.socket.Room() <= 0:

@@ -49,7 +49,7 @@ type ResetCounts struct {
 // Listing says what a Page is for.
 type Listing uint8
 
-// The listings. Each goes through a frontend's connections, but for those of watches.
+// The listings. Each goes through a frontend's connections, but for those of watches, and CountPauses.
 const (
 	ListConnections Listing = iota
 	ListWatches

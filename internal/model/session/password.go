@@ -4,6 +4,9 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
+	"hash"
+	"slices"
+	"sync"
 
 	"rookery/internal/replication"
 	"rookery/jute"
@@ -106,11 +109,26 @@ func (p *Passwords) secretOf(id jute.SessionID) []byte {
 	return p.OperatorSecret
 }
 
+// signer is an HMAC that is kept for reuse. A new one makes more garbage than all the rest of a resume.
+type signer struct {
+	secret, scratch []byte
+	mac             hash.Hash
+}
+
+var signers = sync.Pool{New: func() any { return new(signer) }}
+
 // keyedPassword's formula must never change, because clients keep their passwords across upgrades.
 func keyedPassword(secret []byte, id jute.SessionID) Password {
-	mac := hmac.New(sha256.New, secret)
-	mac.Write(jute.AppendInt64([]byte("rookery session password "), id))
-	return Password(mac.Sum(nil)[:PasswordSize])
+	s := signers.Get().(*signer)
+	defer signers.Put(s)
+	if s.mac == nil || !hmac.Equal(s.secret, secret) {
+		s.secret, s.mac = slices.Clone(secret), hmac.New(sha256.New, secret)
+	}
+	s.mac.Reset()
+	s.scratch = jute.AppendInt64(append(s.scratch[:0], "rookery session password "...), id)
+	s.mac.Write(s.scratch)
+	s.scratch = s.mac.Sum(s.scratch[:0])
+	return Password(s.scratch[:PasswordSize])
 }
 
 // javaPassword is computed from the id alone, as on every Java server, so that a session can move between Java and
