@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 	"time"
+	"unsafe"
 
 	"rookery/internal/model/session"
 	"rookery/internal/ratelimit"
@@ -108,4 +109,11 @@ func TestTheCountOfPausedConnectionsFollowsTheirWaits(t *testing.T) {
 	r.decide(message.AcceptHandshake)
 	r.decide(message.AcceptHandshake)
 	stagetest.Equal(t, "at the end", paused(), [2]int64{})
+}
+
+// The allocator's next size is 320 bytes, which is 31 MiB more for a million.
+func TestAConnectionStaysSmall(t *testing.T) {
+	if size := unsafe.Sizeof(connection{}); size > 288 {
+		t.Errorf("a connection takes %d bytes", size)
+	}
 }

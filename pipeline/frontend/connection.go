@@ -46,6 +46,7 @@ const (
 )
 
 // connection is one client's connection, and a reactor.Receiver. Other stages see only its Conn.
+// There may be a million, so its fields are in an order that leaves no gaps.
 type connection struct {
 	message.Conn
 	f      *Frontend
@@ -64,6 +65,8 @@ type connection struct {
 	// admitted is false until the client has the identities that the server requires.
 	admitted bool
 	weight   weight
+	// whoBytes is charged for each write: a learner sends who with it, and an auth ACL copies who into its txn.
+	whoBytes int32
 	// who is never changed in place, since jobs and other connections share it.
 	who  []auth.Identity
 	sasl *auth.SASL
@@ -78,10 +81,8 @@ type connection struct {
 	inFlight mpsc.Cost
 	// largestWrite is the size of the largest write in flight, whose value a read may return.
 	largestWrite int32
-	// whoBytes is charged for each write: a learner sends who with it, and an auth ACL copies who into its txn.
-	whoBytes int32
 	// creating is the size of the writes in flight that may add to a list of children.
-	creating int
+	creating uint32
 	counts   connectionCounts
 }
 

@@ -113,7 +113,7 @@ func (f *Frontend) endJob(j *job) {
 
 	c.inFlight.Items -= j.cost.Items
 	c.inFlight.Bytes -= j.cost.Bytes
-	c.creating -= j.creating
+	c.creating -= uint32(j.creating)
 	if c.inFlight.Items == 0 {
 		c.largestWrite = 0
 	}

@@ -66,7 +66,7 @@ func (c *connection) expectedReply(r request.Request, enough int) int {
 	if r.Op == jute.OpGetData {
 		return headerAndStat + max(int(c.largestWrite), t.DataSizeBound(path))
 	}
-	size := headerAndStat + c.creating
+	size := headerAndStat + int(c.creating)
 	if id := t.Find(path); id != 0 {
 		size += t.ChildrenSize(id, enough)
 	}

@@ -161,7 +161,7 @@ func (c *connection) write(out []byte, r request.Request, frame []byte) ([]byte,
 		c.phase = closing
 	case r.Op == jute.OpMulti, txn.IsCreate(r.Op):
 		c.f.batch.job.creating += len(frame)
-		c.creating += len(frame)
+		c.creating += uint32(len(frame))
 	}
 	return out, nil
 }

@@ -18,7 +18,7 @@ import (
 //go:linkname openPoll github.com/cloudwego/netpoll.openPoll
 func openPoll() (netpoll.Poll, error)
 
-// poller is a netpoll.Poll and two of its fields, which the interface hides.
+// poller is a netpoll.Poll and some of its fields, which the interface hides.
 type poller struct {
 	netpoll.Poll
 	fd int
@@ -36,12 +36,23 @@ func newPoller() (*poller, error) {
 	}
 	fields := reflect.ValueOf(poll).Elem()
 	fd, handler := fields.FieldByName("fd"), fields.FieldByName("Handler")
-	if !fd.CanInt() || !isBatchHandler(handler) {
+	reset := fields.FieldByName("Reset")
+	if !fd.CanInt() || !isBatchHandler(handler) || !reset.IsValid() || reset.Type() != reflect.TypeFor[resetBuffers]() {
 		return nil, errors.Join(errors.New("this version of netpoll is not the one that go.mod pins"), poll.Close(), poll.Wait())
 	}
 	p := &poller{Poll: poll, fd: int(fd.Int()), handler: (*batchHandler)(handler.Addr().UnsafePointer())}
 	p.dispatch = *p.handler
+	fixBatchSize((*resetBuffers)(reset.Addr().UnsafePointer()))
 	return p, nil
+}
+
+type resetBuffers = func(events, vectors int)
+
+// fixBatchSize stops netpoll from doubling its batch whenever one is full. A storm would
+// leave it with batches of thousands of sockets, and more than a kilobyte of vectors for each.
+func fixBatchSize(reset *resetBuffers) {
+	(*reset)(eventsPerBatch, 1)
+	*reset = func(int, int) {}
 }
 
 // isBatchHandler allows for netpoll's own name for the kernel's event.

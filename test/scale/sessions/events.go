@@ -173,11 +173,15 @@ func (t *trial) change() (string, error) {
 func (t *trial) expireHalf() (string, error) {
 	server := t.fullest()
 	left := func() int { return t.figure(server, "ephemerals_count") }
+	hasBegun := func() bool {
+		count := left()
+		return count >= 0 && count < t.sessions
+	}
 	isDone := func() bool { return left() == t.sessions-t.tally.Abandoned }
 	if err := t.tell(abandonHalf); err != nil {
 		return "", err
 	}
-	if err := t.await(func() bool { return uint(left()) < uint(t.sessions) }); err != nil {
+	if err := t.await(hasBegun); err != nil {
 		return "", err
 	}
 	if err := errors.Join(t.startClock(), t.await(isDone)); err != nil {
