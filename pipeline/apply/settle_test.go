@@ -23,11 +23,10 @@ func tracedRig(t *testing.T) *rig {
 }
 
 // sendOn sends requests on a connection that has had its handshake.
-func (r *rig) sendOn(session jute.SessionID, requests ...zktest.Request) *message.Job {
+func (r *rig) sendOn(session jute.SessionID, requests ...zktest.Request) {
 	job := r.send(requests...)
 	job.Conn.Session, job.Conn.HasSession = session, true
 	r.state.Connections.Attach(job.Conn)
-	return job
 }
 
 func TestATracedResumeIsAnsweredByItsTxn(t *testing.T) {

@@ -4,6 +4,7 @@ package fault
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -83,7 +84,7 @@ func TestARollingRestartAnswersEveryWriteThatItApplies(t *testing.T) {
 	load := workload.Start(t, e.Addrs(), time.Millisecond)
 	var holders []*workload.Holder
 	for i := range e.Servers {
-		addrs := append(e.Addrs()[i:], e.Addrs()[:i]...)
+		addrs := slices.Concat(e.Addrs()[i:], e.Addrs()[:i])
 		holders = append(holders, workload.Hold(t, addrs, fmt.Sprint("/held", i), 4*time.Second))
 	}
 	for range soak.Size(1, 10) {
@@ -130,7 +131,7 @@ func TestDrainAndRebalance(t *testing.T) {
 	e := cluster.StartEnsemble(t, cluster.Rookery, 3, 0, cluster.Config{})
 	var holders []*workload.Holder
 	for i := range 3 * each {
-		addrs := append(e.Addrs()[i%3:], e.Addrs()[:i%3]...)
+		addrs := slices.Concat(e.Addrs()[i%3:], e.Addrs()[:i%3])
 		holders = append(holders, workload.Hold(t, addrs, fmt.Sprint("/held", i), 0))
 	}
 	drained := e.Servers[0]
