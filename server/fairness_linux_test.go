@@ -22,6 +22,7 @@ func (f *fixture) figure(name string) int {
 }
 
 func TestAWriterAndAHandshakeGetTheirTurnBesideAFlood(t *testing.T) {
+	const credit = 32 // Less than the window that heavy writers share.
 	withEachReactorCount(t, func(t *testing.T, f *fixture) {
 		write := zktest.SetData("/", make([]byte, 100), jute.AnyVersion)
 		burst := slices.Repeat(write.AppendFrame(nil), 500)
@@ -46,7 +47,7 @@ func TestAWriterAndAHandshakeGetTheirTurnBesideAFlood(t *testing.T) {
 		waiting := func() int {
 			return f.figure("rookery_paused_connections_server_load") + f.figure("rookery_paused_connections_own_requests")
 		}
-		zktest.WaitFor(t, "every flooder to wait", func() bool { return waiting() == len(flooders) })
+		zktest.WaitFor(t, "every flooder to wait", func() bool { return f.figure("outstanding_requests") >= credit && waiting() == len(flooders) })
 		send(t, modest, write)
 		conn, err := zktest.Open(f.Addr(), zktest.Options{})
 		if err != nil {
@@ -57,12 +58,12 @@ func TestAWriterAndAHandshakeGetTheirTurnBesideAFlood(t *testing.T) {
 		release()
 
 		// Ahead of them are the writes in flight, and at most two turns of each flooder.
-		const mostAhead = 1<<16 + 2*32*4096
+		const mostAhead = (1 + 2*32) * 4096
 		if version := receive(t, modest).Stat.Version; version > mostAhead {
 			t.Errorf("%d writes went ahead of one", version)
 		}
 		if err := newcomer.AwaitSession(); err != nil {
 			t.Fatal(err)
 		}
-	})
+	}, settings{"rookery.maxRequestsInFlightInAll": strconv.Itoa(credit)})
 }

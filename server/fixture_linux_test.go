@@ -48,6 +48,7 @@ func readSettings(t testing.TB, extra settings) *config.Config {
 	all := settings{
 		"dataDir": "/data", "clientPortAddress": "127.0.0.1", "clientPort": "0", "maxClientCnxns": "0",
 		"maxSessionTimeout": "600000", "4lw.commands.whitelist": "*", "preAllocSize": "64", "rookery.reactors": "2",
+		"rookery.drainTimeMs": "20", // A test's client does not hang up when its server does.
 	}
 	maps.Copy(all, extra)
 	c, err := config.Read("", all, nil)
@@ -83,9 +84,13 @@ func startWith(t testing.TB, extra settings) *fixture {
 }
 
 // withEachReactorCount runs test three times, since no result may depend on the count.
-func withEachReactorCount(t *testing.T, test func(*testing.T, *fixture)) {
+func withEachReactorCount(t *testing.T, test func(*testing.T, *fixture), extra ...settings) {
 	for _, count := range []string{"1", "2", "8"} {
-		t.Run(count+" reactors", func(t *testing.T) { test(t, startWith(t, settings{"rookery.reactors": count})) })
+		all := settings{"rookery.reactors": count}
+		for _, more := range extra {
+			maps.Copy(all, more)
+		}
+		t.Run(count+" reactors", func(t *testing.T) { test(t, startWith(t, all)) })
 	}
 }
 

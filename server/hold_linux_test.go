@@ -156,7 +156,7 @@ func TestWithoutAQuorumHeldConnectionsAreClosed(t *testing.T) {
 }
 
 func TestStoppingLeaderAnswersTheWritesThatItHasTaken(t *testing.T) {
-	e := startEnsemble(t, nil, nil)
+	e := startEnsemble(t, settings{"rookery.drainTimeMs": "60000"}, nil)
 	leader, idle := e.inMode("leader"), e.inMode("follower").connectPatiently()
 	idle.OK(zktest.GetData("/", true))
 	c := leader.connect()
