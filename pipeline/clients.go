@@ -29,7 +29,7 @@ func (p *Pipeline) Retire(perSecond int, limit time.Duration, stepDown func() bo
 	handOver := func() {
 		if led := p.state.Service.Load(); led != nil && led.Mode == figures.Leader && stepDown() {
 			// The successor may need this server for its first quorum.
-			await(clock.Now()+limit/4, func() bool {
+			await(clock.Now()+min(limit/4, time.Second), func() bool {
 				service := p.state.Service.Load()
 				return service != nil && service != led
 			})

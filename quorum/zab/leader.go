@@ -206,7 +206,7 @@ func (l *leader) checkSupport() bool {
 	case !l.isQuorum(l.mayJoin):
 		cause = errors.New("too few voters are left to follow this server")
 	case l.now >= l.giveUpAt && !l.hasQuorum(func(v *learner) bool { return v.stage >= syncing }):
-		cause = errors.New("no quorum joined within initLimit")
+		cause = errors.New("no quorum joined in time")
 	}
 	if cause != nil {
 		l.startElection(cause)

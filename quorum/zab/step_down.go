@@ -114,7 +114,7 @@ func (f *follower) receiveHandOver(m *wire.Message) error {
 	return nil
 }
 
-// followSuccessor gives the successor one lease to answer. It was serving a moment ago, and opens no port anew.
+// followSuccessor gives the successor one lease to answer, and to find its quorum. All were serving a moment ago.
 func (n *Node) followSuccessor(named wire.Vote) {
 	patience := n.lease()
 	n.leaveRole() // Before the log is flushed, so that its clients are held even if the disk has stalled.
@@ -122,5 +122,7 @@ func (n *Node) followSuccessor(named wire.Vote) {
 	n.handOverUntil = n.now + patience/4
 	if f := n.following; f != nil {
 		f.answerDue = n.now + patience
+	} else if n.leading != nil {
+		n.leading.giveUpAt = n.now + patience
 	}
 }

@@ -268,3 +268,16 @@ func TestEveryMemberHearsOfALightWriter(t *testing.T) {
 		}
 	})
 }
+
+func TestASuccessorThatNobodyFollowsGivesUpAfterALease(t *testing.T) {
+	eachScene(t, three, func(s *scene) {
+		s.b.crash()
+		s.beat()
+		s.a.stepDown(s.c.id)
+		s.await("the successor to hear of it", func() bool { return s.c.node.State() == wire.Leading })
+		s.a.crash()
+		s.run(lease + tick)
+		s.require(s.c.node.State() == wire.Looking, "it is still %v", s.c.node.State())
+		s.a.boot()
+	})
+}
