@@ -7,32 +7,38 @@ import (
 
 const (
 	smallestInputBuffer = 64
-	// Buffers of up to 256 KiB are pooled. Larger ones are rare, and are left to the collector.
-	largestPooledBits = 18
+	// Sizes are powers of two up to largestCoarse. Above it there are stepsPerPower between two powers.
+	largestCoarse = 256 << 10
+	stepsPerPower = 4
+	// Larger buffers are rare, and are left to the collector.
+	largestPooledBits = 21
 	largestPooled     = 1 << largestPooledBits
 )
 
-// inputPools has a pool for each power of two. One pool of mixed sizes would not
+// inputPools has a pool for each size. One pool of mixed sizes would not
 // do: a connection that holds one byte could be given the largest buffer.
-var inputPools [largestPooledBits + 1]sync.Pool
+var inputPools [largestPooledBits + 1][stepsPerPower]sync.Pool
 
 // inputBuffer holds a connection's unconsumed input. Its capacity is always inputBufferSize of its length.
 // So the limit on unfinished input bounds real memory, and yet does not depend on what the pools hold.
 type inputBuffer struct{ bytes []byte }
 
-// inputBufferSize rounds up to a power of two, or above largestPooled to one of four steps between two powers.
+// inputBufferSize rounds up to the next size.
 func inputBufferSize(length int) int {
 	if length == 0 {
 		return 0
 	}
 	step := max(1<<bits.Len(uint(length-1)), smallestInputBuffer)
-	if length > largestPooled {
-		step /= 8
+	if length > largestCoarse {
+		step /= 2 * stepsPerPower
 	}
 	return (length + step - 1) &^ (step - 1)
 }
 
-func inputPool(size int) *sync.Pool { return &inputPools[bits.TrailingZeros(uint(size))] }
+func inputPool(size int) *sync.Pool {
+	power := bits.Len(uint(size)) - 1
+	return &inputPools[power][size*stepsPerPower>>power-stepsPerPower]
+}
 
 // newInputBuffer returns an empty buffer, which the caller must fill to the given length.
 func newInputBuffer(length int) *inputBuffer {
