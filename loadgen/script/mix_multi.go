@@ -3,9 +3,11 @@ package script
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"rookery/jute"
 	"rookery/loadgen/engine"
+	"rookery/loadgen/operation"
 )
 
 func appendEntryHeader(b []byte, op jute.Op) []byte {
@@ -15,8 +17,12 @@ func appendEntryHeader(b []byte, op jute.Op) []byte {
 func (m *mix) sendMulti(s *engine.Session, r *engine.Request, st *step) {
 	r.Op = jute.OpMulti
 	b := m.worker.Begin(s, *r)
+	mayConflict := slices.ContainsFunc(st.entries, func(e entry) bool { return e.verb == operation.SetVersioned })
 	for i := range st.entries {
 		change := m.prepare(s, &st.entries[i], r.Key)
+		if mayConflict && change.verb.Creates() {
+			change.place.own[s.Slot].find(change.number).mayConflict = true
+		}
 		b = m.appendWrite(appendEntryHeader(b, requestTypes[change.verb]), s, change)
 	}
 	m.worker.End(jute.AppendMultiEnd(b))

@@ -58,6 +58,8 @@ type ownZnode struct {
 	sequence       int32
 	verb           operation.Verb
 	answered, gone bool
+	// mayConflict means that its create is in a multi with a versioned set, which another session can make fail.
+	mayConflict bool
 }
 
 // ownZnodes numbers a session's znodes on one path, oldest first.
@@ -83,12 +85,12 @@ func (o *ownZnodes) dropOldest() {
 	o.first, o.znodes = o.first+1, o.znodes[1:]
 }
 
-// canDelete says whether the name of the oldest is known.
+// canDelete says whether the oldest is sure to be there, and its name is known.
 func (o *ownZnodes) canDelete() bool {
 	for len(o.znodes) > 0 && o.znodes[0].gone {
 		o.dropOldest()
 	}
-	return len(o.znodes) > 0 && (o.znodes[0].answered || !o.znodes[0].verb.Sequential())
+	return len(o.znodes) > 0 && (o.znodes[0].answered || !o.znodes[0].verb.Sequential() && !o.znodes[0].mayConflict)
 }
 
 // find returns nil for a znode whose delete has been sent.
