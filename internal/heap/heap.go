@@ -29,7 +29,7 @@ func Tend(ctx context.Context, limit int64) {
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		limitHeap(limit, int64(live))
 		isCalm := allocated-atLastTick < max(calmBytesPerSecond, live/128) // Many sessions are never quite still.
-		if isCalm && allocated-atLastReturn > max(leastWorthReturning, live/4) {
+		if isCalm && allocated-atLastReturn > max(leastWorthReturning, live/8) {
 			runtime.GC() // It takes two collections to free pooled buffers.
 			debug.FreeOSMemory()
 			atLastReturn = allocated

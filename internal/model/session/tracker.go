@@ -42,7 +42,9 @@ type Tracker struct {
 	// buckets are lists and not maps, so that sessions expire in the same order in every run. A session that
 	// has left a bucket stays listed there, for one timeout at most.
 	buckets map[slotNumber][]jute.SessionID
-	storm   storm
+	// spare is the last bucket's memory. The next new one takes it, so that idle sessions make no garbage.
+	spare []jute.SessionID
+	storm storm
 }
 
 // slotNumber goes round, which takes far longer than any timeout.
@@ -142,6 +144,9 @@ func (t *Tracker) Advance(elapsed time.Duration) (expired []jute.SessionID) {
 				expired = append(expired, id)
 			}
 		}
+		if done := t.buckets[t.now]; len(done) > cap(done)/4 {
+			t.spare = done[:0]
+		}
 		delete(t.buckets, t.now)
 	}
 	return expired
@@ -157,5 +162,9 @@ func (s *tracked) renew(now, timeout slotNumber) { s.due, s.lastChance = now+tim
 
 func (t *Tracker) addToBucket(id jute.SessionID, s *tracked, bucket slotNumber) {
 	s.bucket = bucket
-	t.buckets[bucket] = append(t.buckets[bucket], id)
+	listed := t.buckets[bucket]
+	if listed == nil {
+		listed, t.spare = t.spare, nil
+	}
+	t.buckets[bucket] = append(listed, id)
 }

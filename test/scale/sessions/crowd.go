@@ -7,6 +7,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"time"
+
+	"rookery/internal/fifo"
 )
 
 // share is one generator's part of a run.
@@ -18,8 +20,8 @@ type share struct {
 	// Homes are the servers over which the sessions are spread at first.
 	Homes   []int
 	Timeout time.Duration
-	// Opening bounds the sessions that are being opened at once. Nothing bounds those that resume.
-	Opening int
+	// Opening bounds the sessions that are being opened at once. Resuming does the same for resumes, unless it is zero.
+	Opening, Resuming int
 }
 
 // order is what the coordinator asks of a generator. The answer to each is a tally.
@@ -40,7 +42,7 @@ type tally struct {
 	// Notified have had the event of the change, and Current have then read the new value.
 	Notified, Current int
 	// Disconnects counts the connections that were lost by a session that was ready.
-	Disconnects, Expired, Abandoned int
+	Disconnects, Abandoned int
 	// SlowestPing is of those answered since the last tally.
 	SlowestPing time.Duration
 	Failure     string
@@ -78,6 +80,10 @@ type crowd struct {
 	// started sessions have been let go, and joined have been ready once.
 	isOpening       bool
 	started, joined int
+	// dialing counts the handshakes under way, and redials wait for that to fall.
+	dialing    int
+	redials    fifo.Queue[int32]
+	redialedAt tick
 	// unfinished has the start of a reply, for the rare slot that has one.
 	unfinished map[int32][]byte
 	scratch    []byte
@@ -108,6 +114,7 @@ func generate(in io.Reader, out io.Writer) (err error) {
 		c.readClock()
 		c.startSome()
 		c.ringAlarms()
+		c.redialSome()
 		select {
 		case next, isOpen := <-orders:
 			if !isOpen {
@@ -150,6 +157,17 @@ func (c *crowd) startSome() {
 	for ; c.isOpening && c.started < min(c.Sessions, c.joined+c.Opening); c.started++ {
 		c.sessions[c.started].server = uint8(c.Homes[c.started%len(c.Homes)])
 		c.dial(int32(c.started))
+	}
+}
+
+// redialSome takes a twentieth of Resuming in a tick at most, or dials that are refused at once would take all the cores.
+func (c *crowd) redialSome() {
+	if c.redialedAt == c.now {
+		return
+	}
+	c.redialedAt = c.now
+	for range min(c.redials.Len(), c.Resuming-c.dialing, c.Resuming/20+1) {
+		c.dial(c.redials.Pop())
 	}
 }
 

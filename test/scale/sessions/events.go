@@ -28,7 +28,7 @@ func (t *trial) events() []event {
 	return slices.Concat(
 		[]event{{"All connect", t.connect}, {"Idle", t.stayIdle}, {"mntr", t.monitor}, {"Snapshot", t.snapshot}},
 		loss,
-		[]event{{"All servers restart", t.restart}, {"A change that all watch", t.change}, {"Half expire", t.expireHalf}})
+		[]event{{"Idle again", t.stayIdle}, {"All servers restart", t.restart}, {"A change that all watch", t.change}, {"Half expire", t.expireHalf}})
 }
 
 func (t *trial) fullest() int { return slices.Index(t.tally.ReadyOn, slices.Max(t.tally.ReadyOn)) }

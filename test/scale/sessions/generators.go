@@ -74,7 +74,6 @@ func (t *tally) add(other tally) {
 	t.Notified += other.Notified
 	t.Current += other.Current
 	t.Disconnects += other.Disconnects
-	t.Expired += other.Expired
 	t.Abandoned += other.Abandoned
 	t.SlowestPing, t.Failure = max(t.SlowestPing, other.SlowestPing), cmp.Or(t.Failure, other.Failure)
 }

@@ -26,7 +26,9 @@ const (
 // options describe one run.
 type options struct {
 	sessions, voters, observers, generators int
-	timeout                                 time.Duration
+	// resuming bounds the resumes under way, unless it is zero.
+	resuming int
+	timeout  time.Duration
 	// idle is how long the idle server is measured.
 	idle time.Duration
 	// rookery is the executable that serves real sockets. Without it, the connections are in memory.
@@ -41,6 +43,7 @@ func main() {
 	flag.IntVar(&o.voters, "voters", 1, "how many servers vote; 1 is a standalone server")
 	flag.IntVar(&o.observers, "observers", 0, "how many more servers observe")
 	flag.IntVar(&o.generators, "generators", runtime.NumCPU(), "how many processes share the sessions")
+	flag.IntVar(&o.resuming, "resuming", 0, "how many sessions may try to resume at once; 0 is all")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Second, "the session timeout, from 4s to 40s")
 	flag.DurationVar(&o.idle, "idle", 20*time.Second, "how long to measure the idle servers")
 	flag.StringVar(&o.rookery, "sockets", "", "use real sockets, and this executable as the server")

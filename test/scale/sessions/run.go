@@ -24,7 +24,7 @@ const (
 	patience = 3 * time.Minute
 	poll     = 50 * time.Millisecond
 	// opening is how many sessions are being opened at once.
-	opening = 4096
+	opening = 2048
 	// scrapeInterval is how often the metrics are read, as Prometheus would.
 	scrapeInterval = 15 * time.Second
 )
@@ -102,6 +102,7 @@ func (t *trial) startGenerators(self string) error {
 		return err
 	}
 	part := share{Servers: t.servers.Addresses, InMemory: t.rookery == "", Timeout: t.timeout, Opening: opening / t.generators}
+	part.Resuming = (max(t.resuming, 0) + t.generators - 1) / t.generators
 	if part.InMemory { // One server has them all. In an ensemble that is a follower, which will hold them through the election.
 		part.Servers, part.Homes = nil, []int{(leader + 1) % t.voters}
 	}
@@ -173,11 +174,8 @@ func (t *trial) tell(o order) (err error) {
 	if t.took == 0 {
 		t.slowestPing = max(t.slowestPing, t.tally.SlowestPing)
 	}
-	switch {
-	case t.tally.Failure != "":
+	if t.tally.Failure != "" {
 		return errors.New(t.tally.Failure)
-	case t.tally.Expired > 0:
-		return fmt.Errorf("%d live sessions have expired", t.tally.Expired)
 	}
 	return err
 }

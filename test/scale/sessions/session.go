@@ -50,6 +50,7 @@ type session struct {
 func (c *crowd) dial(slot int32) {
 	s := &c.sessions[slot]
 	s.stage = connecting
+	c.dialing++
 	c.setAlarm(slot, ticks(c.Timeout/time.Duration(len(c.Servers))))
 	if isUnderWay := c.transport.dial(slot, int(s.server)); !isUnderWay {
 		c.disconnect(slot)
@@ -73,6 +74,9 @@ func (c *crowd) hangUp(slot int32, next stage) {
 	if s.stage == ready {
 		c.tally.ReadyOn[s.server]--
 	}
+	if s.stage == connecting {
+		c.dialing--
+	}
 	c.transport.hangUp(slot)
 	delete(c.unfinished, slot)
 	s.stage, s.pinged = next, 0
@@ -80,6 +84,9 @@ func (c *crowd) hangUp(slot int32, next stage) {
 
 func (c *crowd) disconnect(slot int32) {
 	s := &c.sessions[slot]
+	if s.stage == disconnected {
+		return
+	}
 	if s.stage == ready {
 		c.tally.Disconnects++
 	}
@@ -93,6 +100,9 @@ func (c *crowd) disconnect(slot int32) {
 func (c *crowd) wake(slot int32) {
 	switch s := &c.sessions[slot]; {
 	case s.stage == gone:
+	case s.stage == disconnected && c.Resuming > 0:
+		s.due = 0 // The slot may be listed twice for this tick.
+		c.redials.Push(slot)
 	case s.stage == disconnected:
 		c.dial(slot)
 	case s.stage == connecting, c.now-s.heard >= ticks(c.Timeout*2/3):
@@ -120,7 +130,6 @@ func (c *crowd) received(slot int32, data []byte) {
 		delete(c.unfinished, slot)
 	}
 	s := &c.sessions[slot]
-	s.heard = c.now
 	for len(data) > 0 && s.stage != gone {
 		frame, rest, err := jute.NextFrame(data, clientproto.MaxHandshakeReply)
 		if errors.Is(err, jute.ErrIncomplete) {
@@ -137,7 +146,7 @@ func (c *crowd) received(slot int32, data []byte) {
 			c.fail(err)
 			return
 		}
-		data = rest
+		data, s.heard = rest, c.now
 	}
 }
 
@@ -146,11 +155,13 @@ func (c *crowd) takeSession(slot int32, d *jute.Decoder) {
 	var reply jute.ConnectReply
 	reply.Decode(d)
 	if reply.TimeoutMillis == 0 {
-		c.tally.Expired++
+		c.fail(fmt.Errorf("server %d says that session %v has expired, which last heard from a server %v ago",
+			s.server+1, s.id, time.Duration(c.now-s.heard)*tickLength))
 		c.hangUp(slot, gone)
 		return
 	}
 	s.id, s.stage = reply.Session, restoring
+	c.dialing--
 	copy(s.password[:], reply.Password)
 	c.setAlarm(slot, upTo(c.Timeout/3)) // So pings come evenly, and in no order that a cache could gain from.
 
