@@ -88,7 +88,7 @@ scale: build
 	bin/sessions -sessions 1000000
 	bin/sessions -sessions 1000000 -voters 3
 	bin/sessions -sockets bin/rookery -sessions 15000 -voters 3 -timeout 4s -idle 8s
-	bin/sessions -sockets bin/rookery -sessions 200000 -voters 3 -observers 12 -generators 12 -timeout 40s -resuming 2048
+	bin/sessions -sockets bin/rookery -sessions 200000 -voters 3 -observers 12 -generators 12 -timeout 40s -resuming 2048 -idle 10s
 
 dist:
 	GO=$(GO) deploy/dist.sh

@@ -112,9 +112,11 @@ func generate(in io.Reader, out io.Writer) (err error) {
 	for err == nil {
 		c.transport.wait()
 		c.readClock()
-		c.startSome()
 		c.ringAlarms()
-		c.redialSome()
+		if c.rung == c.now { // Otherwise pings are overdue.
+			c.startSome()
+			c.redialSome()
+		}
 		select {
 		case next, isOpen := <-orders:
 			if !isOpen {
@@ -178,9 +180,9 @@ func (c *crowd) setAlarm(slot int32, after tick) {
 	*list = append(*list, slot)
 }
 
-// ringAlarms returns after a while even if more are due, so that a generator that is behind still reads its replies.
+// ringAlarms takes a second's worth at most, so that a generator that is behind still reads its replies.
 func (c *crowd) ringAlarms() {
-	for began := c.now; c.rung < began && c.now < began+5; c.readClock() {
+	for end := min(c.now, c.rung+ticks(time.Second)); c.rung < end; {
 		c.rung++
 		list := &c.alarms[int(c.rung)%len(c.alarms)]
 		slots := *list

@@ -105,13 +105,24 @@ func (c *crowd) wake(slot int32) {
 		c.redials.Push(slot)
 	case s.stage == disconnected:
 		c.dial(slot)
-	case s.stage == connecting, c.now-s.heard >= ticks(c.Timeout*2/3):
+	case s.stage == connecting, s.heard < s.pinged && c.now-s.pinged >= ticks(c.Timeout/3)-c.pingStep():
 		c.disconnect(slot)
 	default:
 		c.ping(slot)
-		c.setAlarm(slot, ticks(c.Timeout/3))
+		c.pingAfter(slot, ticks(c.Timeout/3))
 	}
 }
+
+// pingStep is the time between two bursts of a generator's pings. On real sockets, waking
+// a process for every ping would leave the servers and the generators little time for anything else.
+func (c *crowd) pingStep() tick {
+	if c.InMemory {
+		return 1
+	}
+	return ticks(c.Timeout / 160)
+}
+
+func (c *crowd) pingAfter(slot int32, wait tick) { c.setAlarm(slot, wait-(c.now+wait)%c.pingStep()) }
 
 func (c *crowd) ping(slot int32) {
 	s := &c.sessions[slot]
@@ -163,7 +174,7 @@ func (c *crowd) takeSession(slot int32, d *jute.Decoder) {
 	s.id, s.stage = reply.Session, restoring
 	c.dialing--
 	copy(s.password[:], reply.Password)
-	c.setAlarm(slot, upTo(c.Timeout/3)) // So pings come evenly, and in no order that a cache could gain from.
+	c.pingAfter(slot, upTo(c.Timeout/3)) // So pings come evenly, and in no order that a cache could gain from.
 
 	frames := c.scratch[:0]
 	if !s.hasEphemeral {
