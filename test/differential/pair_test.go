@@ -26,6 +26,8 @@ type side struct {
 	began    time.Time
 	sessions map[jute.SessionID]jute.SessionID // To their order of creation.
 	times    map[jute.Zxid]int64
+	// leveller is nil unless the pair is of ensembles that Rookery leads on one side.
+	leveller *zktest.Client
 }
 
 // pair keeps two servers in lockstep, so that even their zxids agree.
@@ -60,7 +62,20 @@ func newPair(t *testing.T, subject layout, config cluster.Config) *pair {
 	}
 	p := &pair{t: t, rookery: newSide(subject), java: newSide(subject.inJava()), outcomes: map[outcome]int{}, events: map[jute.EventType]int{}}
 	p.levelEpochs()
+	if subject.leader == cluster.Rookery {
+		p.rookery.leveller, p.java.leveller = p.rookery.Connect(), p.java.Connect()
+	}
 	return p
+}
+
+// levelResume gives Java an error txn if Rookery has just logged a resume.
+func (p *pair) levelResume() {
+	if p.java.leveller == nil {
+		return
+	}
+	if got, want := p.rookery.leveller.OK(zktest.Sync("/")).Zxid, p.java.leveller.OK(zktest.Sync("/")).Zxid; got == want+1 {
+		p.java.leveller.Want(jute.NoNode, zktest.Delete("/never made", jute.AnyVersion))
+	}
 }
 
 // levelEpochs makes up for an election that one side had to repeat.
@@ -107,6 +122,9 @@ func (p *pair) connect(w *twin, o zktest.Options) bool {
 		return zktest.Wrap(p.t, c).Conn
 	}
 	got, want := dial(p.rookery, w.rookery), dial(p.java, w.java)
+	if w.java != nil {
+		p.levelResume()
+	}
 	if got == nil && want == nil {
 		return false
 	}

@@ -19,6 +19,7 @@ type transcript struct {
 	entries []string
 	// ports maps each to its order of first use.
 	ports map[string]string
+	zxids []string
 }
 
 // compareTranscripts runs observe on each kind.
@@ -43,8 +44,8 @@ func compareTranscripts(t *testing.T, observe func(*testing.T, cluster.Kind, *tr
 
 var (
 	portPattern = regexp.MustCompile(`[:=]\d{5}\b`)
-	// zxidPattern takes the epoch apart, since either side may have to repeat an election.
-	zxidPattern = regexp.MustCompile(`\b(?:0x)?[0-9a-f]{1,2}(0000[0-9a-f]{4})\b`)
+	// zxidPattern finds the zxids, which are numbered as they appear. Either side may repeat an election, and Rookery logs resumes.
+	zxidPattern = regexp.MustCompile(`\b(?:0x)?[0-9a-f]{1,2}0000[0-9a-f]{4}\b`)
 )
 
 // namePorts must see each port before an entry does.
@@ -65,7 +66,13 @@ func (s *transcript) add(format string, args ...any) {
 		}
 		return port
 	})
-	s.entries = append(s.entries, zxidPattern.ReplaceAllString(entry, "EPOCH:$1"))
+	s.entries = append(s.entries, zxidPattern.ReplaceAllStringFunc(entry, func(zxid string) string {
+		zxid = strings.TrimPrefix(zxid, "0x")
+		if !slices.Contains(s.zxids, zxid) {
+			s.zxids = append(s.zxids, zxid)
+		}
+		return fmt.Sprint("ZXID", slices.Index(s.zxids, zxid))
+	}))
 }
 
 // addConfigFiles records zoo.cfg and all that the server has written beside it.

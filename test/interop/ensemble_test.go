@@ -138,7 +138,7 @@ func TestEachKindSyncsTheOther(t *testing.T) {
 			}
 
 			rejoin("TRUNC")
-			e.load.Continue()
+			e.goOn()
 			leave()
 
 			// At rest, the gap stays within what any leader keeps in memory.
@@ -151,12 +151,12 @@ func TestEachKindSyncsTheOther(t *testing.T) {
 			} else if !learner.HasLogged("/missed") {
 				t.Errorf("%v has not logged what it missed", learner)
 			}
-			e.load.Continue()
+			e.goOn()
 
 			// When the load moves on first, the learner has branched off an older epoch.
 			e.giveLeadTo(learner)
 			e.strandProposal("/stranded-again", leading)
-			e.load.Continue()
+			e.goOn()
 			e.load.AwaitProgress()
 			rejoin("SNAP")
 			leave()
@@ -178,6 +178,9 @@ func TestEachKindSyncsTheOther(t *testing.T) {
 // load paused: after a txn of the new epoch, Java would send SNAP for TRUNC.
 func (e *loaded) strandProposal(path string, kind cluster.Kind) *cluster.Server {
 	e.load.Pause()
+	for _, holder := range e.holders {
+		holder.PutOffResumes(true)
+	}
 	leader, followers := e.Settle()
 	c := leader.Connect()
 	last := leader.Status().Zxid
@@ -199,6 +202,14 @@ func (e *loaded) strandProposal(path string, kind cluster.Kind) *cluster.Server 
 	}
 	e.Settle()
 	return leader
+}
+
+// goOn ends the pause that strandProposal has left.
+func (e *loaded) goOn() {
+	for _, holder := range e.holders {
+		holder.PutOffResumes(false)
+	}
+	e.load.Continue()
 }
 
 // giveLeadTo makes s the only server with the newest txns, and then forces an election.

@@ -5,6 +5,7 @@ package interop
 import (
 	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -40,6 +41,10 @@ func TestRevocationAgreesWithJava(t *testing.T) {
 			settings = append(settings, name+"="+value)
 		}
 		s := cluster.Standalone(t, kind, cluster.Config{Settings: settings})
+		zktest.WaitFor(t, "the TLS port, which Java opens last", func() bool {
+			conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
+			return err == nil && conn.Close() == nil
+		})
 		for _, tt := range []struct {
 			name     string
 			own      tls.Certificate

@@ -22,6 +22,7 @@ type Holder struct {
 	owner          jute.SessionID
 	session        *session
 	fired, answers atomic.Int32
+	paused         atomic.Bool
 	seen           atomic.Int64 // The last zxid, stored after the events up to it are counted.
 }
 
@@ -68,6 +69,9 @@ func (h *Holder) run(ctx context.Context) error {
 			request = zktest.Ping()
 			continue
 		}
+		for h.paused.Load() && sleep(ctx, 10*time.Millisecond) {
+			continue
+		}
 		if err := h.session.recover(ctx, err); err != nil {
 			return err
 		}
@@ -77,6 +81,9 @@ func (h *Holder) run(ctx context.Context) error {
 	}
 	return ctx.Err()
 }
+
+// PutOffResumes keeps the holder from resuming its session, which would make a txn, or lets it again.
+func (h *Holder) PutOffResumes(putOff bool) { h.paused.Store(putOff) }
 
 // AwaitAnswer waits until the holder has been answered once more, so its session is alive.
 func (h *Holder) AwaitAnswer() {
