@@ -63,9 +63,13 @@ func newPair(t *testing.T, subject layout, config cluster.Config) *pair {
 	p := &pair{t: t, rookery: newSide(subject), java: newSide(subject.inJava()), outcomes: map[outcome]int{}, events: map[jute.EventType]int{}}
 	p.levelEpochs()
 	if subject.leader == cluster.Rookery {
-		p.rookery.leveller, p.java.leveller = p.rookery.Connect(), p.java.Connect()
+		p.openLevellers()
 	}
 	return p
+}
+
+func (p *pair) openLevellers() {
+	p.rookery.leveller, p.java.leveller = p.rookery.Connect(), p.java.Connect()
 }
 
 // levelResume gives Java an error txn if Rookery has just logged a resume.

@@ -183,6 +183,9 @@ func (r *run) restart() {
 	r.rookery.restart()
 	r.java.restart()
 	r.levelEpochs()
+	if r.java.leveller != nil {
+		r.openLevellers()
+	}
 	r.openAdmin()
 	r.beginEpoch()
 	r.compareTrees(&r.admin.twin)

@@ -97,7 +97,7 @@ func (c *checker) requestOf(x *loggedTxn) *request {
 		switch {
 		case !r.isWrite(), r.sentAt > x.loggedAt:
 			continue
-		case r.reply != nil && r.reply.Zxid == x.Zxid && r.reply.Code == jute.SessionExpired:
+		case r.reply != nil && r.reply.Zxid == x.Zxid && r.reply.Outcome() == jute.SessionExpired:
 			return r
 		case r.reply == nil && r.position == 0 && r.kind != jute.OpCloseSession && unexplained == nil:
 			unexplained = r

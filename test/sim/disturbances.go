@@ -78,7 +78,8 @@ func (w *world) killLeader(leader *server) {
 }
 
 func (w *world) resetUplink(*server) {
-	if s := oneOf(w.dice, w.servers...); s.status().Mode != figures.Leader {
+	s := oneOf(w.dice, w.servers...)
+	if mode := s.status().Mode; mode == figures.Follower || mode == figures.Observer {
 		w.logf("the link from %v to its leader is reset", s)
 		s.instance.peer.uplink.socket.reset()
 	}
@@ -178,6 +179,8 @@ func (w *world) judgeLoss(conn *connection) {
 	case slices.Contains(d.victims, s):
 	case s.snapAt != 0 && s.snapAt >= conn.handshake.sentAt:
 		w.count("connection closed because a SNAP hid the history")
+	case d.drained != nil && s.missedEpochAt >= d.began: // The restarted server may lead, and has forgotten that epoch's terms.
+		w.count("connection closed because its server missed an epoch")
 	case w.scenario.limits.Withheld < 1<<20:
 	case s.wasOutOfServiceFor(conn.session.timeout/4-tick/4, d.began):
 		w.count("connection closed by a long election")

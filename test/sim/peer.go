@@ -225,7 +225,7 @@ func (r observedReplica) Lead(first jute.Zxid, tracing replication.Tracing, quor
 		w.failf("%w: epoch %d has a second leader", errDiverged, first.Epoch())
 	}
 	w.leaders[first.Epoch()] = leadership{server: r.server, began: w.now, base: r.History().Last()}
-	w.lastChangeOfRole, r.server.serviceStarts = w.now, append(r.server.serviceStarts, w.now)
+	r.server.noteService(first.Epoch())
 	if base := r.History().Last(); base.Counter() == w.scenario.epochLength && base.Counter() != 0 {
 		w.count("epoch used up")
 	}
@@ -233,8 +233,8 @@ func (r observedReplica) Lead(first jute.Zxid, tracing replication.Tracing, quor
 }
 
 func (r observedReplica) Follow(observer bool, tracing replication.Tracing, leader replication.Uplink) replication.Learner {
-	s, w := r.server, r.server.world
-	w.lastChangeOfRole, s.serviceStarts = w.now, append(s.serviceStarts, w.now)
+	_, current := r.Epochs()
+	r.server.noteService(current)
 	return r.Replica.Follow(observer, tracing, leader)
 }
 

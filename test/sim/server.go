@@ -7,6 +7,7 @@ import (
 
 	"rookery/internal/model/membership"
 	"rookery/internal/testing/memfs"
+	"rookery/jute"
 )
 
 // server is a machine with a disk, on which a server process is started again whenever it has ended.
@@ -27,6 +28,9 @@ type server struct {
 	serviceEnds, serviceStarts []instant
 	// snapAt is when it was last sent a SNAP.
 	snapAt instant
+	// servedEpoch is the last epoch in which it served, and missedEpochAt when it last began to serve after it had missed one.
+	servedEpoch   jute.Epoch
+	missedEpochAt instant
 }
 
 const unlimited = -1
@@ -100,6 +104,16 @@ func (s *server) wasOutOfServiceFor(d time.Duration, since instant) bool {
 	return slices.ContainsFunc(s.serviceEnds, func(end instant) bool {
 		return end >= since && end+d <= s.world.now && !slices.ContainsFunc(s.serviceStarts, func(start instant) bool { return end <= start && start < end+d })
 	})
+}
+
+func (s *server) noteService(epoch jute.Epoch) {
+	w := s.world
+	for missed := s.servedEpoch + 1; missed < epoch; missed++ {
+		if _, wasLed := w.leaders[missed]; wasLed {
+			s.missedEpochAt = w.now
+		}
+	}
+	w.lastChangeOfRole, s.serviceStarts, s.servedEpoch = w.now, append(s.serviceStarts, w.now), epoch
 }
 
 // memberships returns what a start finds in the files.
