@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"rookery/internal/disk/vfs"
@@ -12,13 +13,18 @@ import (
 // relies on it to tell a torn write from damage, so it may grow but never shrink.
 const maxUnsynced = 4 << 20
 
-// A write of up to smallWrite bytes also writes zerosAhead zeros after itself. A sync that fills a hole in a file is
-// slower, because the file system must also record the new blocks. With the zeros, that happens once for many small
-// writes. A large write gets none, since its bytes would only be written twice.
+// A sync that fills a hole in a file is slower, because the file system must also record the new blocks. So a write of up
+// to smallWrite bytes also writes zeros after itself, and that then happens once for many writes. A larger one gets none,
+// since its bytes would only be written twice. A disk that is short of bandwidth gets large writes, and so no zeros.
 const (
-	smallWrite = 4 << 10
-	zerosAhead = 128 << 10
+	smallWrite             = 64 << 10
+	leastZeros, mostZeros  = 128 << 10, 1 << 20
+	writesBetweenTwoFills  = 32
+	logBytesPerZeroInFront = 8 // So a small volume is not filled by zeros.
 )
+
+// zeros is never written to, so it takes no memory.
+var zeros = sync.OnceValue(func() []byte { return vfs.AlignedBuffer(mostZeros)[:mostZeros] })
 
 // logFile is the log being written. It alone decides how the file is extended
 // and synced. Recovery needs two things of it: unwritten space reads as zeros,
@@ -94,8 +100,9 @@ func (l *logFile) writeBlocks(start, end int64) error {
 		return err
 	}
 	if padded > l.zeroed && l.waiting() <= smallWrite {
-		padded = min(padded+zerosAhead, l.allocated)
-		l.zeroed = padded
+		if err := l.fillAhead(padded); err != nil {
+			return err
+		}
 	}
 	l.grow(int(padded - end))
 	blocks := l.blocks[:padded-start]
@@ -107,6 +114,17 @@ func (l *logFile) writeBlocks(start, end int64) error {
 		start += int64(len(piece))
 	}
 	return nil
+}
+
+// fillAhead writes zeros from an offset that lies past every record. The next sync covers them.
+func (l *logFile) fillAhead(from int64) error {
+	wanted := wholeBlocks(min(int64(l.waiting())*writesBetweenTwoFills, l.size/logBytesPerZeroInFront, mostZeros))
+	l.zeroed = min(from+max(wanted, leastZeros), l.allocated)
+	if l.zeroed == from {
+		return nil
+	}
+	_, err := l.file.WriteAt(zeros()[:l.zeroed-from], from)
+	return err
 }
 
 // reserve grows the file in steps, so that most syncs have no new size to record.

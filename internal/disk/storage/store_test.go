@@ -66,7 +66,7 @@ func openReal(t testing.TB, options Options) *Store {
 func TestARealLogReadsBackBetweenWrites(t *testing.T) {
 	s := openReal(t, Options{DataDir: t.TempDir(), PreAllocBytes: 1 << 20})
 	must(t, s.Recover(new(ledger)))
-	for i, size := range []int{0, 1, vfs.BlockSize, 7, 3 * vfs.BlockSize, zerosAhead, 100, maxUnsynced, 100} {
+	for i, size := range []int{0, 1, vfs.BlockSize, 7, 3 * vfs.BlockSize, smallWrite - 100, leastZeros, 100, maxUnsynced, 100} {
 		zxid := jute.Zxid(i + 1)
 		want := payloadWith(zxid, bytes.Repeat([]byte{byte(zxid)}, size))
 		must(t, s.Append(batchOf(want)))
