@@ -49,7 +49,7 @@ func (s *Stage) applyTxn() {
 		s.dropAbove(-1)
 		return
 	}
-	t.Apply(x, &s.effects)
+	t.ApplyWith(s.txnsAhead.Hint(x.Type), x, &s.effects)
 	s.contents.Logged.Txns++
 	s.contents.Logged.Bytes += int64(len(payload))
 	if x.HasDigest {

@@ -27,6 +27,7 @@ func (s *Stage) sequenceJob(job *message.Job) {
 	if !job.Local {
 		sessionStatus = s.sessions.Check(conn.Session, session.Local)
 	}
+	s.lookahead.Reset()
 	for frames := job.Unanswered; len(frames) > 0 && s.takesWrites(); {
 		s.lookahead.Requests(s.validator.tree, frames, request.PathWrites, 0)
 		var r request.Request
@@ -42,6 +43,7 @@ func (s *Stage) sequenceJob(job *message.Job) {
 			s.out.Verdicts = append(s.out.Verdicts, message.Verdict(s.service, valid))
 			s.tellQuorum(ForQuorum{Call: Confirm, Last: s.last})
 		default:
+			s.validator.pending.Expect(s.lookahead.Hint(r.Op))
 			s.sequenceWrite(conn.Session, session.Local, r, job.Who, sessionStatus)
 		}
 	}
@@ -50,9 +52,12 @@ func (s *Stage) sequenceJob(job *message.Job) {
 // sequenceForwarded gives each of a learner's requests a txn or an answer, in order: the learner waits for each in turn.
 func (s *Stage) sequenceForwarded(f *message.Forwarded) {
 	s.out.Sequenced = append(s.out.Sequenced, f)
+	s.lookahead.Reset()
 	for d := jute.NewDecoder(f.Packets.B); len(d.Rest()) > 0 && s.takesWrites(); {
+		s.lookahead.Forwarded(s.validator.tree, d.Rest())
 		var packet request.Forwarded
 		packet.Decode(&d)
+		s.validator.pending.Expect(s.lookahead.Hint(packet.Op))
 		isCurrent, route := s.isCurrent(packet.Stream), session.RouteOf(f.Link, packet.Stream)
 		switch {
 		case packet.Op == jute.OpSync: // Even one from an old stream, since an observer master counts the answers.

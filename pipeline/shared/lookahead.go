@@ -16,6 +16,17 @@ type Lookahead struct {
 	loaded int
 }
 
+// furthest is how many requests it goes through to find enough of the wanted kind.
+const furthest = 4 * tree.LookaheadPaths
+
+// Hint is for the item at hand, which is a write of that type.
+func (l *Lookahead) Hint(op jute.Op) tree.Hint {
+	if !request.PathWrites.Has(op) {
+		return 0
+	}
+	return l.paths.NextHint()
+}
+
 // Reset comes before an item that does not follow the last one.
 func (l *Lookahead) Reset() { l.loaded = 0 }
 
@@ -28,7 +39,7 @@ func (l *Lookahead) Requests(t *tree.Tree, frames []byte, wanted, stop request.O
 	if l.loaded > 0 {
 		return
 	}
-	for l.loaded = 0; l.loaded < tree.LookaheadPaths; l.loaded++ {
+	for l.loaded = 0; l.loaded < furthest && !l.paths.IsFull(); l.loaded++ {
 		op, end := request.Peek(frames)
 		if end == 0 || stop.Has(op) {
 			break
@@ -38,6 +49,24 @@ func (l *Lookahead) Requests(t *tree.Tree, frames []byte, wanted, stop request.O
 			l.paths.Add(t, body.Buffer())
 		}
 		frames = frames[end:]
+	}
+	l.paths.Load(t)
+}
+
+// Forwarded takes a learner's packets, which are well formed.
+func (l *Lookahead) Forwarded(t *tree.Tree, packets []byte) {
+	l.loaded--
+	if l.loaded > 0 {
+		return
+	}
+	d := jute.NewDecoder(packets)
+	for l.loaded = 0; l.loaded < tree.LookaheadPaths && len(d.Rest()) > 0; l.loaded++ {
+		var packet request.Forwarded
+		packet.Decode(&d)
+		if request.PathWrites.Has(packet.Op) {
+			body := jute.NewDecoder(packet.Body)
+			l.paths.Add(t, body.Buffer())
+		}
 	}
 	l.paths.Load(t)
 }

@@ -40,7 +40,7 @@ func (r *Reader) Find(path []byte, need jute.Perms, who []auth.Identity) (tree.N
 	if path == nil {
 		return 0, jute.MarshallingError
 	}
-	id := r.Ahead.paths.Find(r.Tree, path)
+	id := r.Tree.FindWith(r.Ahead.paths.NextHint(), path)
 	if id == 0 {
 		return 0, jute.NoNode
 	}

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"bytes"
+	"slices"
 
 	"rookery/internal/model/txn"
 	"rookery/jute"
@@ -23,7 +24,9 @@ type Effects struct {
 }
 
 func (e *Effects) changed(kind jute.EventType, path []byte, acl *ACL) {
-	e.Changes = append(e.Changes, Change{Type: kind, Path: path, ACL: acl})
+	e.Changes = slices.Grow(e.Changes, 1)[:len(e.Changes)+1]
+	c := &e.Changes[len(e.Changes)-1]
+	c.Type, c.Path, c.ACL = kind, path, acl // As in txn.Txn.nextOp.
 }
 
 // Apply makes the changes of x, and overwrites effects with what they were.
@@ -31,7 +34,10 @@ func (e *Effects) changed(kind jute.EventType, path []byte, acl *ACL) {
 // It validates nothing, and may be given a txn that the tree already holds in whole or in part. That is needed for
 // Java's snapshots, which are fuzzy: Java applies txns while it writes one. Replaying the log over such a snapshot ends
 // in the exact state.
-func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
+func (t *Tree) Apply(x *txn.Txn, effects *Effects) { t.ApplyWith(0, x, effects) }
+
+// ApplyWith is Apply with a hint at the node that x sets.
+func (t *Tree) ApplyWith(hint Hint, x *txn.Txn, effects *Effects) {
 	if t.views.count.Load() > 0 {
 		t.views.mu.Lock()
 		defer t.views.mu.Unlock()
@@ -44,7 +50,7 @@ func (t *Tree) Apply(x *txn.Txn, effects *Effects) {
 	}
 	for i := range x.Ops {
 		effects.Stats = append(effects.Stats, jute.Stat{})
-		if id := t.applyOp(&x.Header, &x.Ops[i], effects); id != 0 {
+		if id := t.applyOp(hint, &x.Header, &x.Ops[i], effects); id != 0 {
 			t.Stat(id, &effects.Stats[i])
 		}
 	}
@@ -61,10 +67,10 @@ func (t *Tree) closeSession(zxid jute.Zxid, session jute.SessionID, effects *Eff
 	t.sessions.delete(session)
 }
 
-func (t *Tree) applyOp(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
+func (t *Tree) applyOp(hint Hint, header *txn.Header, op *txn.Op, effects *Effects) NodeID {
 	switch op.Type {
 	case jute.OpSetData, jute.OpReconfig:
-		return t.setData(header, op, effects)
+		return t.setData(t.FindWith(hint, op.Path), header, op, effects)
 	case jute.OpCreate, jute.OpCreate2, jute.OpCreateContainer, jute.OpCreateTTL:
 		return t.create(header, op, effects)
 	case jute.OpDelete, jute.OpDeleteContainer:
@@ -164,8 +170,7 @@ func (t *Tree) deleteLeaf(id NodeID, path []byte) {
 	t.remove(id, path)
 }
 
-func (t *Tree) setData(header *txn.Header, op *txn.Op, effects *Effects) NodeID {
-	id := t.Find(op.Path)
+func (t *Tree) setData(id NodeID, header *txn.Header, op *txn.Op, effects *Effects) NodeID {
 	if id == 0 {
 		return 0
 	}

@@ -77,7 +77,7 @@ func benchmarkTree(b *testing.B, znodes int) {
 	var out []byte
 	inBatches("get", func(path []byte) {
 		var stat jute.Stat
-		if id := ahead.Find(tree, path); tree.ACL(id).Anyone != 0 {
+		if id := tree.FindWith(ahead.NextHint(), path); tree.ACL(id).Anyone != 0 {
 			tree.Stat(id, &stat)
 			out = stat.Append(jute.AppendBuffer(out[:0], tree.Data(id)))
 		}

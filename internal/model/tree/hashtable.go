@@ -20,14 +20,6 @@ func (h *hashTable) after(i int) int {
 	return i + 1
 }
 
-// touch brings the slot at which a search for hash starts into the cache. The caller must use the result.
-func (h *hashTable) touch(hash uint32) uint64 {
-	if h.used == 0 {
-		return 0
-	}
-	return h.slots[h.home(hash)]
-}
-
 // probe returns the first id with that hash from slot i on, or zero, and the slot to go on from. The table must have slots.
 func (h *hashTable) probe(hash uint32, i int) (id uint32, next int) {
 	for {
@@ -56,6 +48,11 @@ func (h *hashTable) insert(hash, id uint32) {
 	}
 	h.place(uint64(hash)<<32 | uint64(id))
 	h.used++
+}
+
+func (h *hashTable) clear() {
+	clear(h.slots)
+	h.used = 0
 }
 
 // shrink gives back most of a large table that is nearly empty.

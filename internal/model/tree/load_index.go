@@ -38,15 +38,15 @@ type indexer struct {
 	err    error
 	// failed tells the goroutine that reads that err is set.
 	failed atomic.Bool
-	// sink keeps the compiler from dropping the loads that look ahead.
-	sink uint64
 }
 
 func (x *indexer) insertAll(batch *nodeBatch) {
 	for group := range slices.Chunk(batch.nodes, LookaheadPaths) {
+		var hashes [LookaheadPaths]uint64
 		for i := range group {
-			x.sink += x.tree.shard(group[i].hash).touch(uint32(group[i].hash))
+			hashes[i] = group[i].hash
 		}
+		x.tree.fetchSlots(hashes[:len(group)])
 		for i := 0; i < len(group) && x.err == nil; i++ {
 			x.insert(&group[i])
 		}

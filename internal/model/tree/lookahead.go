@@ -1,5 +1,7 @@
 package tree
 
+import "rookery/internal/prefetch"
+
 // LookaheadPaths is how many paths a Lookahead takes at a time.
 const LookaheadPaths = 32
 
@@ -11,11 +13,9 @@ const LookaheadPaths = 32
 type Lookahead struct {
 	hashes [LookaheadPaths]uint64
 	count  int
-	// likely has, for each path of the last Load, the first node with its hash. Find has used those before nextLikely.
+	// likely has, for each path of the last Load, the first node with its hash. NextHint has given those before nextLikely.
 	likely     [LookaheadPaths]NodeID
 	nextLikely int
-	// sink keeps the compiler from dropping the loads.
-	sink uint64
 }
 
 // Add notes a path, unless LookaheadPaths are noted already.
@@ -26,7 +26,7 @@ func (l *Lookahead) Add(t *Tree, path []byte) {
 	}
 }
 
-// Load touches the nodes noted since the last call.
+// Load fetches the nodes noted since the last call.
 func (l *Lookahead) Load(t *Tree) {
 	hashes := l.hashes[:l.count]
 	l.count, l.nextLikely = 0, LookaheadPaths
@@ -34,43 +34,80 @@ func (l *Lookahead) Load(t *Tree) {
 		return
 	}
 	l.likely, l.nextLikely = [LookaheadPaths]NodeID{}, 0
-	var sum uint64
-	for _, hash := range hashes {
-		sum += t.shard(hash).touch(uint32(hash))
-	}
+	t.fetchSlots(hashes)
 	var found [LookaheadPaths]*node
 	count := 0
 	for i, hash := range hashes {
 		if shard := t.shard(hash); shard.used > 0 {
 			if id, _ := shard.probe(uint32(hash), shard.home(uint32(hash))); id != 0 {
 				l.likely[i], found[count] = NodeID(id), t.nodes.at(NodeID(id))
-				sum += uint64(found[count].czxid) + uint64(found[count].prev)
 				count++
 			}
 		}
 	}
-	// Longer values are copied in order, which the processor foresees by itself.
-	const cacheLine, touchedBytes = 64, 128
-	slabs := t.blobs.slabs
-	for _, n := range found[:count] {
-		slab, first := slabs[n.slab], n.offset()
-		last := min(n.nameStart()+min(n.narrowNameLen()+n.narrowDataLen()+1, touchedBytes), len(slab)-1)
-		sum += uint64(slab[first]) + uint64(slab[min(first+cacheLine, last)]) + uint64(slab[last])
-	}
+	fetchNodes(found[:count])
+	t.fetchBlobs(found[:count])
 	if t.Len() > parentsStayCached {
-		sum += t.touchParents(found[:count])
+		t.fetchParents(found[:count])
 	}
-	l.sink += sum
 }
 
-// Find gives the same result as Tree.Find. It spares the search if the paths come in the order in which they were added.
-func (l *Lookahead) Find(t *Tree, path []byte) NodeID {
-	if l.nextLikely < LookaheadPaths {
-		id := l.likely[l.nextLikely]
-		l.nextLikely++
-		if t.nodes.isChild(id) && t.isAt(t.nodes.at(id), path) {
-			return id
+// The fetch methods take at most LookaheadPaths items.
+
+func (t *Tree) fetchSlots(hashes []uint64) {
+	slots := make([]*uint64, 0, LookaheadPaths)
+	for _, hash := range hashes {
+		if shard := t.shard(hash); shard.used > 0 {
+			slots = append(slots, &shard.slots[shard.home(uint32(hash))])
 		}
+	}
+	prefetch.All(slots)
+}
+
+func fetchNodes(nodes []*node) {
+	var ends [LookaheadPaths]*NodeID // Most nodes lie on two cache lines.
+	for i, n := range nodes {
+		ends[i] = &n.prev
+	}
+	prefetch.All(nodes)
+	prefetch.All(ends[:len(nodes)])
+}
+
+func (t *Tree) fetchBlobs(nodes []*node) {
+	// Longer values are copied in order, which the processor foresees by itself.
+	const cacheLine, fetchedBytes = 64, 128
+	lines := make([]*byte, 0, 3*LookaheadPaths)
+	for _, n := range nodes {
+		slab, first := t.blobs.slabs[n.slab], n.offset()
+		last := min(n.nameStart()+min(n.narrowNameLen()+n.narrowDataLen()+1, fetchedBytes), len(slab)-1)
+		lines = append(lines, &slab[first], &slab[min(first+cacheLine, last)], &slab[last])
+	}
+	prefetch.All(lines)
+}
+
+// IsFull reports whether Add would take no more.
+func (l *Lookahead) IsFull() bool { return l.count == LookaheadPaths }
+
+// Hint is a guess at the node of some path, which spares the search if it is right. Any value is safe, and zero is no guess.
+type Hint NodeID
+
+// NextHint returns a guess for each path in turn, in the order in which they were added.
+func (l *Lookahead) NextHint() Hint {
+	if l.nextLikely == LookaheadPaths {
+		return 0
+	}
+	l.nextLikely++
+	return Hint(l.likely[l.nextLikely-1])
+}
+
+func (t *Tree) isRight(hint Hint, path []byte) bool {
+	return t.nodes.isChild(NodeID(hint)) && t.isAt(t.nodes.at(NodeID(hint)), path)
+}
+
+// FindWith gives the same result as Find.
+func (t *Tree) FindWith(hint Hint, path []byte) NodeID {
+	if t.isRight(hint, path) {
+		return NodeID(hint)
 	}
 	return t.Find(path)
 }
@@ -78,18 +115,13 @@ func (l *Lookahead) Find(t *Tree, path []byte) NodeID {
 // parentsStayCached is the size of a tree up to which the parents are few enough to need no look ahead.
 const parentsStayCached = 1 << 17
 
-// touchParents overwrites nodes.
-func (t *Tree) touchParents(nodes []*node) (sum uint64) {
+// fetchParents overwrites nodes.
+func (t *Tree) fetchParents(nodes []*node) {
 	for i, n := range nodes {
 		if !n.has(wholePath) {
 			nodes[i] = t.nodes.at(n.parent)
-			sum += nodes[i].created + uint64(nodes[i].slab)
 		}
 	}
-	for _, n := range nodes {
-		slab := t.blobs.slabs[n.slab]
-		first := min(n.nameStart(), len(slab)-1)
-		sum += uint64(slab[first]) + uint64(slab[min(first+n.narrowNameLen(), len(slab)-1)])
-	}
-	return sum
+	fetchNodes(nodes)
+	t.fetchBlobs(nodes)
 }

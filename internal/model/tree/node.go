@@ -190,31 +190,35 @@ func (n *node) setChildren(slabs [][]byte, first NodeID, count int32) {
 }
 
 // unpack overwrites all of r.
-func (n *node) unpack(slabs [][]byte, r *record) {
-	r.Czxid, r.Mzxid, r.Pzxid = n.czxid, n.mzxid, n.czxid
-	r.Ctime, r.Mtime = n.ctime(), n.mtime()
-	r.Version, r.crc, r.dataLen = n.version, n.crc, int32(n.narrowDataLen())
-	r.Owner, r.Aversion, r.Creations, r.Children, r.acl, r.firstChild = 0, 0, 0, 0, openACLID, 0
+func (n *node) unpack(slabs [][]byte, r *record) { r.acl, r.firstChild = n.unpackMeta(slabs, &r.Meta) }
+
+// unpackMeta overwrites all of m, and returns the rest of the record.
+func (n *node) unpackMeta(slabs [][]byte, m *Meta) (acl aclID, firstChild NodeID) {
+	m.Czxid, m.Mzxid, m.Pzxid = n.czxid, n.mzxid, n.czxid
+	m.Ctime, m.Mtime = n.ctime(), n.mtime()
+	m.Version, m.crc, m.dataLen = n.version, n.crc, int32(n.narrowDataLen())
+	m.Owner, m.Aversion, m.Creations, m.Children, acl = 0, 0, 0, 0, openACLID
 	if n.parts() == 0 {
-		return
+		return acl, 0
 	}
 	order, b := binary.LittleEndian, slabs[n.slab][n.offset():]
 	if n.has(widePart) {
-		r.dataLen, r.Ctime, r.Mtime = int32(order.Uint32(b[4:])), int64(order.Uint64(b[8:])), int64(order.Uint64(b[16:]))
+		m.dataLen, m.Ctime, m.Mtime = int32(order.Uint32(b[4:])), int64(order.Uint64(b[8:])), int64(order.Uint64(b[16:]))
 		b = b[wideSize:]
 	}
 	if n.has(familyPart) {
-		r.firstChild, r.Children = NodeID(order.Uint32(b)), int32(order.Uint32(b[4:]))
-		r.Creations, r.Pzxid = int32(order.Uint32(b[8:])), jute.Zxid(order.Uint64(b[12:]))
+		firstChild, m.Children = NodeID(order.Uint32(b)), int32(order.Uint32(b[4:]))
+		m.Creations, m.Pzxid = int32(order.Uint32(b[8:])), jute.Zxid(order.Uint64(b[12:]))
 		b = b[familySize:]
 	}
 	if n.has(ownerPart) {
-		r.Owner = Owner(order.Uint64(b))
+		m.Owner = Owner(order.Uint64(b))
 		b = b[ownerSize:]
 	}
 	if n.has(aclPart) {
-		r.acl, r.Aversion = aclID(order.Uint32(b)), int32(order.Uint32(b[4:]))
+		acl, m.Aversion = aclID(order.Uint32(b)), int32(order.Uint32(b[4:]))
 	}
+	return acl, firstChild
 }
 
 // packDataSet is pack for a setData that leaves the size as it is, on a node that needs no widePart.

@@ -127,7 +127,7 @@ func TestALookaheadFindsWhatTheTreeFindsWhateverHasHappenedSince(t *testing.T) {
 			tree.Apply(h.next(), new(Effects))
 		}
 		for _, path := range paths[h.random.IntN(2):] {
-			if got, want := ahead.Find(tree, []byte(path)), tree.Find([]byte(path)); got != want {
+			if got, want := tree.FindWith(ahead.NextHint(), []byte(path)), tree.Find([]byte(path)); got != want {
 				t.Fatalf("%q: got node %d, want %d", path, got, want)
 			}
 		}
@@ -142,7 +142,7 @@ func TestALookaheadTakesAZnodeWithNoNameAndNoValue(t *testing.T) {
 	ahead.Add(tree, op.Path)
 	ahead.Add(tree, op.Path)
 	ahead.Load(tree)
-	if id := ahead.Find(tree, op.Path); id == 0 || tree.Data(id) != nil {
+	if id := tree.FindWith(ahead.NextHint(), op.Path); id == 0 || tree.Data(id) != nil {
 		t.Errorf("found node %d", id)
 	}
 }

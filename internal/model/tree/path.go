@@ -46,12 +46,12 @@ func ValidPath(path []byte) bool {
 	segment := 1
 	for i := 1; i < len(path); i++ {
 		switch c := path[i]; {
-		case c > '/' && c < 0x7f:
 		case c == '/':
 			if !validSegment(path[segment:i]) {
 				return false
 			}
 			segment = i + 1
+		case c >= ' ' && c <= '~':
 		default:
 			// Java works in UTF-16, so its ban on surrogates bans all above U+FFFF.
 			// Broken UTF-8 decodes to U+FFFD, there as here.

@@ -24,6 +24,7 @@ type PendingTree struct {
 	digest       txn.Digest
 	hasher       hasher
 	growth       growthQueue
+	hint         Hint
 
 	followsQuotas bool
 	quotaPath     []byte
@@ -70,6 +71,9 @@ func (p *PendingTree) Settle(proposed jute.Zxid) {
 	}
 }
 
+// Expect gives a hint at the node that the next request will use.
+func (p *PendingTree) Expect(hint Hint) { p.hint = hint }
+
 // Find returns the node at path, or nil.
 func (p *PendingTree) Find(path []byte) *Entry {
 	if e := p.entry(path); e.exists {
@@ -87,8 +91,15 @@ func (p *PendingTree) entry(path []byte) *Entry {
 	e := p.newer.add(path, uint32(hash))
 	if old := p.older.find(path, uint32(hash)); old != nil {
 		e.entryState = old.entryState
-	} else if id := p.tree.findHashed(path, hash); id != 0 {
-		e.entryState = entryState{Meta: p.tree.meta(id), ACL: p.tree.ACL(id), exists: true}
+		return e
+	}
+	id := NodeID(p.hint)
+	if !p.tree.isRight(p.hint, path) {
+		id = p.tree.findHashed(path, hash)
+	}
+	if id != 0 {
+		p.tree.nodes.at(id).unpackMeta(p.tree.blobs.slabs, &e.Meta)
+		e.ACL, e.exists = p.tree.ACL(id), true
 	}
 	return e
 }
@@ -250,7 +261,8 @@ func (l *layer) add(path []byte, hash uint32) *Entry {
 	}
 	e := l.entries[l.used]
 	l.used++
-	*e = Entry{path: append(e.path[:0], path...), hash: hash}
+	e.entryState = entryState{}
+	e.path, e.hash = append(e.path[:0], path...), hash
 	l.index.insert(hash, uint32(l.used))
 	return e
 }
@@ -258,12 +270,19 @@ func (l *layer) add(path []byte, hash uint32) *Entry {
 func (l *layer) reset() {
 	// A burst of large multis or long paths should not hold its memory for good.
 	const keptEntries, keptPathBytes = 1 << 15, 256
+	const slotsPerRemove = 32 // Clearing that many takes about as long as removing one.
 	if l.used > keptEntries {
 		*l = *newLayer()
 		return
 	}
+	isDense := l.used*slotsPerRemove >= len(l.index.slots)
+	if isDense {
+		l.index.clear()
+	}
 	for i, e := range l.entries[:l.used] {
-		l.index.remove(e.hash, uint32(i+1))
+		if !isDense {
+			l.index.remove(e.hash, uint32(i+1))
+		}
 		if cap(e.path) > keptPathBytes {
 			e.path = nil
 		}

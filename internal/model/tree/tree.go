@@ -158,10 +158,9 @@ func (t *Tree) appendPath(b []byte, n *node) []byte {
 // ownedPath returns the path of a node that has an owner.
 func (t *Tree) ownedPath(id NodeID) []byte { return t.nodes.at(id).name(t.blobs.slabs) }
 
-func (t *Tree) meta(id NodeID) Meta {
-	var r record
-	t.nodes.at(id).unpack(t.blobs.slabs, &r)
-	return r.Meta
+func (t *Tree) meta(id NodeID) (m Meta) {
+	t.nodes.at(id).unpackMeta(t.blobs.slabs, &m)
+	return m
 }
 
 // Data returns a node's value. Nil stands for ZooKeeper's null.

@@ -5,6 +5,7 @@ package txn
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"rookery/jute"
 )
@@ -115,9 +116,13 @@ func closeHasNoList(body []byte) bool {
 	return len(body) == 0 || (len(body) == 12 && int32(binary.BigEndian.Uint32(body)) == DigestVersion)
 }
 
+// nextOp fills its op in place. To copy a struct that has just been built, the processor waits for every earlier store.
 func (t *Txn) nextOp(kind jute.Op) *Op {
-	t.Ops = append(t.Ops, Op{Type: kind})
-	return &t.Ops[len(t.Ops)-1]
+	t.Ops = slices.Grow(t.Ops, 1)[:len(t.Ops)+1]
+	op := &t.Ops[len(t.Ops)-1]
+	*op = Op{}
+	op.Type = kind
+	return op
 }
 
 // Failed reports whether t records a refused request, and so changes nothing.
