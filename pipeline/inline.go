@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"rookery/internal/yield"
 	"rookery/pipeline/frontend"
 	"rookery/pipeline/message"
 	"rookery/reactor"
@@ -93,6 +94,10 @@ type reactorHandler struct {
 func (h *reactorHandler) Woken() {
 	p := h.p
 	p.routeFrontend(&h.Out, h.loop)
+	// A write wakes several threads in turn, some of them the kernel's. Behind a busy one, each may wait for a timer tick of 4 ms.
+	if h.CrowdsOutLightWrites() {
+		yield.Thread()
+	}
 	if p.applyWanted.Load() {
 		p.applyWanted.Store(false)
 		progress, _ := p.apply.runInline(func() message.Progress {

@@ -30,7 +30,7 @@ func (p *Pacer) Yield() {
 	p.allowance, p.resumed = min(p.allowance+givenPerWorked*now.Sub(p.resumed), mostSaved), now
 	if p.allowance > 0 {
 		runtime.Gosched()
-		yieldThread()
+		Thread()
 		p.resumed = time.Now()
 		p.allowance -= p.resumed.Sub(now)
 	}

@@ -2,4 +2,5 @@
 
 package yield
 
-func yieldThread() {}
+// Thread does nothing.
+func Thread() {}

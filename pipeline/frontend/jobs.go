@@ -25,8 +25,8 @@ type job struct {
 	// These are this job's parts of its owner's.
 	creating, promisedWatches int
 	// inWindow is its part of the window's work.
-	inWindow    work
-	isHandshake bool
+	inWindow             work
+	isLight, isHandshake bool
 }
 
 // mayAddToJob reports whether one more request may be sent on. If not, it makes the connection wait.

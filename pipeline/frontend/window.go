@@ -23,6 +23,8 @@ const (
 type window struct {
 	// inFlight is the work of the heavy connections' jobs.
 	inFlight work
+	// lightJobs counts the other connections' jobs, apart from handshakes.
+	lightJobs int
 	// queue has each waiting connection once. isCalling is set while it is being served.
 	queue     fifo.Queue[*connection]
 	isCalling bool
@@ -68,6 +70,8 @@ func (c *connection) enterWindow(j *job) {
 		f.window.inFlight += j.inWindow
 		return
 	}
+	j.isLight = true
+	f.window.lightJobs++
 	// The limit is moved in steps, since every frontend reads it.
 	until := f.loop.Now() + lightWriterStays
 	if c.phase == serving && until-scheduler.Instant(f.state.LightWritesUntil.Load()) > lightWriterStays/16 {
@@ -78,6 +82,9 @@ func (c *connection) enterWindow(j *job) {
 func (f *Frontend) leaveWindow(j *job) {
 	w, now := &f.window, f.loop.Now()
 	w.inFlight -= j.inWindow
+	if j.isLight {
+		w.lightJobs--
+	}
 	if now >= w.periodEnd {
 		w.quickest, w.periodEnd = [2]time.Duration{0, w.quickest[0]}, now+lightWriterStays
 	}
@@ -99,4 +106,9 @@ func (f *Frontend) serveWindow() {
 		}
 	}
 	w.isCalling = false
+}
+
+// CrowdsOutLightWrites reports whether heavy connections keep the reactor from sleeping while a light one's write is under way.
+func (f *Frontend) CrowdsOutLightWrites() bool {
+	return f.window.lightJobs > 0 && !f.turns.queue.Empty()
 }
