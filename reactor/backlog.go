@@ -1,6 +1,8 @@
 package reactor
 
 import (
+	"slices"
+
 	"github.com/valyala/bytebufferpool"
 
 	"rookery/internal/scheduler"
@@ -44,7 +46,11 @@ func (c *Conn) keep(b []byte) {
 	total := group.unsent.Add(int64(len(b)))
 	for len(b) > 0 {
 		if len(q.chunks) == 0 || q.chunks[len(q.chunks)-1].Len() == chunkSize {
-			q.chunks = append(q.chunks, chunks.Get())
+			chunk := chunks.Get()
+			if len(q.chunks) > 0 { // It is likely to fill too, and growing it in steps would make garbage.
+				chunk.B = slices.Grow(chunk.B, chunkSize)
+			}
+			q.chunks = append(q.chunks, chunk)
 		}
 		last := q.chunks[len(q.chunks)-1]
 		n := min(len(b), chunkSize-last.Len())

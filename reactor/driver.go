@@ -126,8 +126,12 @@ func (d Driver) CheckDeadlines() { d.loop.checkDeadlines() }
 
 // EndBatch sends the output of the batch. If the loop was woken, it also runs the handler's
 // Woken, gives a turn to connections that can go on, and releases some that are closed.
-func (d Driver) EndBatch() {
-	l := d.loop
+func (d Driver) EndBatch() { d.loop.endBatch(d.loop.sizes.Releases) }
+
+// EndFullBatch is EndBatch for when more sockets are ready. They go before the closing of others, which is slow and can wait.
+func (d Driver) EndFullBatch() { d.loop.endBatch(1) }
+
+func (l *Loop) endBatch(releases int) {
 	l.writer.flush()
 	if !l.woken.Load() {
 		return
@@ -138,7 +142,7 @@ func (d Driver) EndBatch() {
 	l.handler.Woken()
 	l.writer.flush()
 	l.settle()
-	l.releaseSome(max(l.sizes.Releases, len(l.closing)/releaseShare))
+	l.releaseSome(max(releases, len(l.closing)/releaseShare))
 	l.writer.flush() // Closed may have queued output for other connections.
 }
 

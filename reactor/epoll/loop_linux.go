@@ -105,7 +105,11 @@ func (l *loop) serveBatches(events []unix.EpollEvent) (closed bool) {
 			return true
 		}
 		// This is outside every socket's callback, where netpoll allows sockets to be registered and freed.
-		l.driver.EndBatch()
+		if len(events) < eventsPerBatch {
+			l.driver.EndBatch()
+		} else {
+			l.driver.EndFullBatch()
+		}
 		// Wake writes to the descriptor only once this is set, so look for a wake-up after setting it.
 		l.asleep.Store(true)
 		if l.driver.IsWoken() {
