@@ -73,6 +73,14 @@ func TestLogLevelHidesNoAction(t *testing.T) {
 	}
 }
 
+func TestAPasswordInATargetIsNotLogged(t *testing.T) {
+	f := startWith(t, withHTTP(nil))
+	f.wantRefusal("disconnect", "target=digest:ann:hunter2", "no password")
+	if log := f.log.String(); strings.Contains(log, "hunter2") || !strings.Contains(log, "target=digest:ann:...") {
+		t.Errorf("the log has the password, or lacks the user:\n%s", log)
+	}
+}
+
 func TestOnlyASocketThatWasAskedForStopsTheStart(t *testing.T) {
 	c := readSettings(t, settings{"rookery.adminSocket": filepath.Join(t.TempDir(), "missing", "admin.sock")})
 	if _, err := start(c, memfs.New(), slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "rookery.adminSocket") {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -128,6 +129,9 @@ func (m *Monitor) readAction(w http.ResponseWriter, r *http.Request, name string
 	return action, nil
 }
 
+// digestPassword finds a password that was typed where only the user's name belongs. The action refuses it.
+var digestPassword = regexp.MustCompile(`(?s)^(digest:[^:]*):.*`)
+
 // runAction logs an action before it runs, since it may take long, and then records how it ended.
 func (m *Monitor) runAction(ctx context.Context, action *Action, arguments url.Values, by actor) (Outcome, error) {
 	if action.Shows && len(arguments) == 0 {
@@ -136,7 +140,7 @@ func (m *Monitor) runAction(ctx context.Context, action *Action, arguments url.V
 	var given []string
 	for _, name := range action.Arguments {
 		if arguments.Has(name) {
-			given = append(given, name+"="+arguments.Get(name))
+			given = append(given, name+"="+digestPassword.ReplaceAllString(arguments.Get(name), "$1:..."))
 		}
 	}
 	event := audit.Event{User: by.user, IP: by.address, Operation: audit.Admin, Action: action.Name, Arguments: strings.Join(given, " ")}
