@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"rookery/internal/disk/vfs"
@@ -99,11 +100,6 @@ func (l *logFile) writeBlocks(start, end int64) error {
 	if err := l.reserve(padded); err != nil {
 		return err
 	}
-	if padded > l.zeroed && l.waiting() <= smallWrite {
-		if err := l.fillAhead(padded); err != nil {
-			return err
-		}
-	}
 	l.grow(int(padded - end))
 	blocks := l.blocks[:padded-start]
 	clear(blocks[len(l.blocks):])
@@ -116,14 +112,18 @@ func (l *logFile) writeBlocks(start, end int64) error {
 	return nil
 }
 
-// fillAhead writes zeros from an offset that lies past every record. The next sync covers them.
+// fillAhead may write zeros from an offset that lies past every record. The next sync covers them.
 func (l *logFile) fillAhead(from int64) error {
-	wanted := wholeBlocks(min(int64(l.waiting())*writesBetweenTwoFills, l.size/logBytesPerZeroInFront, mostZeros))
-	l.zeroed = min(from+max(wanted, leastZeros), l.allocated)
-	if l.zeroed == from {
+	if from <= l.zeroed || from == l.allocated || l.waiting() > smallWrite {
 		return nil
 	}
+	wanted := wholeBlocks(min(int64(l.waiting())*writesBetweenTwoFills, l.size/logBytesPerZeroInFront, mostZeros))
+	l.zeroed = min(from+max(wanted, leastZeros), l.allocated)
 	_, err := l.file.WriteAt(zeros()[:l.zeroed-from], from)
+	if errors.Is(err, syscall.ENOSPC) { // The records have their blocks already, and other files need what is left.
+		l.allocated = from
+		return l.file.Truncate(from)
+	}
 	return err
 }
 
@@ -140,7 +140,10 @@ func (l *logFile) reserve(size int64) error {
 // disk too.
 func (l *logFile) writeAndSync(blocks []byte, offset int64) error {
 	options, began := &l.store.options, time.Now()
-	if _, err := l.file.WriteAt(blocks, offset); err != nil || options.NoSync {
+	if _, err := l.file.WriteAt(blocks, offset); err != nil {
+		return err
+	}
+	if err := l.fillAhead(offset + int64(len(blocks))); err != nil || options.NoSync {
 		return err
 	}
 	err := l.file.Sync()

@@ -81,6 +81,17 @@ func TestARealLogReadsBackBetweenWrites(t *testing.T) {
 	}
 }
 
+func TestATxnIsLoggedOnADiskWithNoRoomForZeros(t *testing.T) {
+	d := newDisk(t)
+	d.options.PreAllocBytes = 1 << 20
+	s, _ := d.start()
+	d.fs.SetCapacity(d.fs.Used() + leastZeros/2)
+	must(t, s.Append(batchOf(plainPayloads(1, 1)...)))
+	if s.History().Last() != 1 {
+		t.Errorf("the history is %+v", s.History())
+	}
+}
+
 func TestSecondServerIsRefused(t *testing.T) {
 	root := t.TempDir()
 	data, logs, other := filepath.Join(root, "data"), filepath.Join(root, "logs"), filepath.Join(root, "other")
@@ -148,7 +159,7 @@ func TestFailedAppendAcknowledgesNothingAndSticks(t *testing.T) {
 		first   jute.Zxid
 		want    error
 	}{
-		{"full disk", func(fs *memfs.FS) { fs.SetCapacity(fs.Used() - 1024) }, 4, syscall.ENOSPC},
+		{"full disk", func(fs *memfs.FS) { fs.SetCapacity(fs.Used() - leastZeros - vfs.BlockSize) }, 4, syscall.ENOSPC},
 		{"failed sync", func(fs *memfs.FS) {
 			fs.SetHook(func(op memfs.Op) error { return map[memfs.Kind]error{memfs.Sync: syscall.EIO}[op.Kind] })
 		}, 4, syscall.EIO},
