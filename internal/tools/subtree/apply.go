@@ -99,7 +99,7 @@ func explain(err error) string {
 func (p *Plan) build(ctx context.Context, c *change) (err error) {
 	if c.create {
 		err = p.create(ctx, c)
-	} else if c.setData || c.setACL || c.remove {
+	} else if c.setData {
 		err = p.checkNotReplaced(ctx, c)
 	}
 	if err == nil && c.setData {
@@ -150,6 +150,11 @@ func (p *Plan) moveSequence(ctx context.Context, c *change) error {
 
 // finish does what must wait for a znode's children.
 func (p *Plan) finish(ctx context.Context, c *change) (err error) {
+	if !c.create && (c.remove || c.setACL) {
+		if err := p.checkNotReplaced(ctx, c); err != nil {
+			return err
+		}
+	}
 	if c.remove {
 		err = p.client.Delete(ctx, c.Path, c.version)
 	} else if c.setACL || c.hasWorkEntry {
@@ -162,7 +167,8 @@ func (p *Plan) finish(ctx context.Context, c *change) (err error) {
 }
 
 // checkNotReplaced shows what a version cannot: a znode that is deleted and created again, perhaps while the operator
-// reads the plan, starts from version 0 once more.
+// reads the plan, starts from version 0 once more. It comes directly before each write, since the protocol cannot
+// make a write depend on it.
 func (p *Plan) checkNotReplaced(ctx context.Context, c *change) error {
 	exists, stat, err := p.client.Exists(ctx, c.Path, nil)
 	if exists && stat.Czxid != c.czxid {
