@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -115,8 +116,16 @@ func (r *recovery) checkNoQuorum() error {
 	return fmt.Errorf("%s\nnothing was changed: stop every survivor, compare them with --dry-run, and recover the one with the highest zxid", listRunning(running))
 }
 
-func (r *recovery) beginEnsemble() error {
-	state, err := r.loadState()
+func (r *recovery) beginEnsemble() (err error) {
+	source := r.backup
+	source.Path = cmp.Or(source.Path, r.settings.DataDir)
+	if !r.confirm.dryRun {
+		source, err = finishEarlierRun(r.store, source, r.settings, r.out)
+		if err != nil {
+			return err
+		}
+	}
+	state, err := r.loadState(source)
 	if err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
@@ -135,7 +144,7 @@ func (r *recovery) beginEnsemble() error {
 		return err
 	}
 	if err := r.markRecovered(state.Tree.Zxid()); err != nil {
-		return fmt.Errorf("%w; run this command again before you start the server", err)
+		return cutShort(err, state.Tree.Zxid(), r.settings)
 	}
 	fmt.Fprintf(r.out, "Recovered the state of %v as %v.\n", was, state.Tree.Zxid())
 	if aside := storage.SetAsideBy(r.settings.DataDir, state.Tree.Zxid()); exists(aside) {
@@ -145,11 +154,11 @@ func (r *recovery) beginEnsemble() error {
 	return nil
 }
 
-func (r *recovery) loadState() (*datadir.State, error) {
+func (r *recovery) loadState(source datadir.Options) (*datadir.State, error) {
+	state, err := loadBackup(r.cmd.Context(), source, r.at.Moment, r.settings)
 	if r.backup.Path != "" {
-		return loadBackup(r.cmd.Context(), r.backup, r.at.Moment, r.settings)
+		return state, err
 	}
-	state, err := loadBackup(r.cmd.Context(), datadir.Options{Path: r.settings.DataDir, LogDir: r.backup.LogDir}, r.at.Moment, r.settings)
 	if err == nil && state.Tree.Zxid() == 0 {
 		err = errors.New("this member has no data")
 	}

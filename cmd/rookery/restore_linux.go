@@ -24,6 +24,7 @@ import (
 	"rookery/internal/model/membership"
 	"rookery/internal/model/tree"
 	"rookery/internal/tools/datadir"
+	"rookery/jute"
 )
 
 func init() {
@@ -70,6 +71,10 @@ func restoreServer(ctx context.Context, backup datadir.Options, at datadir.Momen
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	backup, err = finishEarlierRun(store, backup, c, out)
+	if err != nil {
+		return err
+	}
 	state, err := loadBackup(ctx, backup, at, c)
 	if err != nil {
 		return fmt.Errorf("%s cannot be restored, so nothing was changed: %w", backup.Path, err)
@@ -115,7 +120,7 @@ func openStopped(c *config.Config) (*storage.Store, error) {
 		return nil, err
 	}
 	store, err := storage.Open(storage.Options{
-		DataDir: c.DataDir, LogDir: c.DataLogDir, Member: c.Ensemble != nil, Logger: slog.New(slog.DiscardHandler),
+		DataDir: c.DataDir, LogDir: c.DataLogDir, Member: c.Ensemble != nil, KeepAsides: true, Logger: slog.New(slog.DiscardHandler),
 		Compression: c.SnapshotCompression, Trailer: storage.Trailer{NoDigest: c.NoSnapshotDigest, NoZxid: c.NoSnapshotZxid},
 	})
 	if errors.Is(err, vfs.ErrLocked) {
@@ -144,9 +149,39 @@ func renew(store *storage.Store, t *tree.Tree, c *config.Config) error {
 	view := t.View()
 	defer view.Close()
 	if err := store.Restore(view); err != nil {
-		return fmt.Errorf("%w; run this command again before you start the server", err)
+		return cutShort(err, t.Zxid(), c)
 	}
 	return nil
+}
+
+// cutShort explains a failure after which the history may already have been replaced by the tree at zxid.
+func cutShort(err error, zxid jute.Zxid, c *config.Config) error {
+	advice := "run this command again before you start the server"
+	if aside := storage.SetAsideBy(c.DataDir, zxid); exists(aside) {
+		advice += "; if the source was this server's own data, give " + aside + " in its place"
+	}
+	return fmt.Errorf("%w; %s", err, advice)
+}
+
+// finishEarlierRun completes an interrupted restore or recovery. A source that meant the server's own data then means the folder that took it.
+func finishEarlierRun(store *storage.Store, source datadir.Options, c *config.Config, out io.Writer) (datadir.Options, error) {
+	zxid, err := store.FinishRestore()
+	aside := storage.SetAsideBy(c.DataDir, zxid)
+	if zxid == 0 || !exists(aside) {
+		return source, err
+	}
+	fmt.Fprintf(out, "Finished an earlier run that was interrupted. The files from before that run are in %s\n", aside)
+	if isOwnData(source.Path, c) {
+		source = datadir.Options{Path: aside}
+	}
+	return source, err
+}
+
+func isOwnData(path string, c *config.Config) bool {
+	return slices.ContainsFunc([]string{c.DataDir, storage.VersionDir(c.DataDir)}, func(own string) bool {
+		same, _ := (vfs.OS{}).SameDir(path, own)
+		return same
+	})
 }
 
 func exists(path string) bool {
@@ -217,10 +252,8 @@ func loadBackup(ctx context.Context, backup datadir.Options, at datadir.Moment, 
 	if logs := storage.SetAsideWith(backup.Path, c.DataLogDir); exists(logs) {
 		backup.LogDir = cmp.Or(backup.LogDir, logs)
 	}
-	for _, own := range []string{c.DataDir, storage.VersionDir(c.DataDir)} {
-		if same, _ := (vfs.OS{}).SameDir(backup.Path, own); same {
-			backup.LogDir = cmp.Or(backup.LogDir, c.DataLogDir)
-		}
+	if isOwnData(backup.Path, c) {
+		backup.LogDir = cmp.Or(backup.LogDir, c.DataLogDir)
 	}
 	return datadir.Load(ctx, backup, at)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"rookery/internal/testing/zktest"
@@ -89,6 +90,59 @@ func TestAWrongRestoreIsUndoneByRestoringWhatItSetAside(t *testing.T) {
 	equal(t, s.Connect().Has("/precious"), true)
 	wantExpired(t, s, c)
 	wantExpired(t, s, between)
+}
+
+// stoppedWithTwoWrites returns a stopped server that has /first and /second, and the zxid of the first.
+func stoppedWithTwoWrites(t *testing.T) (*cluster.Server, jute.Zxid) {
+	t.Helper()
+	s := cluster.Standalone(t, cluster.Rookery, cluster.Config{})
+	c := s.Connect()
+	first := c.OK(zktest.Create("/first", nil, jute.Persistent)).Zxid
+	c.Create("/second", "", jute.Persistent)
+	s.Stop()
+	return s, first
+}
+
+// restoreAt returns the folder that it has set aside.
+func restoreAt(t *testing.T, s *cluster.Server, backup string, at jute.Zxid, says ...string) string {
+	t.Helper()
+	done := rookery(t, "restore", backup, filepath.Join(filepath.Dir(s.DataDir), "zoo.cfg"), "--at", at.String())
+	done.want(t, 0, says...)
+	return regexp.MustCompile(`restore (/\S+)`).FindStringSubmatch(done.stdout)[1]
+}
+
+func wantBothWritesIn(t *testing.T, s *cluster.Server, backup string) {
+	t.Helper()
+	restoreInto(t, s, backup).want(t, 0)
+	s.Start(cluster.Rookery)
+	s.AwaitServing()
+	equal(t, s.Connect().Has("/second"), true)
+}
+
+func TestTryingManyMomentsKeepsTheOriginal(t *testing.T) {
+	t.Parallel()
+	s, first := stoppedWithTwoWrites(t)
+	original := restoreAt(t, s, s.DataDir, first)
+	for range 4 {
+		restoreAt(t, s, original, first)
+	}
+	wantBothWritesIn(t, s, original)
+}
+
+func TestAnInterruptedRestoreOfTheOwnDataIsRunAgain(t *testing.T) {
+	t.Parallel()
+	s, first := stoppedWithTwoWrites(t)
+	original := restoreAt(t, s, s.DataDir, first)
+	// This takes back its last three steps.
+	dir, zxid := filepath.Dir(original), filepath.Ext(original)
+	restored := s.Files("snapshot" + zxid + "*")[0]
+	compression := strings.TrimPrefix(filepath.Base(restored), "snapshot"+zxid)
+	must(t, os.Remove(s.Files("synced")[0]))
+	must(t, os.Rename(restored, filepath.Join(dir, "restore"+zxid+".ff"+compression)))
+	must(t, os.Rename(filepath.Join(original, "log.1"), filepath.Join(dir, "log.1")))
+
+	restoreAt(t, s, s.DataDir, first, "from before that run are in "+original)
+	wantBothWritesIn(t, s, original)
 }
 
 func TestARepairEndsEverySession(t *testing.T) {

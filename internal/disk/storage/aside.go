@@ -56,6 +56,9 @@ func (s *Store) discard(path string, how replacement, zxid jute.Zxid) error {
 // pruneAsides removes the oldest set-aside folders of one kind from each directory, and leaves keep of them. The folder
 // named after the zxid newest is never removed.
 func (s *Store) pruneAsides(how replacement, keep int, newest jute.Zxid) error {
+	if s.options.KeepAsides {
+		return nil
+	}
 	for _, dir := range s.dirs() {
 		asides, err := s.list(dir, how.asidePrefix)
 		if err != nil {

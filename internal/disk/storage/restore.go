@@ -2,6 +2,7 @@ package storage
 
 import (
 	"path/filepath"
+	"slices"
 
 	"rookery/jute"
 )
@@ -43,6 +44,25 @@ func (s *Store) Restore(snap Snapshot) error {
 		return err
 	}
 	return s.SetCurrentEpoch(snap.Zxid().Epoch())
+}
+
+// FinishRestore completes a Restore that was cut short, as a start would, and returns its zxid. That is zero if there was none.
+func (s *Store) FinishRestore() (jute.Zxid, error) {
+	s.dirMu.Lock()
+	defer s.dirMu.Unlock()
+	waiting, err := s.listPending()
+	index := slices.IndexFunc(waiting, func(p pendingInstall) bool { return p.how == byRestore })
+	if err != nil || index < 0 {
+		return 0, err
+	}
+	if err := s.resumeInstall(); isUnreadable(err) {
+		return 0, err
+	}
+	snapshots, _, err := s.listHistory()
+	if zxid := waiting[index].zxid; slices.ContainsFunc(snapshots, func(file dataFile) bool { return file.zxid == zxid }) {
+		return zxid, err
+	}
+	return 0, err // It was unusable or overtaken.
 }
 
 // SetAsideBy returns the folder, in a dataDir or a dataLogDir, that took the old files at the Restore of a zxid.

@@ -77,6 +77,8 @@ type Options struct {
 	// NoAutoCreate refuses empty directories unless LogDir holds a file named
 	// initialize (db.autocreate=false).
 	NoAutoCreate bool
+	// KeepAsides leaves it to the operator to remove the folders that were set aside. One may be what is being restored.
+	KeepAsides bool
 	// Compression is that of new snapshots: "", "gz" or "snappy".
 	Compression string
 	// Trailer is that of new snapshots.
