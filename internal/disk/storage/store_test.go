@@ -159,7 +159,7 @@ func TestFailedAppendAcknowledgesNothingAndSticks(t *testing.T) {
 		first   jute.Zxid
 		want    error
 	}{
-		{"full disk", func(fs *memfs.FS) { fs.SetCapacity(fs.Used() - leastZeros - vfs.BlockSize) }, 4, syscall.ENOSPC},
+		{"full disk", func(fs *memfs.FS) { fs.SetCapacity(1) }, 4, syscall.ENOSPC},
 		{"failed sync", func(fs *memfs.FS) {
 			fs.SetHook(func(op memfs.Op) error { return map[memfs.Kind]error{memfs.Sync: syscall.EIO}[op.Kind] })
 		}, 4, syscall.EIO},
