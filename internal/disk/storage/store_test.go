@@ -92,6 +92,29 @@ func TestATxnIsLoggedOnADiskWithNoRoomForZeros(t *testing.T) {
 	}
 }
 
+func TestAToolReadsALogThatIsClosedMeanwhile(t *testing.T) {
+	dir := t.TempDir()
+	s := openReal(t, Options{DataDir: dir, PreAllocBytes: 1 << 20})
+	must(t, errors.Join(s.Recover(new(ledger)), s.Append(batchOf(plainPayloads(1, 3)...))))
+	files, err := OpenOffline(vfs.OS{}, dir, "")
+	must(t, err)
+	var txns int
+	must(t, files.ScanLog(files.Logs[0], func(piece Piece) error {
+		if piece.Payload != nil {
+			txns++
+		}
+		if piece.Offset == int64(len(logHeader)) {
+			must(t, s.Append(batchOf(plainPayload(4))))
+			s.Roll()
+			must(t, s.Append(batchOf(plainPayload(5))))
+		}
+		return nil
+	}))
+	if txns < 3 {
+		t.Errorf("got %d txns, want the 3 that were there at first", txns)
+	}
+}
+
 func TestSecondServerIsRefused(t *testing.T) {
 	root := t.TempDir()
 	data, logs, other := filepath.Join(root, "data"), filepath.Join(root, "logs"), filepath.Join(root, "other")

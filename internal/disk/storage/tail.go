@@ -3,7 +3,9 @@ package storage
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"math"
 
 	"rookery/internal/disk/vfs"
@@ -48,7 +50,9 @@ func (sc *scanner) findDataEnd() (int64, error) {
 	buffer := make([]byte, min(readBufferSize, sc.size-sc.end))
 	for at := sc.file.SkipHole(end); at < sc.size; {
 		chunk := buffer[:min(int64(len(buffer)), sc.size-at)]
-		if _, err := sc.file.ReadAt(chunk, at); err != nil {
+		if n, err := sc.file.ReadAt(chunk, at); errors.Is(err, io.EOF) { // A running server has closed the log, and cut off its padding.
+			chunk, sc.size = chunk[:n], at+int64(n)
+		} else if err != nil {
 			return 0, err
 		}
 		if !allZero(chunk) {

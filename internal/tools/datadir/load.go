@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"time"
@@ -67,6 +68,10 @@ func loadFromGrowing(open func() (*Source, error), at Moment, fromBackup bool) (
 			return nil, err
 		}
 		end, err := s.findCrossing(func(stamp) bool { return false })
+		if errors.Is(err, fs.ErrNotExist) {
+			failure, lastEnd = err, -1
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
