@@ -41,7 +41,8 @@ func (o *Offline) ScanLog(file File, visit func(Piece) error) error {
 	sc.advance(len(logHeader))
 	prev := file.Zxid - 1
 	for {
-		piece := Piece{Offset: sc.end, Payload: sc.next()}
+		piece := Piece{Offset: sc.end}
+		piece.Payload = sc.next()
 		if piece.Payload != nil {
 			prev, piece.Size = txn.ZxidOf(piece.Payload), sc.end-sc.start
 		} else {
