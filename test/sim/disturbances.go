@@ -172,16 +172,17 @@ func (w *world) judgeLoss(conn *connection) {
 	if w.phase != disturbance || !conn.isEstablished() {
 		return
 	}
+	withholdsLittle := w.scenario.limits.Withheld < 1<<20 // Any election may then pass the bound, also that of a step-down.
 	switch {
 	case s == d.drained:
-		conn.wasDrained = w.scenario.epochLength == 0
+		conn.wasDrained = w.scenario.epochLength == 0 && !withholdsLittle
 		w.count("connection drained")
 	case slices.Contains(d.victims, s):
 	case s.snapAt != 0 && s.snapAt >= conn.handshake.sentAt:
 		w.count("connection closed because a SNAP hid the history")
 	case d.drained != nil && s.missedEpochAt >= d.began: // The restarted server may lead, and has forgotten that epoch's terms.
 		w.count("connection closed because its server missed an epoch")
-	case w.scenario.limits.Withheld < 1<<20:
+	case withholdsLittle:
 	case s.wasOutOfServiceFor(conn.session.timeout/4-tick/4, d.began):
 		w.count("connection closed by a long election")
 	default:
