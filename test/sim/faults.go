@@ -227,7 +227,7 @@ func (w *world) isolate(s *server) {
 }
 
 // deposeUnnoticed cuts a leader off, and only its learners notice at once. So for a while there
-// are two leaders, and the old one must answer no sync. Its clients do not write, which would hold their syncs up.
+// are two leaders, and the old one must answer no sync, even within its lease. Its clients do not write, which would hold their syncs up.
 func (w *world) deposeUnnoticed(s *server) {
 	if s.status().Mode != figures.Leader {
 		return
@@ -244,7 +244,7 @@ func (w *world) deposeUnnoticed(s *server) {
 	for _, c := range w.clients {
 		if c.isServed() && c.connection.server == s {
 			w.set(&c.urge, until)
-			w.after(2*tick+w.upTo(tick), func() {
+			w.after(lease/2+w.upTo(lease/2), func() {
 				if w.phase == storm && c.isServed() {
 					c.send(operation{kind: jute.OpSync, path: "/"})
 				}

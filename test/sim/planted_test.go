@@ -127,7 +127,7 @@ var firstViolation = regexp.MustCompile(`seed \d+: .{0,200}`)
 func TestPlantedFaultIsCaught(t *testing.T) {
 	for _, fault := range plantedFaults {
 		t.Run(fault.name, func(t *testing.T) {
-			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", fault.overlay(t), "-vet=off", "-count=1", "-run=^TestSimulation$", ".")
+			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", fault.overlay(t), "-vet=off", "-count=1", "-run=^TestSimulation$", ".", "-seeds=3000")
 			output, err := run.CombinedOutput()
 			violation := firstViolation.Find(output)
 			if err == nil || violation == nil {
