@@ -49,6 +49,7 @@ type Conn struct {
 	held        bool
 	outlivesEOF bool
 	halfClosed  bool
+	postponed   bool
 	parting     parting
 }
 
@@ -112,7 +113,7 @@ func (c *Conn) wanted() Interest {
 	if c.parting != notParting || !c.paused && (!c.stalled() && !c.inputDue || c.unconsumed.length() < c.loop.sizes.Read) {
 		want |= Readable
 	}
-	if c.backlog != nil {
+	if c.backlog != nil && !c.postponed {
 		want |= Writable
 	}
 	return want

@@ -141,6 +141,7 @@ func (l *Loop) endBatch(releases int) {
 	l.readClock()
 	l.handler.Woken()
 	l.writer.flush()
+	l.sendPostponed(max(releases, l.postponed.Len()/releaseShare))
 	l.settle()
 	l.releaseSome(max(releases, len(l.closing)/releaseShare))
 	l.writer.flush() // Closed may have queued output for other connections.
@@ -152,6 +153,7 @@ func (d Driver) IsWoken() bool { return d.loop.woken.Load() }
 // CloseAll closes and releases every connection.
 func (d Driver) CloseAll() {
 	l := d.loop
+	l.sendPostponed(l.postponed.Len())
 	for _, c := range l.conns {
 		c.Close(net.ErrClosed)
 	}

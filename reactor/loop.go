@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"rookery/internal/fifo"
 	"rookery/internal/mpsc"
 	"rookery/internal/scheduler"
 )
@@ -40,6 +41,8 @@ type Loop struct {
 	// A poller may be unable to change or close a socket while it reports that socket's
 	// event, so such work waits in unsettled for the end of the batch.
 	unsettled, settling, closing []*Conn
+	// postponed has each connection whose last output waits for its turn, once.
+	postponed fifo.Queue[*Conn]
 
 	// Other goroutines use the rest. They read poller only after they have seen attached.
 	poller          Poller

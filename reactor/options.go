@@ -51,8 +51,8 @@ type Sizes struct {
 	// LeastProgress is what a peer must read every two seconds, or it counts as stalled.
 	LeastProgress int
 
-	// Releases is how many closed connections are released in one batch. Closing a socket
-	// costs as much as serving one, so a mass close would otherwise stall the rest.
+	// Releases is how many closed connections are released in one batch, and how many get their last output
+	// at a time. Each costs as much as serving a request, so a mass close would otherwise stall the rest.
 	Releases int
 }
 

@@ -91,10 +91,16 @@ func (l *Loop) FlushIfLarge() {
 }
 
 func (w *writer) flush() {
+	leaving := 0
 	for _, c := range w.written {
 		due := c.due
 		c.buffered, c.due = 0, 0
+		if c.state == finishing {
+			leaving++
+		}
 		switch {
+		case leaving > c.loop.sizes.Releases && c.mayPostpone():
+			c.postpone(w.gather(c.first))
 		case c.state == closed && due > 0:
 			c.sendLast(w.gather(c.first)[:due])
 		case c.state == closed:

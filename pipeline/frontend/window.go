@@ -108,7 +108,7 @@ func (f *Frontend) serveWindow() {
 	w.isCalling = false
 }
 
-// CrowdsOutLightWrites reports whether heavy connections keep the reactor from sleeping while a light one's write is under way.
+// CrowdsOutLightWrites reports whether heavy or leaving connections keep the reactor from sleeping while a light one's write is under way.
 func (f *Frontend) CrowdsOutLightWrites() bool {
-	return f.window.lightJobs > 0 && !f.turns.queue.Empty()
+	return f.window.lightJobs > 0 && (!f.turns.queue.Empty() || f.loop.HasLeavers())
 }
