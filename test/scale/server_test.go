@@ -144,13 +144,7 @@ func (s *servers) plant(shape script.Shape) *script.Tree {
 // drive runs a closed loop of one kind of request on random keys, and reports its cost and rate.
 func (s *servers) drive(tree *script.Tree, kind stats.Kind, sessions, depth int) {
 	const duration = 3 * time.Second
-	var mix script.MixConfig
-	mix.Weights[kind] = 1
-	load, err := engine.Open(s.b.Context(), engine.Config{
-		Dialer: s.dialer, Threads: 1, Dialers: 32,
-		Populations: []engine.Population{{Sessions: sessions, Depth: depth, NewScript: script.Mix(tree, mix)}},
-	})
-	must(s.b, err)
+	load := s.openLoad(tree, kind, sessions, depth)
 	defer load.Close()
 	s.cost(kind.String(), func() int {
 		var total stats.Tally
@@ -171,6 +165,17 @@ func (s *servers) drive(tree *script.Tree, kind stats.Kind, sessions, depth int)
 		s.b.ReportMetric(float64(sum.Latency.TotalCount())/duration.Seconds(), kind.String()+"/s")
 		return int(sum.Latency.TotalCount())
 	})
+}
+
+func (s *servers) openLoad(tree *script.Tree, kind stats.Kind, sessions, depth int) *engine.Engine {
+	var mix script.MixConfig
+	mix.Weights[kind] = 1
+	load, err := engine.Open(s.b.Context(), engine.Config{
+		Dialer: s.dialer, Threads: 1, Dialers: 32,
+		Populations: []engine.Population{{Sessions: sessions, Depth: depth, NewScript: script.Mix(tree, mix)}},
+	})
+	must(s.b, err)
+	return load
 }
 
 // dial opens a session whose socket leaves no TIME_WAIT behind, or the ports would run out.

@@ -3,11 +3,11 @@ package scale
 import (
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"rookery/loadgen/engine"
 	"rookery/loadgen/stats"
 )
 
@@ -21,30 +21,31 @@ func BenchmarkSnapshotUnderWrites(b *testing.B) {
 		s.restartWith("snapCount=100000")
 		before := s.usage().RSSBytes
 
+		load := s.openLoad(tree, stats.Set, 32, 64)
+		defer load.Close()
+		var written, failed atomic.Int64
+		began := time.Now()
+		load.Start(engine.Schedule{Duration: patience, Interval: func(_ int, tallies []stats.Tally) {
+			sum := stats.Total(tallies[0])
+			written.Add(sum.Latency.TotalCount())
+			failed.Add(sum.Errors)
+		}})
+
 		var peak int64
 		var begins, ends []time.Time
-		var isEnough atomic.Bool
-		var sampler sync.WaitGroup
-		sampler.Go(func() {
-			defer isEnough.Store(true)
-			for deadline := time.Now().Add(patience); len(ends) < 2 && time.Now().Before(deadline); time.Sleep(poll) {
-				usage, err := s.Usage()
-				if err != nil {
-					return
-				}
-				peak = max(peak, usage.RSSBytes)
-				switch isWriting := s.isWritingSnapshot(); {
-				case isWriting && len(begins) == len(ends):
-					begins = append(begins, time.Now())
-				case !isWriting && len(begins) > len(ends):
-					ends = append(ends, time.Now())
-				}
+		for ; len(ends) < 2 && time.Since(began) < patience; time.Sleep(poll) {
+			peak = max(peak, s.usage().RSSBytes)
+			switch isWriting := s.isWritingSnapshot(); {
+			case isWriting && len(begins) == len(ends):
+				begins = append(begins, time.Now())
+			case !isWriting && len(begins) > len(ends):
+				ends = append(ends, time.Now())
 			}
-		})
-		for !isEnough.Load() {
-			s.drive(tree, stats.Set, 32, 64)
 		}
-		sampler.Wait()
+		if failed.Load() > 0 {
+			b.Fatalf("%d writes failed", failed.Load())
+		}
+		b.ReportMetric(float64(written.Load())/time.Since(began).Seconds(), "set/s")
 		if len(ends) < 2 {
 			b.Fatalf("only %d snapshots ended", len(ends))
 		}
