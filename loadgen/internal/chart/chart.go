@@ -154,7 +154,7 @@ type Bars struct {
 
 // SVG implements Chart.
 func (b Bars) SVG() (string, error) {
-	const width, rowHeight, barHeight, capHeight = 800, 28, 18, 8
+	const minWidth, minBesideNames, rowHeight, barHeight, capHeight = 800, 480, 28, 18, 8
 	var names, labels []string
 	lengths := []float64{1}
 	for _, bar := range b.Bars {
@@ -162,7 +162,9 @@ func (b Bars) SVG() (string, error) {
 		names, labels, lengths = append(names, bar.Name), append(labels, bar.Label), append(lengths, bar.Value, min(bar.High, 1.5*bar.Value))
 	}
 	x := b.X.fit(slices.DeleteFunc(lengths, func(v float64) bool { return !b.X.holds(v) }))
-	x.from, x.to = min(widest(names)+3*gap, width/3), width-widest(labels)-3*gap
+	x.from = widest(names) + 3*gap
+	width := max(minWidth, x.from+minBesideNames)
+	x.to = width - widest(labels) - 3*gap
 	bottom := marginTop + rowHeight*float64(len(b.Bars))
 
 	c := newCanvas(width, bottom+marginBottom, b.Title)
