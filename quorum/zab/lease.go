@@ -119,8 +119,11 @@ func (n *Node) hearLearnersPulse(from *learner, data []byte) error {
 	if err := n.hearPulse(&from.contact, data); err != nil || !isFirst {
 		return err
 	}
-	if n.leading != nil {
-		n.sendPulse(from, n.leading.supportEnds(from))
+	if l := n.leading; l != nil {
+		// The replica has counted on this learner for syncLimit. It must know better before the learner does, in case this process freezes.
+		l.supportedUntil = min(l.supportedUntil, l.supportEnds(nil))
+		n.renewAnswering()
+		n.sendPulse(from, l.supportEnds(from))
 	} else {
 		n.sendPulse(from, n.following.trustEnds())
 	}

@@ -126,6 +126,24 @@ func TestWhoeverIsCutOffWithTheLeaderStopsWithinALease(t *testing.T) {
 	})
 }
 
+func TestALeaderGoesByTheLeaseBeforeItsFollowersDo(t *testing.T) {
+	eachScene(t, three, func(s *scene) {
+		s.a.crash()
+		s.b.crash()
+		s.c.crash()
+		s.a.boot()
+		s.b.boot()
+		// The leader may freeze at any moment, so its replica must have the limit before a follower can act on it.
+		var answersFor zab.Instant
+		s.when(s.a, ofType(wire.Heartbeat), func(*end) bool {
+			answersFor = s.a.answersUntil - s.now
+			return true
+		})
+		s.require(answersFor <= lease, "at its first heartbeat the leader would answer for %v more", answersFor)
+		s.c.boot()
+	})
+}
+
 func TestWhatWaitedThroughAStallDoesNotRenewTheLease(t *testing.T) {
 	eachScene(t, three, func(s *scene) {
 		s.beat()
