@@ -54,7 +54,7 @@ func (s *sharer) population(p workloads.Workload) workloads.Workload {
 	}
 	sessions := s.evenly(p.Sessions - s.index)
 	p.Groups, p.CreateLimit = min(s.evenly(p.Groups), p.Sessions/s.count), s.evenly(p.CreateLimit)
-	p.Rate *= float64(sessions) / float64(p.Sessions)
+	p.ScaleRate(float64(sessions) / float64(p.Sessions))
 	p.Sessions = sessions
 	if p.Path == "" {
 		p.Znodes = s.znodes("", p.OwnPath(), []workloads.Workload{p})

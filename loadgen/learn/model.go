@@ -34,7 +34,9 @@ func threeDigits(v float64) float64 {
 }
 
 // rate is that of a count, and never so low as to mean a closed loop.
-func (m *model) rate(count float64) float64 { return max(threeDigits(count/m.o.seconds), 0.001) }
+func (m *model) rate(count float64) float64 {
+	return max(threeDigits(count/m.o.seconds), workloads.MinRate)
+}
 
 func (m *model) add(population workloads.Workload) {
 	population.Sessions = max(population.Sessions, 1)

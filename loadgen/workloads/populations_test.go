@@ -56,6 +56,20 @@ func TestTotalsAreSharedInProportion(t *testing.T) {
 	}
 }
 
+func TestALowerTotalLeavesAnIdlePopulationValid(t *testing.T) {
+	w := loadtest.Parse(t, "populations: [{sessions: 1, rate: 1000}, {sessions: 3, rate: 0.001}]")
+	w.Rate = 10
+	lower := w.WithDefaults().WithDefaults()
+	if err := lower.Validate(); err != nil || lower.Populations[1].Rate != workloads.MinRate {
+		t.Errorf("the idle population's rate is %v: %v", lower.Populations[1].Rate, err)
+	}
+	for _, w.Rate = range []float64{-10, 1e-9} {
+		if w.WithDefaults().Validate() == nil {
+			t.Errorf("a total of %v is accepted", w.Rate)
+		}
+	}
+}
+
 func TestMistakesInPopulations(t *testing.T) {
 	for text, want := range map[string]string{
 		"populations:\n- name: a\n- name: a":                       "line 3: a: name is that of an earlier population",

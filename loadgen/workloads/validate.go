@@ -26,7 +26,7 @@ const (
 	MaxInFlight      = 1 << 24
 	maxInFlightBytes = 4 << 30
 	maxValueBytes    = 64 << 20
-	MaxRate          = 1e9
+	MinRate, MaxRate = 0.001, 1e9
 )
 
 // Bounds on the lists in a workload.
@@ -103,6 +103,10 @@ func (w Workload) Validate() error {
 	return cmp.Or(checkLimits(limit{"dialers", w.Dialers, 1, MaxSessions}), w.Targets.validate(len(w.Faults) > 0))
 }
 
+func badRate(rate float64) error {
+	return badSetting("rate", "is %v; it must be from %v to %.0f, or 0 for a closed loop", rate, MinRate, MaxRate)
+}
+
 func (w Workload) validatePopulations() error {
 	if len(w.Populations) == 0 {
 		return w.validatePopulation(w)
@@ -129,6 +133,8 @@ func (w Workload) validatePopulations() error {
 		inFlight += int64(p.Sessions) * int64(p.Depth)
 	}
 	switch {
+	case w.Rate > 0 && w.Rate < MinRate:
+		return badRate(w.Rate)
 	case inFlight > MaxInFlight:
 		return badSetting("populations", "together put %d operations in flight; the limit is %d", inFlight, MaxInFlight)
 	case w.Rate != 0 && !slices.ContainsFunc(w.Populations, func(p Workload) bool { return p.Rate > 0 }):
@@ -167,8 +173,8 @@ func (w Workload) validatePopulation(p Workload) error {
 	switch {
 	case err != nil:
 		return err
-	case p.Rate != 0 && !(p.Rate >= 0.001 && p.Rate <= MaxRate):
-		return badSetting("rate", "is %v; it must be from 0.001 to %.0f, or 0 for a closed loop", p.Rate, MaxRate)
+	case p.Rate != 0 && !(p.Rate >= MinRate && p.Rate <= MaxRate):
+		return badRate(p.Rate)
 	case p.TTL != 0 && (p.TTL < Duration(time.Millisecond) || p.TTL > Duration(365*24*time.Hour)):
 		return badSetting("ttl", "is %v; it must be from 1ms to a year", p.TTL)
 	case p.Scenario != Mix:

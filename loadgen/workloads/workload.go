@@ -184,8 +184,17 @@ func (w *Workload) shareRate() {
 	w.Rate = cmp.Or(w.Rate, have)
 	if factor := w.Rate / have; have > 0 && math.Abs(factor-1) > 1e-9 {
 		for i := range w.Populations {
-			w.Populations[i].Rate *= factor
+			w.Populations[i].ScaleRate(factor)
 		}
+	}
+}
+
+// ScaleRate stops at MinRate, so that a nearly idle population does not make a smaller load invalid. What is wrong already stays so.
+func (w *Workload) ScaleRate(factor float64) {
+	if w.Rate >= MinRate && factor > 0 {
+		w.Rate = max(w.Rate*factor, MinRate)
+	} else {
+		w.Rate *= factor
 	}
 }
 
