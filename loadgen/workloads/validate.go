@@ -26,7 +26,8 @@ const (
 	MaxInFlight      = 1 << 24
 	maxInFlightBytes = 4 << 30
 	maxValueBytes    = 64 << 20
-	MinRate, MaxRate = 0.001, 1e9
+	MinRate          = 0.001
+	MaxRate          = 1e9
 )
 
 // Bounds on the lists in a workload.
