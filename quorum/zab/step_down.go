@@ -76,8 +76,9 @@ func (l *leader) checkStepDown() {
 			best = v
 		}
 	}
+	isTimeUp := l.now >= request.giveUpAt
 	switch {
-	case best != nil && l.committed >= l.proposed && l.Next == nil:
+	case best != nil && l.committed >= l.proposed && l.Next == nil && (isTimeUp || !l.isJavasLogBehind()):
 		l.stepDown = nil
 		l.Logger.Info("stepping down", "successor", int64(best.ID))
 		for _, to := range l.learners {
@@ -87,11 +88,19 @@ func (l *leader) checkStepDown() {
 		}
 		request.done(best.ID, nil)
 		l.followSuccessor(wire.Vote{Leader: best.ID, Zxid: l.proposed})
-	case l.now >= request.giveUpAt:
+	case isTimeUp:
 		l.stepDown = nil
 		request.done(request.to, fmt.Errorf("%w: none caught up within %v", ErrNoSuccessor, l.Lease/2))
 		l.resume()
 	}
+}
+
+// isJavasLogBehind reports whether a follower that may be Java has yet to log a txn. When its link closes, Java 3.8.0 drops
+// what it has applied but not logged, and does not ask for it again. Its next restart then loses those txns.
+func (l *leader) isJavasLogBehind() bool {
+	return slices.ContainsFunc(l.learners, func(v *learner) bool {
+		return v.stage == upToDate && !v.observer && !v.hasTerms && v.acknowledged < l.proposed
+	})
 }
 
 func (l *leader) abandonStepDown() {

@@ -85,6 +85,30 @@ func TestStepDownIsGivenUpIfTheSuccessorLags(t *testing.T) {
 	})
 }
 
+func TestStepDownWaitsAWhileForTheLogOfAJavaFollower(t *testing.T) {
+	for _, catchesUp := range []bool{true, false} {
+		eachSceneIn(t, three, func(w *world) { w.server(1).likeJava = true }, func(s *scene) {
+			s.beat()
+			s.c.disk.stalled = true
+			s.a.write(3)
+			s.run(tick / 10)
+			outcome := s.a.stepDown(s.b.id)
+			s.run(lease / 8)
+			s.require(errors.Is(*outcome, errPending), "with Java's log behind, the step-down ended in %v", *outcome)
+			if catchesUp {
+				s.c.disk.stalled = false
+				s.c.disk.write()
+				s.run(lease / 8)
+			} else {
+				s.run(lease * 5 / 8)
+			}
+			s.require(*outcome == nil, "the step-down ended in %v", *outcome)
+			s.c.disk.stalled = false
+			s.c.disk.write()
+		})
+	}
+}
+
 func TestStepDownIsRefused(t *testing.T) {
 	eachSceneIn(t, ensemble(3, 1), func(w *world) { w.server(1).likeJava = true }, func(s *scene) {
 		s.beat()
