@@ -90,7 +90,9 @@ func wantMovedSessionsRefused(t *testing.T, servers []*cluster.Server) {
 		to.AwaitZxid(old.LastZxid)
 		moved := zktest.ConnectWith(t, to.Addr, old.Resume())
 		moved.Set(path, "newer")
-		if r, err := old.Do(zktest.Multi(zktest.SetData(path, []byte("stale"), jute.AnyVersion))); !zktest.IsClosed(err) && r.Outcome() == jute.OK {
+		stale := zktest.Multi(zktest.SetData(path, []byte("stale"), jute.AnyVersion))
+		stale.Xid = 1000 // Java would take the refusal for its answer to a request of the new connection that has the same xid.
+		if r, err := old.Do(stale); !zktest.IsClosed(err) && r.Outcome() == jute.OK {
 			t.Errorf("from %v to %v: the old connection got %v, %v; want a refusal", from, to, r, err)
 		}
 		if got := moved.AllOK(zktest.Sync(path), zktest.GetData(path, false), zktest.CloseSession())[1].Data; string(got) != "newer" {
